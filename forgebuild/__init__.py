@@ -1,0 +1,1 @@
+"""forgebuild. Its commands and files are public; these modules are private."""

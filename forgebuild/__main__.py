@@ -1,0 +1,3 @@
+from forgebuild.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Turns a stage into commands, with one module per build system. Pure."""

@@ -1,0 +1,49 @@
+"""What a build system has to say about a stage."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from forgebuild.spec.stage import Stage
+from forgebuild.system.variables import Assignments
+
+
+@dataclass(frozen=True)
+class Program:
+    """Run without a shell, after `$NAME` is expanded in each argument."""
+
+    argv: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Script:
+    """Run by `bash -euo pipefail`, with the arguments in `"$@"`."""
+
+    text: str
+    args: tuple[str, ...] = ()
+
+
+Command = Program | Script
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Commands run in the source folder. They hold variables in place of paths and job counts."""
+
+    configure: tuple[Command, ...] = ()
+    build: tuple[Command, ...] = ()
+    install: tuple[Command, ...] = ()
+    env: Assignments = ()
+
+
+@dataclass(frozen=True)
+class Builder:
+    steps: Callable[[Stage], Steps]
+    # Whether it knows which objects a changed file affects, and can be configured again in place.
+    incremental: bool = False
+    host_programs: tuple[str, ...] = ()
+    depends: tuple[str, ...] = ()
+    build_depends: tuple[str, ...] = ()
+
+
+def run(*argv: str) -> tuple[Command, ...]:
+    return (Program(argv),)

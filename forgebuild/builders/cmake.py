@@ -1,0 +1,23 @@
+from forgebuild.builders.builder import Builder, Steps, run
+from forgebuild.spec.stage import Stage
+
+SETTINGS = (
+    "-DCMAKE_BUILD_TYPE=Release",
+    # CMake's own release flags end in -O3, which would override the level that was asked for.
+    "-DCMAKE_C_FLAGS_RELEASE=-DNDEBUG",
+    "-DCMAKE_CXX_FLAGS_RELEASE=-DNDEBUG",
+    "-DCMAKE_INSTALL_LIBDIR=lib",
+    "-DFETCHCONTENT_FULLY_DISCONNECTED=ON",
+)
+
+
+def _steps(stage: Stage) -> Steps:
+    folders = ("-S", ".", "-B", "$FORGE_BUILD", "-DCMAKE_INSTALL_PREFIX=$PREFIX")
+    return Steps(
+        configure=run("cmake", "-G", "Ninja", *folders, *SETTINGS, *stage.build.args),
+        build=run("cmake", "--build", "$FORGE_BUILD", "--parallel", "$JOBS"),
+        install=run("cmake", "--install", "$FORGE_BUILD"),
+    )
+
+
+BUILDER = Builder(_steps, incremental=True)

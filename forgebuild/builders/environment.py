@@ -1,0 +1,77 @@
+"""The variables that every build system gets."""
+
+from forgebuild.spec.profile import Profile
+from forgebuild.spec.stage import Stage
+from forgebuild.system.variables import Assignments
+from forgebuild.toolchain.compiler import Compiler, Machine
+from forgebuild.toolchain.families import FAMILIES
+
+# A library search path that never exists. It reserves room in each binary, so that relocation
+# can overwrite the search path in place.
+SEARCH_PATH_ROOM = "/dev/null/forgebuild-room-" + "x" * 128
+
+_SETTINGS = {
+    "LC_ALL": "C",
+    "TZ": "UTC",
+    "SOURCE_DATE_EPOCH": "315532800",  # 1980, the earliest time that a wheel can hold.
+    "PYTHONHASHSEED": "0",
+    "PYTHONUTF8": "1",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONNOUSERSITE": "1",
+    "PIP_CONFIG_FILE": "/dev/null",
+    "PIP_NO_INDEX": "1",
+    "PIP_NO_CACHE_DIR": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_ROOT_USER_ACTION": "ignore",
+    "CMAKE_BUILD_PARALLEL_LEVEL": "$JOBS",
+    "GIT_CEILING_DIRECTORIES": "$FORGE_WORK",
+    "CMAKE_PREFIX_PATH": "$PREFIX",
+    "PKG_CONFIG_PATH": "$PREFIX/lib/pkgconfig:$PREFIX/share/pkgconfig",
+    # These three reach the compiler even where a Makefile ignores CPPFLAGS and LDFLAGS.
+    "CPATH": "$PREFIX/include",
+    "LIBRARY_PATH": "$PREFIX/lib",
+    "LD_RUN_PATH": f"$PREFIX/lib:{SEARCH_PATH_ROOM}",
+}
+# A profile's value for one of these comes after the prefix, and does not replace it.
+SEARCH_VARIABLES = ("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "CPATH", "LIBRARY_PATH")
+
+
+def build_environment(
+    stage: Stage, profile: Profile, compiler: Compiler, machine: Machine
+) -> Assignments:
+    family = FAMILIES[compiler.family]
+    cflags = (
+        *family.optimisation(stage.optimize, machine.arch),
+        "-fPIC",
+        f"{family.path_map_flag(compiler.version)}=$FORGE_WORK=.",
+        *profile.compiler.cflags,
+        *stage.build.cflags,
+    )
+    ldflags = (
+        "-L$PREFIX/lib",
+        "-Wl,-rpath,$PREFIX/lib",
+        f"-Wl,-rpath,{SEARCH_PATH_ROOM}",
+        "-Wl,--disable-new-dtags",
+        "-Wl,--build-id=none",  # It would hash the search path, and so the work folder's name.
+        *profile.compiler.ldflags,
+        *stage.build.ldflags,
+    )
+    values = {
+        **_SETTINGS,
+        "CC": compiler.cc,
+        "CXX": compiler.cxx,
+        "CPPFLAGS": "-I$PREFIX/include",
+        "CFLAGS": " ".join(cflags),
+        "CXXFLAGS": " ".join((*cflags, *stage.build.cxxflags)),
+        "LDFLAGS": " ".join(ldflags),
+        "FORGE_VERSION": stage.version,
+    }
+    for name, value in stage.options.items():
+        text = str(int(value) if isinstance(value, bool) else value)
+        values[f"FORGE_OPTION_{name.upper().replace('-', '_')}"] = text
+    from_profile = (
+        (name, f"${{{name}}}:{value}" if name in SEARCH_VARIABLES else value)
+        for name, value in profile.env.items()
+    )
+    return (*values.items(), *from_profile)

@@ -1,0 +1,21 @@
+from forgebuild.builders.builder import Builder, Steps, run
+from forgebuild.spec.stage import Stage
+
+_SETTINGS = (
+    "--reconfigure",
+    "--prefix=$PREFIX",
+    "--libdir=lib",
+    "--buildtype=plain",  # Adds no optimisation flags of Meson's own.
+    "--wrap-mode=nodownload",
+)
+
+
+def _steps(stage: Stage) -> Steps:
+    return Steps(
+        configure=run("meson", "setup", *_SETTINGS, *stage.build.args, "$FORGE_BUILD"),
+        build=run("ninja", "-C", "$FORGE_BUILD", "-j", "$JOBS"),
+        install=run("meson", "install", "-C", "$FORGE_BUILD", "--no-rebuild"),
+    )
+
+
+BUILDER = Builder(_steps, incremental=True)

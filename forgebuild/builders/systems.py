@@ -1,0 +1,45 @@
+"""The build systems, by the name that a recipe uses."""
+
+from forgebuild.builders import autotools, cmake, make, meson, python, scikit_build, script
+from forgebuild.builders.builder import Builder, Command, Script, Steps
+from forgebuild.builders.environment import build_environment
+from forgebuild.spec.profile import Profile
+from forgebuild.spec.stage import Stage
+from forgebuild.toolchain.compiler import Compiler, Machine
+
+_BUILDERS = {
+    "autotools": autotools.BUILDER,
+    "cmake": cmake.BUILDER,
+    "make": make.BUILDER,
+    "meson": meson.BUILDER,
+    "python": python.BUILDER,
+    "scikit-build": scikit_build.BUILDER,
+    "script": script.BUILDER,
+}
+
+
+def builder_for(stage: Stage) -> Builder:
+    assert stage.build.system
+    if stage.build.system == "python" and python.holds_packages(stage):
+        return python.PACKAGE_SET_BUILDER
+    return _BUILDERS[stage.build.system]
+
+
+def is_incremental(stage: Stage) -> bool:
+    declared = stage.build.incremental
+    return builder_for(stage).incremental if declared is None else declared
+
+
+def steps_for(stage: Stage, profile: Profile, compiler: Compiler, machine: Machine) -> Steps:
+    """The build system's steps, except where the recipe has a shell text of its own."""
+    usual, build = builder_for(stage).steps(stage), stage.build
+
+    def own(text: str | None, otherwise: tuple[Command, ...] = ()) -> tuple[Command, ...]:
+        return otherwise if text is None else (Script(text, build.args),)
+
+    return Steps(
+        configure=(*own(build.before_configure), *own(build.configure, usual.configure)),
+        build=own(build.build, usual.build),
+        install=(*own(build.install, usual.install), *own(build.after_install)),
+        env=(*build_environment(stage, profile, compiler, machine), *usual.env, *build.env.items()),
+    )

@@ -1,0 +1,1 @@
+"""Runs a stage's checks in a moved copy."""

@@ -1,0 +1,1 @@
+"""Runs a plan. Emits events and never prints."""

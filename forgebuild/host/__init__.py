@@ -1,0 +1,1 @@
+"""Probes this machine."""

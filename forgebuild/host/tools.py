@@ -1,0 +1,23 @@
+"""The build tools that were installed with forgebuild."""
+
+from functools import cache
+from pathlib import Path
+
+from forgebuild.system.errors import ForgeError
+
+BUILD_TOOLS = ("cmake", "ninja", "meson")
+
+
+@cache
+def tool(name: str) -> Path:
+    from importlib import metadata
+
+    try:
+        files = metadata.files(name) or []
+    except metadata.PackageNotFoundError:
+        files = []
+    programs = [file for file in files if file.name == name and file.parent.name == "bin"]
+    if not programs:
+        raise ForgeError(f"{name} is missing from forgebuild's environment", "Reinstall forgebuild.")
+    # Some wheels hold the real program under data/, and a slow Python wrapper in bin/.
+    return Path(str(max(programs, key=lambda file: "data" in file.parts).locate())).resolve()

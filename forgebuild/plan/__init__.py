@@ -1,0 +1,1 @@
+"""Resolves and orders the stages, and computes their keys."""

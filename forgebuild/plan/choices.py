@@ -1,0 +1,45 @@
+"""A stack's lineage, folded into one set of choices per recipe."""
+
+from dataclasses import dataclass, field, replace
+
+from forgebuild.spec.fields import Level, OptionValue, split_request
+from forgebuild.spec.recipe import PatchTable
+from forgebuild.spec.selection import Selection
+from forgebuild.system.errors import InputError
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Each value comes with the file that chose it, for error messages."""
+
+    version: tuple[str, str] | None = None
+    optimize: Level | None = None
+    options: dict[str, tuple[OptionValue, str]] = field(default_factory=dict)
+    patches: tuple[tuple[str | PatchTable, str], ...] = ()
+
+
+def choices_in(selection: Selection) -> dict[str, Choice]:
+    choices: dict[str, Choice] = {}
+    for file in selection.lineage:
+        for name, version in _pins(file.stack.stages, file.origin).items():
+            choices[name] = replace(choices.get(name, Choice()), version=(version, file.origin))
+        for name, change in file.stack.recipe.items():
+            old = choices.get(name, Choice())
+            choices[name] = Choice(
+                version=(change.version, file.origin) if change.version else old.version,
+                optimize=change.optimize or old.optimize,
+                options=old.options | {k: (v, file.origin) for k, v in change.options.items()},
+                patches=old.patches + tuple((p, file.origin) for p in change.extra_patches),
+            )
+    return choices
+
+
+def _pins(requests: tuple[str, ...], origin: str) -> dict[str, str]:
+    pins: dict[str, str] = {}
+    for name, version in map(split_request, requests):
+        if version and pins.setdefault(name, version) != version:
+            raise InputError(
+                f"{origin}: stages has {name} at both {pins[name]} and {version}",
+                "A stack holds one version of each recipe. Remove one.",
+            )
+    return pins

@@ -1,0 +1,59 @@
+"""What identifies a stage's work folder, its build and its checks.
+
+Each function returns the plain data that is hashed, so that two of them can be compared.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from forgebuild.builders.builder import Steps
+from forgebuild.spec.stage import Stage
+from forgebuild.system.files import data_digest
+
+Inputs = dict[str, Any]
+
+
+def slot_name(stage: Stage, steps: Steps, facts: Mapping[str, str], slots: Sequence[str]) -> str:
+    """Hashes what forces a clean start. Sources and patches stay out, so edits keep objects."""
+    return f"{stage.name}-{data_digest([_setup(stage, steps, facts), sorted(slots)])[:12]}"
+
+
+def build_inputs(
+    stage: Stage,
+    steps: Steps,
+    facts: Mapping[str, str],
+    pins: Sequence[str],
+    outputs: Mapping[str, str],
+    relocation: int,
+) -> Inputs:
+    inputs: Inputs = msgspec.to_builtins(
+        {
+            **_setup(stage, steps, facts),
+            "install": steps.install,
+            "sources": [{"dir": s.dir, "pin": p} for s, p in zip(stage.sources, pins, strict=True)],
+            "patches": [{"sha256": p.sha256, "dir": p.dir, "strip": p.strip} for p in stage.patches],
+            "dependencies": dict(outputs),
+            "relocation": relocation,
+        }
+    )
+    return inputs
+
+
+def check_key(stage: Stage, settings: Mapping[str, str], outputs: Mapping[str, str]) -> str:
+    checks = [(c.run, c.expect, [(p.name, sha) for p, sha in c.files]) for c in stage.checks]
+    return data_digest({"checks": checks, "settings": dict(settings), "outputs": dict(outputs)})
+
+
+def _setup(stage: Stage, steps: Steps, facts: Mapping[str, str]) -> Inputs:
+    return {
+        "name": stage.name,
+        "version": stage.version,
+        "options": stage.options,
+        "host": dict(facts),
+        "dir": stage.build.dir or ".",
+        "env": steps.env,
+        "configure": steps.configure,
+        "build": steps.build,
+    }

@@ -1,0 +1,66 @@
+"""The stage that installs a stack's `pip` list."""
+
+from pathlib import Path
+
+from forgebuild.builders import python
+from forgebuild.spec.catalog import beside
+from forgebuild.spec.recipe import Build
+from forgebuild.spec.selection import Selection, StackFile
+from forgebuild.spec.stage import PipPackages, PlacedSource, Stage
+from forgebuild.system.errors import InputError
+
+NAME = "pip-packages"
+
+
+def pip_stage(selection: Selection, others: tuple[str, ...]) -> Stage | None:
+    """It depends on all the other stages, so that pip sees what the stack already holds."""
+    entries = [(entry, file) for file in selection.lineage for entry in file.stack.pip]
+    if not entries:
+        return None
+    file = selection.lineage[-1].path
+    packages = PipPackages(
+        stack=selection.name,
+        requirements=tuple(_requirement(*pair) for pair in entries if not _is_local(pair[0])),
+        local=tuple(_local(*pair) for pair in entries if _is_local(pair[0])),
+        lock=file.with_name("forge.lock"),
+    )
+    return Stage(
+        name=NAME,
+        version="locked",
+        recipe_file=file,
+        license="",
+        # Other people's packages were not written with relaxed arithmetic in mind.
+        optimize="none" if selection.profile.optimize == "none" else "release",
+        options={},
+        sources=(PlacedSource(packages),),
+        patches=(),
+        # pip counts its own tools as installed, so a package that needs one must still get it.
+        depends=(*others, *python.BUILDER.depends, *python.BUILDER.build_depends),
+        build_depends=(),
+        requires=(),
+        build=Build(system="python"),
+        checks=(),
+        activate={},
+    )
+
+
+def _is_local(entry: str) -> bool:
+    return entry.startswith((".", "/", "~"))
+
+
+def _requirement(entry: str, file: StackFile) -> str:
+    if not entry[:1].isalnum() or any(character in entry for character in "@/\n"):
+        raise InputError(
+            f"{file.origin}: pip cannot take {entry!r}",
+            'Write a requirement such as "pandas==1.5.3", or a path that starts with "./".',
+        )
+    return entry
+
+
+def _local(entry: str, file: StackFile) -> Path:
+    if not (path := beside(file.path, entry)).exists():
+        raise InputError(
+            f"{file.origin}: the pip package {path} is missing",
+            "A relative path starts from the folder that holds the stack.",
+        )
+    return path

@@ -1,0 +1,1 @@
+"""Assembles and copies the folder that the user gets."""

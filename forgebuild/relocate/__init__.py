@@ -1,0 +1,1 @@
+"""Makes installed files independent of their location."""

@@ -1,0 +1,1 @@
+"""Reads recipes, stacks and profiles into frozen types."""

@@ -1,0 +1,74 @@
+"""Where recipes, stacks, profiles and patches are looked for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from forgebuild.spec.document import Document, suggest
+from forgebuild.spec.recipe import Recipe
+from forgebuild.system.errors import InputError
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# A wheel carries the data inside the package; a checkout has it at the top level.
+BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+
+_FOLDERS = {"recipe": "recipes", "stack": "recipes/stacks", "profile": "recipes/profiles"}
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Folders that may hold `recipes/` and `patches/`, searched in order before the bundled."""
+
+    own_roots: tuple[Path, ...] = ()
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys((*self.own_roots, BUNDLED)))
+
+    def files(self, kind: str) -> dict[str, Path]:
+        folders = [root / _FOLDERS[kind] for root in reversed(self.roots)]
+        return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+    def find(self, kind: str, name: str, wanted_by: object) -> Path:
+        for root in self.roots:
+            if (path := root / _FOLDERS[kind] / f"{name}.toml").is_file():
+                return path
+        raise InputError(
+            f"{wanted_by}: there is no {kind} named {name!r}", suggest(name, self.files(kind))
+        )
+
+    def recipe(self, name: str, wanted_by: object) -> tuple[Recipe, Path]:
+        path = self.find("recipe", name, wanted_by)
+        recipe = Document.read(path).decode(Recipe)
+        if recipe.name != name:
+            raise InputError(
+                f"{path}: the recipe calls itself {recipe.name!r}",
+                f"Set name = {name!r}, or rename the file.",
+            )
+        return recipe, path
+
+    def patch(self, recipe: str, file: str, wanted_by: object) -> Path:
+        folders = [root / "patches" / recipe for root in self.roots]
+        for folder in folders:
+            if (folder / file).is_file():
+                return folder / file
+        known = [path.name for folder in folders for path in folder.glob("*")]
+        raise InputError(
+            f"{wanted_by}: the patch {file!r} is missing",
+            f"Put it in {folders[0]}. {suggest(file, known) if known else ''}".strip(),
+        )
+
+
+def is_path(reference: str) -> bool:
+    return "/" in reference or reference.endswith(".toml")
+
+
+def root_of(file: Path) -> Path:
+    """The folder that holds the `recipes/` and `patches/` which go with a file."""
+    for folder in _FOLDERS.values():
+        if file.parent.match(folder):
+            return file.parents[len(Path(folder).parts)]
+    return file.parent
+
+
+def beside(file: Path, reference: str) -> Path:
+    return (file.parent / Path(reference).expanduser()).resolve()

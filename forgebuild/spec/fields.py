@@ -1,0 +1,45 @@
+"""Field types that recipes, stacks and profiles share."""
+
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+
+
+def _text(pattern: str, meaning: str) -> msgspec.Meta:
+    PATTERN_MEANINGS[pattern] = meaning
+    return msgspec.Meta(pattern=pattern)
+
+
+PATTERN_MEANINGS: dict[str, str] = {}
+_WORD = r"[A-Za-z0-9][A-Za-z0-9._+-]*"
+
+Name = Annotated[str, _text(rf"^{_WORD}\Z", "letters, digits and . _ + - only")]
+Request = Annotated[str, _text(rf"^{_WORD}(@{_WORD})?\Z", "a recipe's name, or name@version")]
+Sha256 = Annotated[str, _text(r"^[0-9a-fA-F]{64}\Z", "64 hexadecimal digits")]
+VariableName = Annotated[str, _text(r"^[A-Za-z_][A-Za-z0-9_]*\Z", "a shell variable's name")]
+OptionName = Annotated[str, _text(r"^[a-z][a-z0-9_-]*\Z", "a name in lower case")]
+WheelName = Annotated[str, _text(r"^[\w.+!-]+\.whl\Z", "the name of a .whl file")]
+Inside = Annotated[
+    str, _text(r"^(?!/)(?!(.*/)?\.\.(/|\Z))", "a relative path that does not use ..")
+]
+
+Level = Literal["none", "release", "fast"]
+LEVELS: tuple[Level, ...] = ("none", "release", "fast")
+Family = Literal["gcc", "clang"]
+OptionValue = bool | int | str
+
+
+class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A TOML table, in which an unknown key is an error."""
+
+
+Item = TypeVar("Item")
+
+
+def several(value: Item | tuple[Item, ...]) -> tuple[Item, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def split_request(request: str) -> tuple[str, str | None]:
+    name, _, version = request.partition("@")
+    return name, version or None

@@ -1,0 +1,119 @@
+"""A recipe as it is written."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from forgebuild.spec.fields import (
+    Family,
+    Inside,
+    Level,
+    Name,
+    OptionName,
+    OptionValue,
+    Request,
+    Sha256,
+    Table,
+    VariableName,
+    WheelName,
+)
+
+System = Literal["autotools", "cmake", "make", "meson", "python", "scikit-build", "script"]
+
+
+class SourceTable(Table, frozen=True, kw_only=True):
+    url: str | tuple[str, ...] = ()
+    pypi: str | None = None
+    debian: str | None = None
+    sha256: Sha256 | None = None
+    git: str | None = None
+    ref: str | None = None
+    path: str | None = None
+    wheels: dict[WheelName, Sha256] = {}
+
+
+class ExtraSourceTable(SourceTable, frozen=True, kw_only=True):
+    dir: Inside
+
+
+class PatchTable(Table, frozen=True, kw_only=True):
+    file: str
+    dir: Inside = "."
+    strip: Annotated[int, msgspec.Meta(ge=0)] = 1
+
+
+class Build(Table, frozen=True, kw_only=True):
+    system: System | None = None
+    dir: Inside | None = None
+    args: tuple[str, ...] = ()
+    cflags: tuple[str, ...] = ()
+    cxxflags: tuple[str, ...] = ()
+    ldflags: tuple[str, ...] = ()
+    env: dict[VariableName, str] = {}
+    before_configure: str | None = None
+    configure: str | None = None
+    build: str | None = None
+    install: str | None = None
+    after_install: str | None = None
+    max_optimize: Level | None = None
+    incremental: bool | None = None
+    cpu_minutes: float | None = None
+
+
+class CheckTable(Table, frozen=True, kw_only=True):
+    run: str
+    expect: str | None = None
+    files: tuple[Inside, ...] = ()
+
+
+class Requirement(Table, frozen=True, kw_only=True):
+    """Something that the host must have. Every probe that is given must pass."""
+
+    name: str
+    hint: str
+    program: str | None = None
+    header: str | None = None
+    library: str | None = None
+    probe: str | None = None
+
+
+class Layer(Table, frozen=True, kw_only=True):
+    """What a recipe says at its top level, and what a version or a condition adds to that."""
+
+    source: SourceTable | None = None
+    extra_sources: tuple[ExtraSourceTable, ...] = ()
+    depends: tuple[Request, ...] = ()
+    build_depends: tuple[Request, ...] = ()
+    patches: tuple[str | PatchTable, ...] = ()
+    requires: tuple[Requirement, ...] = ()
+    build: Build = Build()
+    check: tuple[CheckTable, ...] = ()
+    activate: dict[VariableName, str] = {}
+
+
+class Condition(Table, frozen=True, kw_only=True):
+    """Holds when every key that is given matches. A list matches any of its values."""
+
+    version: str | tuple[str, ...] = ()
+    optimize: Level | tuple[Level, ...] = ()
+    compiler: Family | tuple[Family, ...] = ()
+    profile: str | tuple[str, ...] = ()
+    arch: str | tuple[str, ...] = ()
+    os: str | tuple[str, ...] = ()
+    options: dict[OptionName, OptionValue] = {}
+
+
+class When(Layer, frozen=True, kw_only=True):
+    condition: Condition = msgspec.field(name="if")
+
+
+class Recipe(Layer, frozen=True, kw_only=True):
+    format: int = 1
+    name: Name
+    version: Name
+    summary: str = ""
+    license: str = ""
+    options: dict[OptionName, OptionValue] = {}
+    versions: dict[Name, Layer] = {}
+    when: tuple[When, ...] = ()
+    host: Requirement | None = None

@@ -1,0 +1,135 @@
+"""What the user asked for: a stack with its ancestors, a profile, and command-line settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from forgebuild.spec.catalog import Catalog, beside, is_path, root_of
+from forgebuild.spec.document import Document, parse_value, suggest
+from forgebuild.spec.fields import Level, split_request
+from forgebuild.spec.profile import Profile
+from forgebuild.spec.stack import Stack
+from forgebuild.system.errors import InputError
+
+
+@dataclass(frozen=True)
+class StackFile:
+    stack: Stack
+    path: Path
+    origin: str  # What an error calls it.
+
+
+@dataclass(frozen=True)
+class Selection:
+    name: str
+    lineage: tuple[StackFile, ...]  # The oldest ancestor first; later ones override.
+    profile: Profile
+    catalog: Catalog
+
+
+def select(
+    stack: str, profile: str | None, optimize: Level | None, settings: Sequence[str]
+) -> Selection:
+    lineage = _lineage(_first_stack(stack))
+    own = lineage[-1]
+    catalog = Catalog(tuple(root_of(file.path) for file in reversed(lineage)))
+    overrides = _parse_settings(settings)
+    if "recipe" in overrides:
+        fields = {"name": own.stack.name, "recipe": overrides.pop("recipe")}
+        lineage += (StackFile(Document("--set", "", fields).decode(Stack), own.path, "--set"),)
+    if optimize:
+        overrides["optimize"] = optimize
+    fields = _merge(_profile_fields(_profile_file(profile, lineage, catalog), catalog), overrides)
+    chosen = Document("--set", "", fields).decode(Profile)
+    return Selection(own.stack.name, lineage, chosen, catalog)
+
+
+def read_stack(path: Path) -> StackFile:
+    return StackFile(Document.read(path).decode(Stack), path, str(path))
+
+
+def _first_stack(reference: str) -> StackFile:
+    if is_path(reference):
+        return read_stack(Path(reference).expanduser().absolute())
+    catalog = Catalog((Path.cwd(),))
+    stacks, recipes = catalog.files("stack"), catalog.files("recipe")
+    name, version = split_request(reference)
+    if name in stacks and not version:
+        return read_stack(stacks[name])
+    if name in recipes:
+        alone = Document(reference, "", {"name": name, "stages": [reference]}).decode(Stack)
+        return StackFile(alone, Path.cwd() / reference, reference)
+    local = [path.name for path in Path.cwd().glob("*.toml")]
+    raise InputError(
+        f"there is no stack or recipe named {name!r}", suggest(name, [*stacks, *recipes, *local])
+    )
+
+
+def _lineage(youngest: StackFile) -> tuple[StackFile, ...]:
+    lineage = [youngest]
+    while reference := lineage[0].stack.extends:
+        catalog = Catalog(tuple(root_of(file.path) for file in reversed(lineage)))
+        parent = _referenced("stack", reference, lineage[0].path, catalog)
+        _refuse_loop(parent, [file.path for file in reversed(lineage)])
+        lineage.insert(0, read_stack(parent))
+    return tuple(lineage)
+
+
+def _profile_file(chosen: str | None, lineage: Sequence[StackFile], catalog: Catalog) -> Path:
+    if chosen and is_path(chosen):
+        return Path(chosen).expanduser().absolute()
+    if not chosen:
+        for file in reversed(lineage):
+            if file.stack.profile:
+                return _referenced("profile", file.stack.profile, file.path, catalog)
+    return catalog.find("profile", chosen or "native", "--profile")
+
+
+def _profile_fields(path: Path, catalog: Catalog, heirs: Sequence[Path] = ()) -> dict[str, Any]:
+    _refuse_loop(path, heirs)
+    document = Document.read(path)
+    if reference := document.decode(Profile).extends:
+        parent = _referenced("profile", reference, path, catalog)
+        return _merge(_profile_fields(parent, catalog, (*heirs, path)), document.fields)
+    return document.fields
+
+
+def _referenced(kind: str, reference: str, referrer: Path, catalog: Catalog) -> Path:
+    if not is_path(reference):
+        return catalog.find(kind, reference, referrer)
+    if not (path := beside(referrer, reference)).is_file():
+        raise InputError(
+            f"{referrer}: the {kind} file {path} is missing",
+            "Paths are relative to the file that names them.",
+        )
+    return path
+
+
+def _refuse_loop(path: Path, heirs: Sequence[Path]) -> None:
+    if path.resolve() in [heir.resolve() for heir in heirs]:
+        chain = " -> ".join(file.name for file in (*heirs, path))
+        raise InputError(f"{heirs[-1]}: extends goes in a cycle: {chain}", "Remove one of them.")
+
+
+def _parse_settings(settings: Sequence[str]) -> dict[str, Any]:
+    overrides: dict[str, Any] = {}
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not (key and equals):
+            raise InputError(f"--set {setting}: not KEY=VALUE", "Write it as compiler.cc=clang.")
+        nested: Any = text if key.endswith(".version") else parse_value(text)
+        if key.startswith(("env.", "activate.")):
+            nested = text
+        for part in reversed(key.split(".")):
+            nested = {part: nested}
+        overrides = _merge(overrides, nested)
+    return overrides
+
+
+def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_tables else value
+    return merged

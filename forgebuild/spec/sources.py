@@ -1,0 +1,71 @@
+"""From a `[source]` table to the one kind of source that it describes."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from forgebuild.spec.catalog import beside
+from forgebuild.spec.fields import several
+from forgebuild.spec.recipe import SourceTable
+from forgebuild.spec.stage import Archive, Folder, PackageFile, Repository, Source, Wheels
+from forgebuild.system.errors import InputError
+
+
+def source_from(table: SourceTable, recipe_file: Path) -> Source:
+    is_archive = table.url or table.pypi or table.debian or table.sha256
+    if sum(map(bool, (is_archive, table.git or table.ref, table.path, table.wheels))) != 1:
+        raise InputError(
+            f"{recipe_file}: a source must be of exactly one kind",
+            "Give sha256 with url, pypi or debian; or git with ref; or path; or wheels.",
+        )
+    if is_archive:
+        return _archive(table, recipe_file)
+    if table.wheels:
+        return Wheels(tuple(_wheel(name, sha256) for name, sha256 in table.wheels.items()))
+    if table.path:
+        return _folder(table.path, recipe_file)
+    return _repository(table, recipe_file)
+
+
+def _archive(table: SourceTable, recipe_file: Path) -> Archive:
+    if not table.sha256:
+        raise InputError(
+            f"{recipe_file}: the source has no sha256", "Add what `sha256sum` prints for the file."
+        )
+    if not (table.url or table.pypi or table.debian):
+        raise InputError(f"{recipe_file}: the source has no location", "Add url, pypi or debian.")
+    for url in several(table.url):
+        if not url.startswith(("http://", "https://", "file://")) or not _parses(url):
+            raise InputError(
+                f"{recipe_file}: {url!r} is not a URL that can be fetched",
+                "Start it with https://, http:// or file://.",
+            )
+    return Archive(table.sha256.lower(), several(table.url), table.pypi, table.debian)
+
+
+def _parses(url: str) -> bool:
+    try:
+        return bool(urlsplit(url).path)
+    except ValueError:
+        return False
+
+
+def _wheel(name: str, sha256: str) -> PackageFile:
+    return PackageFile(name, Archive(sha256.lower(), pypi=name.partition("-")[0]))
+
+
+def _folder(path: str, recipe_file: Path) -> Folder:
+    if not (folder := beside(recipe_file, path)).is_dir():
+        raise InputError(
+            f"{recipe_file}: the source folder {folder} is missing",
+            "A relative path starts from the folder that holds the recipe.",
+        )
+    return Folder(folder)
+
+
+def _repository(table: SourceTable, recipe_file: Path) -> Repository:
+    if not (table.git and table.ref) or "-" in (table.git[0], table.ref[0]):
+        raise InputError(
+            f"{recipe_file}: a git source needs both git and ref",
+            "Give the repository's address as git, and a commit, tag or branch as ref.",
+        )
+    return Repository(table.git if ":" in table.git else str(beside(recipe_file, table.git)), table.ref)

@@ -1,0 +1,1 @@
+"""Errors, events, files, leases and processes. Knows nothing of recipes."""

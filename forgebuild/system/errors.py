@@ -1,0 +1,30 @@
+"""Failures that the user can act on. Each class fixes an exit status."""
+
+
+class ForgeError(Exception):
+    """A fetch, patch, build or check failed. The hint is the user's next move."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class InputError(ForgeError):
+    exit_status = 2
+
+
+class CommandFailed(ForgeError):
+    """A build or check command failed; its output is in the stage's log."""
+
+
+class Stopped(ForgeError):
+    """The run ended early, and the same command continues it."""
+
+    exit_status = 75
+
+
+class Interrupted(Stopped):
+    exit_status = 130

@@ -1,0 +1,109 @@
+"""Single files: atomic writes, digests and versioned JSON records."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from forgebuild.system.errors import InputError
+
+FORMAT = 1
+PARTIAL = ".forgebuild-partial-"
+
+Record = TypeVar("Record")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch name that takes `path`'s place in one step, if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(PARTIAL + os.urandom(6).hex())
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        remove(scratch)
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_durably(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+        flush(scratch)
+    flush(path.parent)
+
+
+def record_text(record: object, indent: int | None = None) -> str:
+    return json.dumps({"format": FORMAT, **msgspec.to_builtins(record)}, indent=indent) + "\n"
+
+
+def write_record(path: Path, record: object, indent: int | None = None) -> None:
+    write_durably(path, record_text(record, indent))
+
+
+def read_record(path: Path, kind: type[Record]) -> Record | None:
+    try:
+        fields = json.loads(path.read_bytes())
+        require_known_format(path, fields["format"])
+        return msgspec.convert(fields, kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
+        raise InputError(
+            f"{path} is damaged: {error}", "Restore it, or delete it and run the command again."
+        ) from error
+
+
+def require_known_format(path: Path, number: object) -> None:
+    if number != FORMAT:
+        raise InputError(
+            f"{path} has format {number!r}, and this forgebuild reads format {FORMAT}",
+            "Upgrade forgebuild.",
+        )
+
+
+def file_digest(path: Path | str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def data_digest(data: object) -> str:
+    canonical = json.dumps(msgspec.to_builtins(data), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def remove(path: Path) -> None:
+    """Remove a file, link or tree, even one with read-only folders. It need not exist."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        path.chmod(stat.S_IRWXU)
+        for child in path.iterdir():
+            remove(child)
+        path.rmdir()
+
+
+def fresh_folder(path: Path) -> Path:
+    remove(path)
+    path.mkdir(parents=True)
+    return path

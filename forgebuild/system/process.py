@@ -1,0 +1,135 @@
+"""Supervised commands: logged, stoppable, and leaving no process behind."""
+
+import os
+import re
+import select
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from forgebuild.system.errors import CommandFailed, ForgeError
+from forgebuild.system.stop import Stop
+
+# Every descendant inherits this variable. Process groups would not do: ninja makes its own.
+MARK = "FORGE_SLOT"
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    mark: str
+    log: Path
+    stop: Stop
+    on_line: Callable[[str], None] = lambda line: None
+    on_tick: Callable[[], None] = lambda: None
+
+    def run(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], title: str = "") -> None:
+        self.stop.check()
+        with self.log.open("ab", buffering=0) as log:
+            log.write(os.fsencode(f"$ {title or shlex.join(argv)}\n"))
+            child = _start(argv, cwd, {**env, MARK: self.mark})
+            try:
+                with _killed_with_us(child.pid):
+                    self._follow(child, log)
+            finally:
+                child.kill()
+                end_marked(self.mark)
+                child.communicate()
+        if child.returncode:
+            # A scheduler signals the whole job, so the child may hear of a stop before we do.
+            self.stop.check()
+            name = (title or Path(argv[0]).name).strip().splitlines()
+            shown = name[0] + (" ..." if name[1:] else "")
+            raise CommandFailed(f"`{shown}` {_ending(child.returncode)}")
+
+    def _follow(self, child: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:
+        assert child.stdout
+        unfinished = b""
+        while True:
+            self.stop.check()
+            exited = child.poll() is not None
+            if select.select([child.stdout], [], [], 0 if exited else 0.1)[0]:
+                if block := os.read(child.stdout.fileno(), 1 << 16):
+                    log.write(block)
+                    *lines, unfinished = re.split(rb"[\r\n]", unfinished + block)
+                    for line in lines:
+                        self.on_line(line.decode(errors="replace"))
+                    self.on_tick()
+                    continue
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(0.1)
+            if exited:
+                self.on_line(unfinished.decode(errors="replace"))
+                return
+            if child.poll() is None:
+                self.on_tick()
+
+
+def marked(mark: str) -> Iterator[tuple[int, list[bytes]]]:
+    """The id and environment of each running process that carries the mark."""
+    wanted = os.fsencode(f"{MARK}={mark}")
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+            if wanted in variables:
+                yield int(pid), variables
+
+
+def end_marked(mark: str) -> None:
+    deadline = time.monotonic() + 30
+    while survivors := [pid for pid, _ in marked(mark)]:
+        if time.monotonic() > deadline:
+            raise ForgeError(
+                f"processes {survivors} of an earlier build will not end",
+                "They may be waiting for a file server. Try again when they are gone.",
+            )
+        for pid in survivors:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.02)
+
+
+def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            umask=0o022,
+        )
+    except OSError as error:
+        raise ForgeError(
+            f"cannot run {argv[0]} in {cwd}: {error.strerror}",
+            "Install it, or correct the recipe's [build] table.",
+        ) from error
+
+
+@contextmanager
+def _killed_with_us(group: int) -> Iterator[None]:
+    """Kill the group when our end of a pipe closes, which even SIGKILL cannot prevent."""
+    watchdog = subprocess.Popen(
+        ["/bin/sh", "-c", f"read -r line; kill -9 -{group}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield
+    finally:
+        watchdog.communicate()
+
+
+def _ending(status: int) -> str:
+    if status > 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"

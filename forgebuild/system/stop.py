@@ -1,0 +1,28 @@
+"""A request to stop, which every thread of a run can see."""
+
+import time
+
+from forgebuild.system.errors import Stopped
+
+CONTINUE = "Run the same command again to continue; finished work is kept."
+
+
+class Stop:
+    """Lock-free, so that a signal handler may call `request`."""
+
+    def __init__(self, time_limit: float | None = None) -> None:
+        self._deadline = None if time_limit is None else time.monotonic() + time_limit
+        self._reason: Stopped | None = None
+
+    def request(self, reason: Stopped) -> None:
+        self._reason = self._reason or reason
+
+    def check(self) -> None:
+        if self._deadline is not None and time.monotonic() >= self._deadline:
+            self.request(Stopped("the time limit was reached", CONTINUE))
+        if self._reason:
+            raise type(self._reason)(self._reason.message, self._reason.hint)
+
+    def sleep(self, seconds: float) -> None:
+        self.check()
+        time.sleep(seconds)

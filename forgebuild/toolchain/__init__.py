@@ -1,0 +1,1 @@
+"""Turns an optimisation level into a compiler family's flags. Pure."""
