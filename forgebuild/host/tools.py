@@ -18,6 +18,8 @@ def tool(name: str) -> Path:
         files = []
     programs = [file for file in files if file.name == name and file.parent.name == "bin"]
     if not programs:
-        raise ForgeError(f"{name} is missing from forgebuild's environment", "Reinstall forgebuild.")
+        raise ForgeError(
+            f"{name} is missing from forgebuild's environment", "Reinstall forgebuild."
+        )
     # Some wheels hold the real program under data/, and a slow Python wrapper in bin/.
     return Path(str(max(programs, key=lambda file: "data" in file.parts).locate())).resolve()

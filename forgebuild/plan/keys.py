@@ -33,7 +33,9 @@ def build_inputs(
             **_setup(stage, steps, facts),
             "install": steps.install,
             "sources": [{"dir": s.dir, "pin": p} for s, p in zip(stage.sources, pins, strict=True)],
-            "patches": [{"sha256": p.sha256, "dir": p.dir, "strip": p.strip} for p in stage.patches],
+            "patches": [
+                {"sha256": p.sha256, "dir": p.dir, "strip": p.strip} for p in stage.patches
+            ],
             "dependencies": dict(outputs),
             "relocation": relocation,
         }

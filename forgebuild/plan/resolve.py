@@ -35,7 +35,9 @@ class _Walk:
         self._choices = choices
         self._stages: dict[str, Stage] = {}
         self._taken_from_host: dict[str, Requirement] = {}
-        self._host_askers = dict.fromkeys(target.profile.from_host, f"profile {target.profile.name}")
+        self._host_askers = dict.fromkeys(
+            target.profile.from_host, f"profile {target.profile.name}"
+        )
         for file in selection.lineage:
             self._host_askers |= dict.fromkeys(file.stack.from_host, file.origin)
         self.late_pins: dict[str, tuple[str, str]] = {}

@@ -62,7 +62,9 @@ class Document:
         if found := re.match(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
             known = [field.encode_name for field in _struct_fields(types)]
             where = self._where([*keys, found[1]])
-            return InputError(f"{where}: unknown key {found[1]!r}{inside}", suggest(found[1], known))
+            return InputError(
+                f"{where}: unknown key {found[1]!r}{inside}", suggest(found[1], known)
+            )
         if found := re.match(r"Object missing required field `(.*)`", problem):
             return InputError(f"{self._where(keys)}: {found[1]!r} is missing{inside}", "Add it.")
         where = self._where(keys)

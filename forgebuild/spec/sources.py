@@ -68,4 +68,6 @@ def _repository(table: SourceTable, recipe_file: Path) -> Repository:
             f"{recipe_file}: a git source needs both git and ref",
             "Give the repository's address as git, and a commit, tag or branch as ref.",
         )
-    return Repository(table.git if ":" in table.git else str(beside(recipe_file, table.git)), table.ref)
+    return Repository(
+        table.git if ":" in table.git else str(beside(recipe_file, table.git)), table.ref
+    )

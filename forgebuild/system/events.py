@@ -38,6 +38,7 @@ class StageIdle:
 class StageFinished:
     stage: str
     seconds: float
+    reused: bool
 
 
 @dataclass(frozen=True)

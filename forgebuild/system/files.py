@@ -40,6 +40,17 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def flush_file_system(folder: Path) -> None:
+    """One call in place of an fsync for each of thousands of files."""
+    import ctypes
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        ctypes.CDLL(None).syncfs(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def write_durably(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")

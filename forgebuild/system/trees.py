@@ -60,8 +60,11 @@ def scan(root: Path, skip: Skip | None = None) -> Contents:
     return {name: describe(root / name) for name in sorted(name for name, _ in walk(root, skip))}
 
 
-def place(entry: Entry, origin: Path, destination: Path, *, keep_time: bool = False) -> None:
-    """Copy one entry. Never a hard link: writing to the copy must not reach the original."""
+def place(entry: Entry, origin: Path, destination: Path, *, as_is: bool = False) -> None:
+    """Copy one entry, with its time and permissions if `as_is`.
+
+    Never a hard link: writing to the copy must not reach the original.
+    """
     if entry.kind == "folder":
         destination.mkdir(parents=True, exist_ok=True)
         return
@@ -71,8 +74,9 @@ def place(entry: Entry, origin: Path, destination: Path, *, keep_time: bool = Fa
             return
         shutil.copyfile(origin, scratch)
         scratch.chmod(entry.mode)
-        if keep_time:
+        if as_is:
             status = origin.stat()
+            scratch.chmod(stat.S_IMODE(status.st_mode) | stat.S_IWUSR)
             os.utime(scratch, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
@@ -90,3 +94,10 @@ def discard(root: Path, name: str) -> None:
 def parents(name: str) -> Iterator[str]:
     while name := name.rpartition("/")[0]:
         yield name
+
+
+def holds(path: Path, entry: Entry) -> bool:
+    try:
+        return describe(path) == entry
+    except (FileNotFoundError, NotADirectoryError):
+        return False

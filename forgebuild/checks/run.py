@@ -1,0 +1,29 @@
+"""Runs checks in an activated prefix."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from forgebuild.spec.stage import Check
+from forgebuild.system.errors import CommandFailed
+from forgebuild.system.files import fresh_folder
+from forgebuild.system.process import Supervisor
+
+
+def run_check(check: Check, folder: Path, env: Mapping[str, str], supervisor: Supervisor) -> None:
+    """`$PREFIX` in `env` is the tree to check. The check starts in `folder`, with its files."""
+    fresh_folder(folder)
+    for path, _ in check.files:
+        shutil.copy(path, folder)
+    lines: list[str] = []
+
+    def keep(line: str) -> None:
+        lines.append(line)
+        supervisor.on_line(line)
+
+    argv = ["bash", "-euo", "pipefail", "-c", f'source "$PREFIX/activate"; {check.run}']
+    replace(supervisor, on_line=keep).run(argv, folder, env, title=check.run)
+    if check.expect is not None and check.expect not in "\n".join(lines):
+        first_line = check.run.strip().partition("\n")[0]
+        raise CommandFailed(f"the output of `{first_line}` does not contain {check.expect!r}")

@@ -1,0 +1,100 @@
+import shlex
+import time
+from pathlib import Path
+
+import click
+
+from forgebuild.cli.display import display
+from forgebuild.cli.request import Request, takes_stack
+from forgebuild.cli.signals import stop_on_signals
+from forgebuild.cli.text import duration, parse_duration
+from forgebuild.engine.jobs import JobPool
+from forgebuild.engine.run import Run
+from forgebuild.engine.survey import survey
+from forgebuild.host.probe import usable_cores
+from forgebuild.plan.plan import Plan
+from forgebuild.prefix.assemble import assemble
+from forgebuild.prefix.update import require_usable
+from forgebuild.spec.stage import Stage
+from forgebuild.system.errors import InputError
+from forgebuild.system.events import Notice
+
+
+@click.command("build")
+@takes_stack
+@click.option("--prefix", metavar="DIR", help="Where the result goes.  [default: install/<stack>]")
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Compile jobs, shared among the stages.  [default: the usable cores]",
+)
+@click.option("--until", metavar="STAGE", help="Build only this and what it needs; no prefix.")
+@click.option("--rebuild", metavar="STAGE", multiple=True, help="Build this again, from clean.")
+@click.option(
+    "--time-limit",
+    type=parse_duration,
+    metavar="90s|45m|3h|HH:MM:SS",
+    help="Stop after this long, with exit status 75.",
+)
+@click.option("--offline", is_flag=True, help="Use only sources that are already on this machine.")
+def command(
+    request: Request,
+    prefix: str | None,
+    jobs: int | None,
+    until: str | None,
+    rebuild: tuple[str, ...],
+    time_limit: float | None,
+    offline: bool,
+) -> None:
+    """Build STACK, or continue building it, and print its prefix.
+
+    STACK is a file, a bundled stack, or one recipe as NAME or NAME@VERSION.
+    """
+    plan, home, started = request.plan, request.home, time.monotonic()
+    stop = stop_on_signals(time_limit)
+    folder = Path(prefix or f"install/{plan.name}").expanduser().resolve()
+    stages = _stages_to_reach(plan, until, rebuild)
+    if not until:
+        _require_apart(folder, home.root)
+        require_usable(folder)
+    with display() as emit:
+        emit(Notice("prefix", "not assembled, because of --until" if until else str(folder)))
+        emit(Notice("state", str(home.root)))
+        ledger = request.ledger(stop, offline=offline)
+        ledger.host.require(stages)
+        standings = survey(ledger, rebuild)
+        todo = [stage for stage in stages if standings[stage.name].state != "done"]
+        if todo:
+            home.create()
+            pool = JobPool(jobs or usable_cores(), stop)
+            how = f"{ledger.host.compiler}, optimize {plan.profile.optimize}, -j {pool.size}"
+            emit(Notice(plan.name, f"{len(todo)} of {len(stages)} stages to do ({how})"))
+            run = Run(ledger, pool, emit, stop)
+            run.fetch([stage for stage in todo if stage.name not in ledger.built])
+            run.build(todo, rebuild)
+        if until:
+            emit(Notice(plan.name, f"built as far as {until}"))
+            return
+        assemble(plan, ledger.built, ledger.store, folder, emit, stop)
+        outcome = f"finished in {duration(time.monotonic() - started)}" if todo else "up to date"
+        activate = shlex.quote(str(folder / "activate"))
+        emit(Notice(plan.name, f"{outcome}. To use it: source {activate}"))
+    click.echo(folder)
+
+
+def _stages_to_reach(plan: Plan, until: str | None, rebuild: tuple[str, ...]) -> list[Stage]:
+    stages = plan.closure([plan.stage(until).name] if until else plan.wanted, with_build_only=True)
+    for name in rebuild:
+        if plan.stage(name) not in stages:
+            raise InputError(f"--until {until} does not reach {name}", "Leave one of them out.")
+    return stages
+
+
+def _require_apart(prefix: Path, home: Path) -> None:
+    if prefix.is_relative_to(home) or home.is_relative_to(prefix):
+        raise InputError(
+            f"the prefix {prefix} and the state folder {home} overlap",
+            "Choose another --prefix, or set FORGEBUILD_HOME.",
+        )

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import click
+
+from forgebuild.cli.display import display
+from forgebuild.cli.signals import stop_on_signals
+from forgebuild.prefix.copy import copy_prefix
+
+
+@click.command("copy")
+@click.argument("source")
+@click.argument("dest")
+def command(source: str, dest: str) -> None:
+    """Make DEST a copy of the prefix SOURCE.
+
+    An earlier copy is updated, and files that you added to it are kept.
+    """
+    origin, destination = (Path(name).expanduser().resolve() for name in (source, dest))
+    with display() as emit:
+        copy_prefix(origin, destination, emit, stop_on_signals())
+    click.echo(destination)

@@ -1,0 +1,142 @@
+"""Events on stderr: a bar per running stage on a terminal, timestamped lines anywhere else."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NoReturn
+
+from forgebuild.cli.text import duration
+from forgebuild.system.events import (
+    Emit,
+    Event,
+    Notice,
+    Progress,
+    StageFailed,
+    StageFinished,
+    StageIdle,
+    StepStarted,
+)
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+_SECONDS_BETWEEN_LINES = 60
+
+
+@contextmanager
+def display() -> Iterator[Emit]:
+    is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    view = _Bars() if is_terminal else _Lines()
+    lock, closed = threading.Lock(), threading.Event()
+
+    def emit(event: Event) -> None:
+        # A closed terminal or pipe must not cost the build.
+        with lock, suppress(OSError):
+            view.show(event)
+
+    def keep_clocks_moving() -> None:
+        while not closed.wait(1):
+            with lock, suppress(OSError):
+                view.refresh()
+
+    threading.Thread(target=keep_clocks_moving, daemon=True).start()
+    try:
+        yield emit
+    finally:
+        closed.set()
+        with lock, suppress(OSError):
+            view.close()
+
+
+def _message(event: Event) -> str | None:
+    match event:
+        case Notice(stage, text):
+            return f"{stage}: {text}"
+        case StageFinished(stage, seconds, reused):
+            return f"{stage}: " + ("already built" if reused else f"done in {duration(seconds)}")
+        case StageFailed(stage, step, error, log, excerpt):
+            lines = [f"{stage}: {step} failed: {error.message}", *(f"  | {x}" for x in excerpt)]
+            return "\n".join(
+                [*lines, f"  log: {log}", *([f"  {error.hint}"] if error.hint else [])]
+            )
+    return None
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._started: dict[str, float] = {}
+        self._reported: dict[str, float] = {}
+
+    def show(self, event: Event) -> None:
+        now = time.monotonic()
+        if isinstance(event, StepStarted):
+            self._started[event.stage] = self._reported[event.stage] = now
+            self._write(f"{event.stage}: {event.step}")
+        elif isinstance(event, Progress):
+            if now - self._reported.setdefault(event.stage, now) >= _SECONDS_BETWEEN_LINES:
+                self._reported[event.stage] = now
+                self._write(f"{event.stage}: {self._amount(event, now)}")
+        elif text := _message(event):
+            self._write(text)
+
+    def refresh(self) -> None:
+        """Lines that are written stay as they are."""
+
+    close = refresh
+
+    def _amount(self, event: Progress, now: float) -> str:
+        if not (event.total and event.done):
+            return f"{event.done} {event.unit}"
+        elapsed = now - self._started.get(event.stage, now)
+        left = duration(elapsed * (event.total - event.done) / event.done)
+        return f"{event.done}/{event.total} {event.unit}, about {left} left"
+
+    def _write(self, text: str) -> None:
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr, flush=True)
+
+
+class _Bars:
+    def __init__(self) -> None:
+        self._bars: dict[str, tqdm[NoReturn]] = {}
+
+    def show(self, event: Event) -> None:
+        from tqdm import tqdm
+
+        if isinstance(event, StepStarted | StageIdle) and event.stage in self._bars:
+            self._bars.pop(event.stage).close()
+        if isinstance(event, StepStarted):
+            self._bars[event.stage] = tqdm(
+                desc=f"{event.stage}: {event.step}",
+                bar_format="{desc} [{elapsed}]",
+                leave=False,
+                dynamic_ncols=True,
+                smoothing=0,  # Files differ too much for the recent rate to predict the rest.
+                miniters=1,
+            )
+        elif isinstance(event, Progress) and event.stage in self._bars:
+            self._advance(self._bars[event.stage], event)
+        elif text := _message(event):
+            tqdm.write(text, file=sys.stderr)
+
+    def refresh(self) -> None:
+        for bar in self._bars.values():
+            bar.refresh()
+
+    def close(self) -> None:
+        for bar in self._bars.values():
+            bar.close()
+
+    def _advance(self, bar: "tqdm[NoReturn]", event: Progress) -> None:
+        is_first = bar.unit != event.unit
+        bar.total, bar.unit, bar.unit_scale = event.total, event.unit, event.unit == "B"
+        bar.bar_format = (
+            "{desc} |{bar}| {n_fmt}/{total_fmt} {unit} [{elapsed}, {remaining} left]"
+            if event.total
+            else "{desc} {n_fmt} {unit} [{elapsed}]"
+        )
+        bar.update(event.done - bar.n)
+        if is_first:
+            bar.refresh()

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import click
+
+from forgebuild.cli.text import json_option, print_json, print_table
+from forgebuild.spec.catalog import Catalog
+from forgebuild.spec.document import Document
+from forgebuild.spec.profile import Profile
+from forgebuild.spec.stack import Stack
+
+
+@click.command("list")
+@json_option
+def command(as_json: bool) -> None:
+    """List the stacks, profiles and recipes that can be named here."""
+    catalog = Catalog((Path.cwd(),))
+    stacks = {n: Document.read(p).decode(Stack) for n, p in sorted(catalog.files("stack").items())}
+    profiles = {n: Document.read(p).decode(Profile) for n, p in catalog.files("profile").items()}
+    recipes = [catalog.recipe(name, "list")[0] for name in sorted(catalog.files("recipe"))]
+    versions = {r.name: list(dict.fromkeys((r.version, *r.versions))) for r in recipes}
+    if as_json:
+        listing = {
+            "stacks": [
+                {"name": name, "summary": stack.summary, "build_time": stack.build_time}
+                for name, stack in stacks.items()
+            ],
+            "profiles": [{"name": name, "summary": p.summary} for name, p in profiles.items()],
+            "recipes": [
+                {"name": r.name, "summary": r.summary, "versions": versions[r.name]}
+                for r in recipes
+            ],
+        }
+        print_json(listing)
+        return
+    for rows in (
+        [("STACK", "TIME ON 2 CORES", "PURPOSE")]
+        + [(name, stack.build_time, stack.summary) for name, stack in stacks.items()],
+        [("PROFILE", "PURPOSE")] + [(name, p.summary) for name, p in profiles.items()],
+    ):
+        print_table(rows)
+        click.echo()
+    heading = ("RECIPE", "VERSIONS", "PURPOSE")
+    print_table([heading, *((r.name, ", ".join(versions[r.name]), r.summary) for r in recipes)])

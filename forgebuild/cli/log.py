@@ -1,0 +1,35 @@
+import shutil
+import sys
+
+import click
+
+from forgebuild.cli.request import Request, takes_stack
+from forgebuild.engine.slot import Slot
+from forgebuild.engine.survey import survey
+from forgebuild.system.errors import ForgeError
+
+
+@click.command("log")
+@takes_stack
+@click.argument("stage")
+@click.option("--path", is_flag=True, help="Print the log's path, as for `tail -f`.")
+def command(request: Request, stage: str, path: bool) -> None:
+    """Print the log of one STAGE of STACK, with every attempt."""
+    request.plan.stage(stage)
+    ledger = request.ledger()
+    survey(ledger)
+    logs = [ledger.slots[stage].log]
+    if built := ledger.built.get(stage):  # Another slot may have built the same thing first.
+        logs.insert(0, Slot(request.home.work / built.slot).log)
+    log = next((log for log in logs if log.exists()), None)
+    if not log:
+        raise ForgeError(
+            f"{stage} has no log: it has not been started with these settings",
+            "Give the --profile, --optimize and --set options that the build had.",
+        )
+    if path:
+        click.echo(log)
+        return
+    with log.open("rb") as stream:
+        shutil.copyfileobj(stream, sys.stdout.buffer)
+    sys.stdout.flush()

@@ -1,0 +1,53 @@
+"""The `forgebuild` command."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from forgebuild.system.errors import ForgeError, Interrupted
+
+# Each is a function named `command` in the module of that name, imported only when needed.
+_COMMANDS = ("build", "plan", "status", "log", "fetch", "copy", "list")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"forgebuild.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # As in `forgebuild log ... | head`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except KeyboardInterrupt:
+            _fail(ctx, Interrupted("interrupted"))
+        except OSError as error:
+            _fail(ctx, ForgeError(str(error), "Mend that, then run the same command again."))
+        except ForgeError as error:
+            _fail(ctx, error)
+
+
+def _fail(ctx: click.Context, error: ForgeError) -> None:
+    word = "error" if error.exit_status in (1, 2) else "stopped"
+    click.echo("\n".join(filter(None, [f"{word}: {error.message}", error.hint])), err=True)
+    ctx.exit(error.exit_status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="forgebuild")
+def main() -> None:
+    """Build tuned deep-learning stacks from source.
+
+    Start with `forgebuild list`, then `forgebuild build starter`. Downloads, work trees and
+    finished stages are kept in $FORGEBUILD_HOME (by default ~/.local/share/forgebuild).
+    """

@@ -1,0 +1,88 @@
+from typing import Any
+
+import click
+
+from forgebuild.cli.request import Request, takes_stack
+from forgebuild.cli.status import standings
+from forgebuild.cli.text import json_option, print_json
+from forgebuild.engine.survey import Standing
+from forgebuild.sources.access import without_secrets
+from forgebuild.spec.stage import Archive, Folder, PipPackages, Repository, Source, Stage, Wheels
+from forgebuild.toolchain.compiler import Compiler
+
+
+@click.command("plan")
+@takes_stack
+@json_option
+def command(request: Request, as_json: bool) -> None:
+    """Show what building STACK would do, in order. Changes nothing."""
+    plan, found = request.plan, standings(request)
+    delivered = {stage.name for stage in plan.delivered}
+    stages = [_describe(s, found[s.name], s.name in delivered) for s in plan.stages.values()]
+    compiler = str(request.compiler) if isinstance(request.compiler, Compiler) else None
+    if as_json:
+        head = {"stack": plan.name, "profile": plan.profile.name, "compiler": compiler}
+        print_json({**head, "from_host": plan.from_host, "stages": stages})
+        return
+    click.echo(f"{plan.name}: profile {plan.profile.name}, {compiler or 'compiler not probed'}")
+    if plan.from_host:
+        click.echo(f"from the host: {', '.join(plan.from_host)}")
+    for stage in stages:
+        _print_stage(stage)
+
+
+def _describe(stage: Stage, standing: Standing, is_delivered: bool) -> dict[str, Any]:
+    return {
+        "name": stage.name,
+        "version": stage.version,
+        "recipe": str(stage.recipe_file),
+        "system": stage.build.system,
+        "optimize": stage.optimize,
+        "options": stage.options,
+        "build_only": not is_delivered,
+        "sources": [{"dir": s.dir, "locations": _locations(s.source)} for s in stage.sources],
+        "patches": [patch.path.name for patch in stage.patches],
+        "depends": stage.depends,
+        "build_depends": stage.build_depends,
+        "requires": list(dict.fromkeys(need.name for need in stage.requires)),
+        "state": standing.state,
+        "detail": standing.detail,
+        "key": standing.key,
+    }
+
+
+def _locations(source: Source) -> list[str]:
+    match source:
+        case Archive():
+            registries = (("pypi", source.pypi), ("debian", source.debian))
+            named = [f"{registry}:{name}" for registry, name in registries if name]
+            return [*named, *map(without_secrets, source.urls)]
+        case Repository():
+            return [f"git:{without_secrets(source.url)}@{source.ref}"]
+        case Folder():
+            return [str(source.path)]
+        case Wheels():
+            return [f"pypi:{file.name}" for file in source.files]
+        case PipPackages():
+            return [*(f"pypi:{line}" for line in source.requirements), *map(str, source.local)]
+
+
+def _print_stage(stage: dict[str, Any]) -> None:
+    traits = [
+        stage["system"],
+        f"optimize {stage['optimize']}",
+        *["build only"] * stage["build_only"],
+    ]
+    state = stage["detail"] if stage["state"] in ("ready", "waiting") else stage["state"]
+    click.echo(f"\n{stage['name']} {stage['version']} ({', '.join(traits)}): {state}")
+    lists = {
+        "source": [place for source in stage["sources"] for place in source["locations"]],
+        "patches": stage["patches"],
+        "options": [f"{name}={value}" for name, value in stage["options"].items()],
+        "depends": stage["depends"],
+        "build with": stage["build_depends"],
+        "host needs": stage["requires"],
+    }
+    for label, values in lists.items():
+        if values:
+            click.echo(f"  {label:<11}{', '.join(values)}")

@@ -1,0 +1,76 @@
+"""The options of every command that takes a stack, and the plan that they lead to."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from forgebuild.engine.ledger import Ledger
+from forgebuild.host.probe import find_compiler, probe_host, probe_machine
+from forgebuild.plan.layers import Target
+from forgebuild.plan.plan import Plan
+from forgebuild.plan.resolve import resolve
+from forgebuild.sources.access import Access
+from forgebuild.sources.fetcher import Fetcher
+from forgebuild.spec.fields import LEVELS, Level
+from forgebuild.spec.selection import Selection, select
+from forgebuild.system.errors import ForgeError, InputError
+from forgebuild.system.home import Home
+from forgebuild.system.stop import Stop
+from forgebuild.toolchain.compiler import Compiler, Machine
+
+
+@dataclass(frozen=True)
+class Request:
+    plan: Plan
+    home: Home
+    machine: Machine
+    compiler: Compiler | ForgeError  # A login node may lack it, and can still show a plan.
+
+    def ledger(self, stop: Stop | None = None, *, offline: bool = False) -> Ledger:
+        if isinstance(self.compiler, ForgeError):
+            raise self.compiler
+        profile = self.plan.profile
+        host = probe_host(profile, self.machine, self.compiler, list(self.plan.stages.values()))
+        fetcher = Fetcher(self.home, Access.of(profile, offline=offline), stop or Stop())
+        return Ledger(self.plan, host, self.home, fetcher)
+
+
+def takes_stack(function: Callable[..., None]) -> Callable[..., None]:
+    """Adds STACK and its options to a command, which gets a `Request` in their place."""
+
+    @click.argument("stack")
+    @click.option(
+        "--profile", metavar="NAME|FILE", help="The machine's profile.  [default: native]"
+    )
+    @click.option("--optimize", type=click.Choice(LEVELS), help="Overrides the profile's level.")
+    @click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Overrides a key of the profile, or a recipe.NAME key of the stack.",
+    )
+    @functools.wraps(function)
+    def command(
+        stack: str, profile: str | None, optimize: Level | None, settings: list[str], **rest: Any
+    ) -> None:
+        function(_request(select(stack, profile, optimize, settings)), **rest)
+
+    return command
+
+
+def _request(selection: Selection) -> Request:
+    machine, family = probe_machine(), selection.profile.compiler.family
+    compiler: Compiler | ForgeError
+    try:
+        compiler = find_compiler(selection.profile)
+        family = compiler.family
+    except InputError:
+        raise
+    except ForgeError as error:
+        compiler = error
+    plan = resolve(selection, Target(selection.profile, machine, family))
+    return Request(plan, Home.locate(), machine, compiler)

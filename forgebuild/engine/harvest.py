@@ -1,0 +1,23 @@
+"""Telling a stage's own files from its dependencies' in the private prefix."""
+
+from pathlib import Path
+
+from forgebuild.prefix.layout import RESERVED, Layout, collision
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.trees import holds, walk
+
+
+def added_files(prefix: Path, dependencies: Layout) -> list[str]:
+    return sorted(name for name, _ in walk(prefix) if name not in dependencies)
+
+
+def require_only_additions(stage: str, prefix: Path, dependencies: Layout) -> None:
+    for name, item in dependencies.items():
+        if not holds(prefix / name, item.entry):
+            raise ForgeError(
+                f"{stage} changed or removed {name}, which belongs to {item.owner}",
+                f"Each path has one owner. Stop {stage} from installing it; the store is intact.",
+            )
+    for name in RESERVED:
+        if (prefix / name).exists():
+            raise collision(name, "forgebuild", stage)

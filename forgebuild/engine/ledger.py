@@ -1,0 +1,64 @@
+"""A plan on this machine: each stage's commands, slot and keys, and what is already built."""
+
+from collections.abc import Iterable, Sequence
+
+from forgebuild import relocate
+from forgebuild.builders.builder import Steps
+from forgebuild.builders.systems import steps_for
+from forgebuild.engine.slot import Slot
+from forgebuild.host.probe import Host
+from forgebuild.plan import keys
+from forgebuild.plan.plan import Plan
+from forgebuild.prefix.assemble import activation_variables
+from forgebuild.sources.fetcher import Fetcher
+from forgebuild.spec.stage import Stage
+from forgebuild.store.store import Built, Store
+from forgebuild.system.home import Home
+
+
+class Ledger:
+    def __init__(self, plan: Plan, host: Host, home: Home, fetcher: Fetcher) -> None:
+        self.plan = plan
+        self.host = host
+        self.fetcher = fetcher
+        self.store = Store(home.store)
+        self.built: dict[str, Built] = {}  # Grows as stages are found in the store, or finish.
+        self.steps: dict[str, Steps] = {}
+        self.slots: dict[str, Slot] = {}
+        for name, stage in plan.stages.items():
+            self.steps[name] = steps_for(stage, plan.profile, host.compiler, host.machine)
+            below = [self.slots[dependency].root.name for dependency in stage.needs]
+            slot = keys.slot_name(stage, self.steps[name], host.facts(stage), below)
+            self.slots[name] = Slot(home.work / slot)
+
+    def outputs(self, names: Iterable[str]) -> dict[str, str]:
+        """Of these stages and of all that they need at run time."""
+        return {stage.name: self.built[stage.name].output for stage in self.plan.closure(names)}
+
+    def python_packages(self, stage: Stage) -> list[str]:
+        """The .dist-info folders that the stage's dependencies install."""
+        listings = map(self.store.contents, self.outputs(stage.needs).values())
+        files = (name for listing in listings for name in listing if name.endswith("/METADATA"))
+        folders = (name.rpartition("/")[0] for name in files)
+        return [name for name in folders if name.rpartition("/")[0].endswith("site-packages")]
+
+    def known_pins(self, stage: Stage) -> list[str] | None:
+        pins = [
+            self.fetcher.known_pin(placed.source, lambda: self.python_packages(stage))
+            for placed in stage.sources
+        ]
+        return None if None in pins else [pin for pin in pins if pin]
+
+    def build_inputs(self, stage: Stage, pins: Sequence[str]) -> keys.Inputs:
+        steps, facts = self.steps[stage.name], self.host.facts(stage)
+        outputs = self.outputs(stage.needs)
+        return keys.build_inputs(stage, steps, facts, pins, outputs, relocate.VERSION)
+
+    def activation(self, stage: Stage) -> dict[str, str]:
+        return activation_variables(self.plan.closure([stage.name]), self.plan.profile)
+
+    def check_key(self, stage: Stage) -> str:
+        return keys.check_key(stage, self.activation(stage), self.outputs([stage.name]))
+
+    def is_checked(self, stage: Stage) -> bool:
+        return not stage.checks or self.store.has_passed(self.check_key(stage))

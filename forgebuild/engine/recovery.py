@@ -1,0 +1,86 @@
+"""After an unclean end: drop what may have been half-written, and keep the rest.
+
+make trusts a truncated file that has a fresh time, and ninja sometimes does.
+"""
+
+import os
+import stat
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+
+from forgebuild.engine import watch
+from forgebuild.engine.slot import Slot
+from forgebuild.engine.source_tree import synced_source
+from forgebuild.system.files import remove
+from forgebuild.system.trees import parents
+
+# ninja repairs these itself, and would compile everything again without them.
+_SELF_REPAIRING = (".ninja_log", ".ninja_deps")
+# automake's configure leaves these as placeholders, and make fails if one is missing.
+_PLACEHOLDERS = (".Po", ".Plo")
+_OBJECTS = (".o", ".lo", ".os", ".d", *_PLACEHOLDERS)
+
+
+@dataclass(frozen=True)
+class Recovery:
+    drop: frozenset[str] = frozenset()
+    configure_again: bool = False
+    start_clean_because: str | None = None
+
+
+def recover(slot: Slot, *, incremental: bool) -> Recovery:
+    note, baseline = watch.last_note(slot), watch.baseline(slot)
+    if not (note and baseline):
+        return Recovery()
+    sources = {f"source/{name}" for name in synced_source(slot) or ()}
+    return _decide(watch.work_files(slot), note, baseline.files, sources, incremental)
+
+
+def carry_out(recovery: Recovery, slot: Slot) -> None:
+    baseline = watch.baseline(slot)
+    before = baseline.files if baseline else frozenset()
+    old_folders = before | {folder for name in before for folder in parents(name)}
+    for name in recovery.drop:
+        if name.endswith(_PLACEHOLDERS):
+            (slot.work / name).write_text("")
+            continue
+        remove(slot.work / name)
+        # make would trust a folder that is a rule's target, even an emptied one.
+        for folder in parents(name):
+            if folder in old_folders or any((slot.work / folder).iterdir()):
+                break
+            (slot.work / folder).rmdir()
+    watch.forget(slot, keep_baseline=True)
+
+
+def _decide(
+    files: Mapping[str, os.stat_result],
+    note: watch.Note,
+    before: Set[str],
+    sources: Set[str],
+    incremental: bool,
+) -> Recovery:
+    in_flight = set(note.in_flight)
+
+    def is_suspect(name: str) -> bool:
+        # ctime, because `cp -p` and `tar` give a file that they are writing an old mtime.
+        return files[name].st_ctime_ns >= note.since or name in in_flight
+
+    candidates = {
+        name
+        for name, status in files.items()
+        if not name.endswith(_SELF_REPAIRING) and not (_is_folder(status) and name in before)
+    }
+    drop = set(filter(is_suspect, candidates))
+    if not incremental and any(name.endswith(".a") for name in drop):
+        # Several stamped rules may fill one archive, and the stamps would now claim too much.
+        drop |= {name for name in candidates - before if not name.endswith(_OBJECTS)}
+    older = {name for name in drop & before if not name.endswith(_PLACEHOLDERS)}
+    if beyond_repair := older & sources if incremental else older:
+        return Recovery(start_clean_because=f"{min(beyond_repair)} was being changed in place")
+    lost_build_file = any(name.endswith("build.ninja") for name in drop)
+    return Recovery(frozenset(drop), configure_again=incremental and bool(older or lost_build_file))
+
+
+def _is_folder(status: os.stat_result) -> bool:
+    return stat.S_ISDIR(status.st_mode)

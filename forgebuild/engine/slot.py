@@ -1,0 +1,96 @@
+"""A slot: one stage's work folder, with its journal, log and lease."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from forgebuild.system.files import read_record, remove, write_record
+
+Mark = Literal["started", "done", "failed"]
+
+
+class Journal(msgspec.Struct, frozen=True):
+    """How far the work folder has come, and from which inputs."""
+
+    source: str = ""  # A digest of the pins and patches.
+    dependencies: str = ""  # A digest of what else the objects were compiled against.
+    steps: dict[str, Mark] = {}
+    has_objects: bool = False
+    installs_early: bool = False  # Whether configure or build wrote into the prefix.
+
+    @property
+    def unfinished(self) -> str | None:
+        return next((step for step, mark in self.steps.items() if mark != "done"), None)
+
+    def marked(self, step: str, mark: Mark) -> "Journal":
+        has_objects = self.has_objects or step == "build"
+        steps = {**self.steps, step: mark}
+        return msgspec.structs.replace(self, steps=steps, has_objects=has_objects)
+
+    def keeping(self, *steps: str) -> "Journal":
+        kept = {step: mark for step, mark in self.steps.items() if step in steps and mark == "done"}
+        return msgspec.structs.replace(self, steps=kept)
+
+
+@dataclass(frozen=True)
+class Slot:
+    root: Path
+
+    @property
+    def lease(self) -> Path:
+        return self.root / "lease"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "log"
+
+    @property
+    def tools(self) -> Path:
+        return self.root / "tools"
+
+    @property
+    def notes(self) -> Path:
+        """What recovery needs to know. It is deleted with the work that it describes."""
+        return self.root / "notes"
+
+    @property
+    def work(self) -> Path:
+        """All that the build's commands see and write."""
+        return self.root / "tree"
+
+    @property
+    def hidden_work(self) -> Path:
+        return self.root / "tree.hidden"
+
+    @property
+    def source(self) -> Path:
+        return self.work / "source"
+
+    @property
+    def build(self) -> Path:
+        return self.work / "build"
+
+    @property
+    def prefix(self) -> Path:
+        return self.work / "prefix"
+
+    @property
+    def scratch(self) -> Path:
+        return self.root / "scratch"
+
+    def journal(self) -> Journal:
+        return read_record(self.root / "journal.json", Journal) or Journal()
+
+    def save(self, journal: Journal) -> None:
+        write_record(self.root / "journal.json", journal)
+
+    def clean(self) -> None:
+        self.save(Journal())  # First, so that a half-deleted folder is never trusted.
+        for folder in (self.work, self.notes):
+            remove(folder)
+
+    def reveal_work(self) -> None:
+        if self.hidden_work.exists():
+            self.hidden_work.rename(self.work)

@@ -1,0 +1,91 @@
+"""While a step runs, note about once a second which files it may be halfway through writing."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from forgebuild.engine.slot import Slot
+from forgebuild.system.files import read_record, write_record
+from forgebuild.system.process import marked
+from forgebuild.system.trees import walk
+
+_TARGET = "FORGE_MAKE_TARGET"
+# Read by make through MAKEFILES. A rule may write its target, close it, and append to it later,
+# so each rule's commands carry the target's name where we can see it.
+MAKE_HOOK = f"export {_TARGET} = $(abspath $@)\n.DELETE_ON_ERROR:\n"
+
+
+class Note(msgspec.Struct, frozen=True):
+    since: int  # By the file server's clock, which need not be this node's.
+    in_flight: tuple[str, ...]
+
+
+class Baseline(msgspec.Struct, frozen=True):
+    """The files that were there before the step first started."""
+
+    step: str
+    files: frozenset[str]
+
+
+def work_files(slot: Slot) -> dict[str, os.stat_result]:
+    """The prefix is left out, since it is restored by content before each use."""
+    return dict(walk(slot.work, lambda path: path == slot.prefix))
+
+
+def last_note(slot: Slot) -> Note | None:
+    return read_record(slot.notes / "note.json", Note)
+
+
+def baseline(slot: Slot) -> Baseline | None:
+    return read_record(slot.notes / "baseline.json", Baseline)
+
+
+def forget(slot: Slot, *, keep_baseline: bool = False) -> None:
+    (slot.notes / "note.json").unlink(missing_ok=True)
+    if not keep_baseline:
+        (slot.notes / "baseline.json").unlink(missing_ok=True)
+
+
+class Watch:
+    def __init__(self, slot: Slot, step: str) -> None:
+        self._slot = slot
+        self._noted_at = 0.0
+        before = baseline(slot)
+        if not before or before.step != step:
+            write_record(slot.notes / "baseline.json", Baseline(step, frozenset(work_files(slot))))
+        # With coarse file times, what the last step wrote could look as new as our first note.
+        start = self._file_clock()
+        while self._file_clock() == start:
+            time.sleep(0.002)
+        self.tick()
+
+    def tick(self) -> None:
+        if time.monotonic() - self._noted_at < 1:
+            return
+        # The time comes first: a file opened while we look is then newer than the note.
+        since = self._file_clock()
+        root = f"{self._slot.work}/"
+        names = {path[len(root) :] for path in self._being_written() if path.startswith(root)}
+        write_record(self._slot.notes / "note.json", Note(since, tuple(sorted(names))))
+        self._noted_at = time.monotonic()
+
+    def _file_clock(self) -> int:
+        clock = self._slot.notes / "clock"
+        clock.touch()
+        return clock.stat().st_mtime_ns
+
+    def _being_written(self) -> Iterator[str]:
+        for pid, variables in marked(str(self._slot.root)):
+            for variable in map(os.fsdecode, variables):
+                if variable.startswith(f"{_TARGET}="):
+                    yield variable.partition("=")[2]
+            with suppress(OSError):
+                for link in Path(f"/proc/{pid}/fd").iterdir():
+                    with suppress(OSError):
+                        if link.lstat().st_mode & stat.S_IWUSR:
+                            yield os.readlink(link)

@@ -1,0 +1,69 @@
+"""Several stages' outputs as one tree, in which each path has one owner."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from forgebuild.store.store import Store
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.stop import Stop
+from forgebuild.system.trees import Entry, discard, holds, parents, place, walk
+
+RESERVED = ("activate", ".forgebuild")
+
+
+@dataclass(frozen=True)
+class Item:
+    entry: Entry
+    owner: str
+    root: Path  # The folder that it is copied from.
+
+
+Layout = dict[str, Item]
+
+
+def combine(store: Store, outputs: Mapping[str, str]) -> Layout:
+    layout: Layout = {}
+    for stage, output in outputs.items():
+        root = store.files(output)
+        for name, entry in store.contents(output).items():
+            if name in layout and not (entry.kind == layout[name].entry.kind == "folder"):
+                raise collision(name, layout[name].owner, stage)
+            layout[name] = Item(entry, stage, root)
+    folders = {name.rpartition("/")[0]: item.owner for name, item in layout.items()}
+    for folder, owner in folders.items():
+        for name in layout.keys() & {folder, *parents(folder)}:
+            if layout[name].entry.kind != "folder":
+                raise collision(name, layout[name].owner, owner)
+            del layout[name]  # No longer empty.
+    return layout
+
+
+def collision(name: str, first: str, second: str) -> ForgeError:
+    return ForgeError(
+        f"{first} and {second} both install {name}",
+        "Each path has one owner. Stop one of them from installing it.",
+    )
+
+
+def deliver(name: str, item: Item, destination: Path) -> None:
+    """Copy one item, and make sure that the store gave what its listing promised."""
+    origin = item.root / name
+    if item.entry.kind == "file" and not holds(origin, item.entry):
+        raise ForgeError(
+            f"the stored copy of {item.owner}'s {name} is damaged",
+            f"Run the command again with --rebuild {item.owner}.",
+        )
+    place(item.entry, origin, destination / name)
+
+
+def mirror(layout: Layout, folder: Path, stop: Stop) -> None:
+    """Make a private folder hold just this. Files that are right keep their times."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in [name for name, _ in walk(folder) if name not in layout]:
+        discard(folder, name)
+    for name, item in layout.items():
+        stop.check()
+        if not holds(folder / name, item.entry):
+            discard(folder, name)
+            deliver(name, item, folder)

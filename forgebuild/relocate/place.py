@@ -1,0 +1,35 @@
+"""Where a file was installed."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Place:
+    work: Path  # The stage's work folder, which holds the prefix.
+    prefix: Path
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return self.prefix / self.name
+
+    @property
+    def up(self) -> str:
+        """From the file's folder to the prefix."""
+        return self.relative(str(self.prefix))
+
+    @property
+    def prefix_pattern(self) -> str:
+        return re.escape(str(self.prefix)) + r"(?![\w.-])"
+
+    def relative(self, target: str) -> str:
+        return os.path.relpath(target, self.path.parent)
+
+    def in_prefix(self, target: str) -> bool:
+        return Path(os.path.normpath(target)).is_relative_to(self.prefix)
+
+    def in_work(self, target: str) -> bool:
+        return Path(os.path.normpath(target)).is_relative_to(self.work)

@@ -1,0 +1,46 @@
+"""Bytecode and pip's records, which go stale when files are rewritten or their times change."""
+
+import base64
+import csv
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from forgebuild.system.files import file_digest
+
+# Checked by hash, bytecode stays valid in a copy with new file times, read-only ones too.
+_COMPILE = """
+import py_compile, sys
+for name in open(sys.argv[1], errors="surrogateescape").read().split("\\0"):
+    try:
+        py_compile.compile(
+            name, doraise=True, invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH
+        )
+    except py_compile.PyCompileError:
+        print("not compiled, as it is not valid Python:", name)
+"""
+
+RunInPrefix = Callable[[Sequence[str], str], None]
+
+
+def compile_bytecode(prefix: Path, names: Sequence[str], scratch: Path, run: RunInPrefix) -> None:
+    modules = [name for name in names if name.startswith("lib/python3") and name.endswith(".py")]
+    python = prefix / "bin/python3"
+    if modules and python.exists():
+        scratch.write_bytes(os.fsencode("\0".join(modules)))
+        run([str(python), "-c", _COMPILE, str(scratch)], "compile bytecode")
+
+
+def refresh_record(record: Path) -> None:
+    """Bring a RECORD's checksums up to date, so that it does not vary with the build folder."""
+    with record.open(newline="", encoding="utf-8") as stream:
+        rows = [row for row in csv.reader(stream) if row]
+    with record.open("w", newline="", encoding="utf-8") as stream:
+        for name, checksum, *_ in rows:
+            if (path := record.parent.parent / name).is_file():
+                csv.writer(stream).writerow([name, *(_measure(path) if checksum else ("", ""))])
+
+
+def _measure(path: Path) -> tuple[str, str]:
+    digest = base64.urlsafe_b64encode(bytes.fromhex(file_digest(path))).rstrip(b"=")
+    return f"sha256={digest.decode()}", str(path.stat().st_size)

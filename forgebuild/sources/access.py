@@ -1,0 +1,51 @@
+"""Which places fetching may reach."""
+
+import os
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from forgebuild.spec.profile import Profile
+
+
+class Unavailable(Exception):
+    """One location could not supply a file; the next may."""
+
+
+@dataclass(frozen=True)
+class Access:
+    registries_only: bool = False
+    offline: bool = False
+
+    @classmethod
+    def of(cls, profile: Profile, *, offline: bool = False) -> "Access":
+        by_variable = os.environ.get("FORGEBUILD_REGISTRIES_ONLY", "") not in ("", "0")
+        return cls(profile.registries_only or by_variable, offline)
+
+    def allow_registry(self) -> None:
+        if self.offline:
+            raise Unavailable("not tried, because of --offline")
+
+    def allow(self, address: str) -> None:
+        host = _host(address)
+        if host is None:
+            return
+        self.allow_registry()
+        if self.registries_only and host not in ("localhost", "127.0.0.1", "::1"):
+            raise Unavailable(
+                "not tried, because fetching is confined to this machine's registries"
+            )
+
+
+def _host(address: str) -> str | None:
+    """None for a file on this machine."""
+    if address.startswith(("file://", "/")):
+        return None
+    if "://" in address:
+        # Parsers disagree on where a backslash ends the host, so it counts as no known host.
+        return "" if "\\" in address else urlsplit(address).hostname or ""
+    return address.partition(":")[0].rpartition("@")[2]  # git's user@host:path
+
+
+def without_secrets(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s@]+@", "", text)
