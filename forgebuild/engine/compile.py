@@ -13,7 +13,7 @@ from forgebuild.engine import recovery, watch
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.commands import run_command, step_environment
 from forgebuild.engine.harvest import added_files, require_only_additions
-from forgebuild.engine.source_tree import sync_source
+from forgebuild.engine.source_tree import distrust_source, sync_source
 from forgebuild.host.tools import BUILD_TOOLS, tool
 from forgebuild.plan.keys import Inputs
 from forgebuild.prefix.layout import combine, mirror
@@ -56,7 +56,8 @@ class Compilation:
         dependencies = data_digest([self._inputs["dependencies"], tools])
         journal = self._slot.journal()
         is_same = (journal.source, journal.dependencies) == (source, dependencies)
-        if not self._slot.source.is_dir() or (not journal.has_objects and not (is_same and journal.steps.get("configure") == "done")):
+        is_worth_keeping = journal.has_objects or (is_same and journal.is_done("configure"))
+        if not (is_worth_keeping and self._slot.source.is_dir()):
             self._slot.clean()
         elif not is_same and not self._incremental:
             self._start_clean("its source, patches or dependencies changed")
@@ -83,7 +84,10 @@ class Compilation:
         if found.start_clean_because:
             self._start_clean(found.start_clean_because)
             return
-        if found.configure_again or journal.installs_early:
+        if found.restore:
+            self._slot.save(journal.keeping())
+            distrust_source(self._slot, found.restore)
+        elif found.configure_again or journal.installs_early:
             self._slot.save(journal.keeping("patch"))
         recovery.carry_out(found, self._slot)
         if journal.unfinished in ("configure", "build", "install"):

@@ -24,6 +24,7 @@ _OBJECTS = (".o", ".lo", ".os", ".d", *_PLACEHOLDERS)
 @dataclass(frozen=True)
 class Recovery:
     drop: frozenset[str] = frozenset()
+    restore: frozenset[str] = frozenset()  # Dropped files that the pristine source has.
     configure_again: bool = False
     start_clean_because: str | None = None
 
@@ -76,10 +77,13 @@ def _decide(
         # Several stamped rules may fill one archive, and the stamps would now claim too much.
         drop |= {name for name in candidates - before if not name.endswith(_OBJECTS)}
     older = {name for name in drop & before if not name.endswith(_PLACEHOLDERS)}
-    if beyond_repair := older & sources if incremental else older:
-        return Recovery(start_clean_because=f"{min(beyond_repair)} was being changed in place")
-    lost_build_file = any(name.endswith("build.ninja") for name in drop)
-    return Recovery(frozenset(drop), configure_again=incremental and bool(older or lost_build_file))
+    if older and not incremental:
+        return Recovery(start_clean_because=f"{min(older)} was being changed in place")
+    return Recovery(
+        drop=frozenset(drop),
+        restore=frozenset(name.removeprefix("source/") for name in older & sources),
+        configure_again=incremental and (bool(older) or any("/build.ninja" in n for n in drop)),
+    )
 
 
 def _is_folder(status: os.stat_result) -> bool:

@@ -24,6 +24,9 @@ class Journal(msgspec.Struct, frozen=True):
     def unfinished(self) -> str | None:
         return next((step for step, mark in self.steps.items() if mark != "done"), None)
 
+    def is_done(self, step: str) -> bool:
+        return self.steps.get(step) == "done"
+
     def marked(self, step: str, mark: Mark) -> "Journal":
         has_objects = self.has_objects or step == "build"
         steps = {**self.steps, step: mark}

@@ -1,5 +1,6 @@
 """Keeping the work tree's source in step with the pristine one, touching only what changed."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -20,6 +21,12 @@ def synced_source(slot: Slot) -> Contents | None:
     return record.files if record else None
 
 
+def distrust_source(slot: Slot, names: Iterable[str]) -> None:
+    """Have the next sync write these files again."""
+    files = (synced_source(slot) or {}) | dict.fromkeys(names, _UNKNOWN)
+    write_record(slot.notes / "source.json", _Synced(files))
+
+
 def sync_source(pristine: Path, slot: Slot) -> None:
     old, new = synced_source(slot), scan(pristine)
     if old is None:
@@ -29,7 +36,7 @@ def sync_source(pristine: Path, slot: Slot) -> None:
     else:
         changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
         # If this is cut short, the next sync must look at these files whatever it then wants.
-        write_record(slot.notes / "source.json", _Synced(old | dict.fromkeys(changed, _UNKNOWN)))
+        distrust_source(slot, changed)
         for name in changed & old.keys():
             discard(slot.source, name)
         for name in changed & new.keys():

@@ -1,4 +1,4 @@
-"""Copying a prefix. `cp -a` gives the same result; this also resumes, updates and shows progress."""
+"""Copying a prefix. `cp -a` does too; this also resumes, updates and shows progress."""
 
 from pathlib import Path
 

@@ -86,9 +86,9 @@ class Update:
     def _write_all(
         self, wanted: Contents, ours: dict[str, list[Entry]], write: Callable[[str], None]
     ) -> None:
-        for name in sorted({folder for name in wanted for folder in parents(name)}):
-            if os.path.lexists(self.folder / name) and not (self.folder / name).is_dir():
-                self._set_aside(name)
+        for folder in sorted({folder for name in wanted for folder in parents(name)}):
+            if os.path.lexists(self.folder / folder) and not (self.folder / folder).is_dir():
+                self._set_aside(folder)
         done, total = 0, sum(entry.size for entry in wanted.values())
         for name, entry in wanted.items():
             self.stop.check()
