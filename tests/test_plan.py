@@ -1,0 +1,175 @@
+"""How recipes, stacks and profiles combine."""
+
+import json
+import platform
+
+import pytest
+from support import samples
+from support.project import need, run
+
+CONDITIONAL = f"""
+    [options]
+    loud = false
+    word = "plain"
+
+    [versions."2.0"]
+    build.env.SEEN = "two"
+
+    [[when]]
+    if = {{ options = {{ loud = true }} }}
+    depends = ["extra"]
+
+    [[when]]
+    if = {{ optimize = ["none", "fast"], compiler = "gcc", arch = "{platform.machine()}" }}
+    build.env.SEEN = "$SEEN, unusual"
+
+    [[when]]
+    if = {{ profile = "site" }}
+    build.env.SEEN = "$SEEN at the site"
+"""
+
+
+@pytest.mark.parametrize(
+    ("args", "seen"),
+    [
+        (["lib"], "$SEEN plain"),
+        (["lib@2.0"], "two plain"),
+        (["lib", "--set", "recipe.lib.version=2.0"], "two plain"),
+        (["lib@2.0", "--optimize", "none"], "two, unusual plain"),
+        (["lib@2.0", "--profile", "site.toml"], "two, unusual at the site plain"),
+        (["lib@2.0", "--profile", "site.toml", "--optimize", "release"], "two at the site plain"),
+        (["lib@2.0", "--set", "recipe.lib.options.word=a; b"], "two a; b"),
+    ],
+)
+def test_versions_options_and_conditions_reach_the_build(project, args, seen):
+    samples.note(project, "lib", r"${SEEN-\$SEEN} $FORGE_OPTION_WORD", rest=CONDITIONAL)
+    project.write("site.toml", 'name = "site"\nextends = "native"\noptimize = "fast"')
+    assert (project.build(*args) / "share/lib").read_text().strip() == seen
+
+
+def test_a_stack_extends_another_and_adds_to_it(project):
+    samples.note(project, "lib", rest=CONDITIONAL)
+    samples.note(project, "extra")
+    project.write("base/base.toml", 'name = "base"\nstages = ["lib@1.0"]')
+    rest = 'extends = "base/base.toml"\n[recipe.lib]\noptions = { loud = true }'
+    stages = project.stages("plan", project.stack("lib@2.0", rest=rest))
+    assert list(stages) == ["extra", "lib"]
+    assert stages["lib"]["version"] == "2.0"
+    assert stages["lib"]["detail"] == "waits for extra"
+    assert not project.home.exists()
+
+
+def test_a_few_lines_change_a_bundled_stack(project):
+    project.write("patches/pytorch/mine.patch", "")
+    rest = """
+        extends = "pytorch-debian"
+        pip = ["pandas==1.5.3"]
+        [recipe.pytorch]
+        extra_patches = ["mine.patch"]
+        options = { distributed = true }
+    """
+    stages = project.stages("plan", project.stack(rest=rest))
+    assert stages["pytorch"]["patches"][-2:] == [
+        "installed-fmt-and-flatbuffers.patch",
+        "mine.patch",
+    ]
+    assert "MPI" in stages["pytorch"]["requires"]
+    assert {"numpy", "pytorch"} <= set(stages["pip-packages"]["depends"])
+
+
+def test_the_bundled_stacks_hold_what_they_promise(project):
+    def versions(stack):
+        stages = project.stages("plan", stack).values()
+        return {stage["name"]: stage["version"] for stage in stages if not stage["build_only"]}
+
+    starter = versions("starter")
+    libraries = {"zlib", "bzip2", "xz", "libffi", "openssl", "sqlite"}
+    assert set(starter) == libraries | {"python", "pip", "setuptools"}
+    assert starter["python"] == "3.11.2"
+    assert versions("onednn") == {"onednn": "2.7"}
+    assert versions("onednn@3.7.2") == {"onednn": "3.7.2"}
+    upstream, debian = versions("pytorch"), versions("pytorch-debian")
+    wanted = {"python": "3.9.18", "numpy": "1.22.4", "pytorch": "1.13.1", "horovod": "0.26.1"}
+    assert upstream.items() >= (wanted | {"onednn": "2.7"}).items()
+    assert set(debian) == set(upstream) - {"onednn"}
+    assert debian["python"] == "3.9.2"
+
+
+def test_every_bundled_recipe_plans_at_every_version(project):
+    listing = json.loads(project.forge("list", "--json").stdout)
+    assert all(stack["summary"] and stack["build_time"] for stack in listing["stacks"])
+    for recipe in listing["recipes"]:
+        for version in recipe["versions"]:
+            request = f"{recipe['name']}@{version}"
+            # Without a compiler there are no probes, which keeps this quick.
+            stages = project.stages("plan", request, "--set", "compiler.cc=no-such-cc")
+            assert stages[recipe["name"]]["version"] == version
+            assert "compiler not probed" in stages[recipe["name"]]["detail"]
+
+
+def test_a_dependency_can_choose_a_version_that_nobody_else_did(project):
+    samples.note(project, "lib", top='versions."2.0" = {}')
+    samples.note(project, "app", top='depends = ["lib@2.0"]')
+    assert project.stages("plan", project.stack("lib", "app"))["lib"]["version"] == "2.0"
+
+
+@pytest.mark.parametrize("family", ["gcc", "clang"])
+@pytest.mark.parametrize(
+    ("level", "cap", "macros"),
+    [("none", "fast", 0), ("release", "fast", 1), ("fast", "fast", 2), ("fast", "release", 1)],
+)
+def test_the_level_reaches_the_compiler(project, family, level, cap, macros):
+    need(family)
+    program = """
+        #include <stdio.h>
+        int main(void) {
+            int macros = 0;
+        #ifdef __OPTIMIZE__
+            macros++;
+        #endif
+        #ifdef __NO_MATH_ERRNO__
+            macros++;
+        #endif
+            volatile double smallest_normal = 0x1p-1022;
+            printf("%d %d %s", macros, smallest_normal / 2 > 0, __VERSION__);
+        }
+    """
+    install = 'mkdir "$PREFIX/bin"; $CC $CFLAGS level.c $LDFLAGS -o "$PREFIX/bin/level"'
+    project.script("level", install, files={"level.c": program}, rest=f'max_optimize = "{cap}"')
+    prefix = project.build("level", "--optimize", level, "--set", f"compiler.family={family}")
+    printed = run(prefix / "bin/level")
+    assert printed.startswith(f"{macros} 1 ")
+    assert ("Clang" in printed) == (family == "clang")
+
+
+def test_all_that_the_host_lacks_is_reported_before_any_build(project):
+    samples.note(project, "first")
+    requires = """
+        depends = ["first"]
+        requires = [
+            { name = "A", program = "no-such-program", hint = "Get A." },
+            { name = "B", header = "no/such.h", hint = "Get B." },
+            { name = "C", library = "nosuch", hint = "Get C." },
+            { name = "D", probe = "echo too old >&2; false", hint = "Get D." },
+            { name = "libm", header = "math.h", library = "m", program = "sh", hint = "Get M." },
+        ]
+    """
+    samples.note(project, "app", top=requires)
+    message = project.forge("build", "app", status=1).stderr
+    assert all(f"Get {name}." in message for name in "ABCD")
+    assert "too old" in message
+    assert "Get M." not in message
+    assert not project.home.exists()
+
+
+def test_a_library_comes_from_the_host_and_its_version_counts(project):
+    version = project.write("version", "1")
+    host = f'[host]\nname = "lib"\nprobe = "cat {version}"\nhint = "Get it."'
+    samples.note(project, "lib", rest=host)
+    samples.note(project, "app", top='depends = ["lib"]')
+    prefix = project.build("app", "--set", 'from_host=["lib"]')
+    assert [path.name for path in (prefix / "share").iterdir()] == ["app"]
+    stack = project.stack("app", rest='from_host = ["lib"]')
+    assert project.states(stack) == {"app": "done"}
+    version.write_text("2")
+    assert project.states(stack) == {"app": "ready"}

@@ -1,0 +1,94 @@
+"""Real sources from this machine's registries, built by forgebuild as it is installed for users."""
+
+import re
+import sys
+import time
+
+import pytest
+from support import samples
+from support.project import CHECKOUT, run, wait_for
+
+EXTENSION = """
+    #include <Python.h>
+    static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "tiny", "compiled in the copy"};
+    PyMODINIT_FUNC PyInit_tiny(void) { return PyModule_Create(&module); }
+"""
+
+
+@pytest.mark.slow
+def test_installed_from_a_wheel_it_has_its_recipes_and_patches(project):
+    run(sys.executable, "-m", "venv", project.root / "venv")
+    run(project.root / "venv/bin/pip", "install", "--quiet", CHECKOUT, env=project.env)
+    project.command = [project.root / "venv/bin/forgebuild"]
+    pytorch = project.stages("plan", "pytorch")["pytorch"]
+    assert pytorch["recipe"].startswith(str(project.root / "venv"))
+    assert "installed-onednn.patch" in pytorch["patches"]
+    samples.greet(project)
+    samples.hello(project)
+    prefix = project.build(project.stack("hello", "zlib"))
+    assert run(prefix / "bin/hello") == "Hello"
+    assert (prefix / "lib/libz.so").exists()
+
+
+@pytest.mark.slow
+def test_starter_works_from_a_copy(project):
+    prefix = project.build("starter")
+    project.forge("copy", prefix, "copy")
+    project.move_away(prefix, "unused")
+    copy = project.move_away(project.root / "copy")
+    python = copy / "bin/python"
+    assert run(python, "-V") == "Python 3.11.2"
+    assert "works" in run(python, CHECKOUT / "recipes/python/check.py", env={"PREFIX": copy})
+    assert str(copy) in run(copy / "bin/pip", "--version")
+    maps = run(
+        python, "-c", "import ssl, lzma, sqlite3, ctypes; print(open('/proc/self/maps').read())"
+    )
+    for library in ("libssl", "liblzma", "libsqlite3", "libffi", "libz", "libpython"):
+        assert f"{copy}/lib/{library}" in maps
+
+    project.write("tiny/tiny.c", EXTENSION)
+    setup = "from setuptools import *; setup(ext_modules=[Extension('tiny', ['tiny.c'])])"
+    folder = project.write("tiny/setup.py", setup).parent
+    run(python, "setup.py", "build_ext", "--inplace", cwd=folder)
+    assert (
+        run(python, "-c", "import tiny; print(tiny.__doc__)", cwd=folder) == "compiled in the copy"
+    )
+
+    run(python, "-m", "venv", project.root / "venv")
+    assert run(project.root / "venv/bin/python", "-c", "import sys; print(sys.base_prefix)") == str(
+        copy
+    )
+
+
+@pytest.mark.hours
+def test_onednn_runs_a_convolution(project):
+    project.build("onednn@3.7.2", "--optimize", "none")
+    log = project.forge("log", "onednn@3.7.2", "onednn", "--optimize", "none").stdout
+    assert "exec,cpu,convolution" in log
+
+
+@pytest.mark.hours
+def test_pytorch_survives_a_kill_and_trains_from_a_copy(project):
+    args = ("pytorch-debian", "--optimize", "none")
+
+    def is_well_into_pytorch():
+        time.sleep(5)
+        assert child.poll() is None
+        logs = project.home.glob("work/pytorch-*/log")
+        return any("[300/" in log.read_text(errors="replace") for log in logs)
+
+    with project.running("build", *args) as child:
+        wait_for(is_well_into_pytorch, seconds=4 * 3600)
+    done = project.forge("build", *args)
+    assert "pytorch: resuming in build" in done.stderr
+    project.forge("copy", done.stdout.strip(), "copy")
+    project.move_away(project.root / "install")
+
+    launch = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader"
+    command = f'source copy/activate; {launch} --mca oob_tcp_if_include lo -n 2 python "$0"'
+    env = {"DNNL_VERBOSE": "1", "OMP_NUM_THREADS": "1", "HOME": project.root}
+    printed = run(
+        "bash", "-c", command, CHECKOUT / "recipes/horovod/train.py", cwd=project.root, env=env
+    )
+    assert "2 ranks ended with equal weights" in printed
+    assert re.search(r"exec,cpu,convolution,.*backward_weights", printed)

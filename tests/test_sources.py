@@ -1,0 +1,193 @@
+"""Every kind of source, from files and servers that the tests set up."""
+
+import io
+import shutil
+import tarfile
+import zipfile
+
+import pytest
+from support.project import git, need, sha256
+
+INSTALL_ALL = 'cp -a . "$PREFIX/src"'
+
+
+def archive_recipe(project, urls, digest, extra=""):
+    source = f'[source]\nurl = {urls!r}\nsha256 = "{digest}"\n{extra}'
+    project.script("pkg", INSTALL_ALL, rest=source)
+
+
+def reply(status, body=b"", **headers):
+    def answer(handler):
+        handler.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            handler.send_header(name.replace("_", "-"), str(value))
+        handler.end_headers()
+        handler.wfile.write(body)
+
+    return answer
+
+
+def test_urls_are_tried_in_order_until_one_is_right(project, server):
+    tarball = project.tarball("pkg-1.0", {"file": "content"})
+    data = tarball.read_bytes()
+    server.routes["/page"] = reply(200, b"<html>Log in first</html>")
+    server.routes["/cut"] = reply(200, data[:20], Content_Length=len(data))
+    server.routes["/labelled"] = reply(200, data, Content_Encoding="gzip")
+    paths = ["/missing", "/page", "/cut", "/labelled", "/never"]
+    archive_recipe(project, [server.url + path for path in paths], sha256(tarball).upper())
+    assert (project.build("pkg") / "src/file").read_text() == "content"
+    project.build("pkg", "--rebuild", "pkg")
+    assert server.requests == paths[:-1]
+
+
+def test_a_wrong_checksum_stops_everything_before_any_build(project):
+    tarball = project.tarball("pkg-1.0", {"file": "content"})
+    archive_recipe(project, tarball.as_uri(), "0" * 64, extra="")
+    project.script("other", f"touch {project.root}/built")
+    message = project.forge("build", project.stack("other", "pkg"), status=1).stderr
+    assert "pkg: fetch failed" in message
+    assert sha256(tarball) in message
+    assert "0" * 64 in message
+    assert not (project.root / "built").exists()
+    assert list((project.home / "downloads").iterdir()) == []
+
+
+def test_a_damaged_download_is_fetched_again(project):
+    tarball = project.tarball("pkg-1.0", {"file": "content"})
+    archive_recipe(project, tarball.as_uri(), sha256(tarball))
+    project.write(f"state/downloads/{sha256(tarball)}", "damaged")
+    assert (project.build("pkg") / "src/file").read_text() == "content"
+
+
+def test_confined_fetching_refuses_other_hosts(project, server):
+    # Requests for other hosts would come to our own server, as their proxy, and go no further.
+    env = {"http_proxy": server.url, "no_proxy": "127.0.0.1", "FORGEBUILD_REGISTRIES_ONLY": ""}
+    server.routes["/moved"] = reply(302, Location="http://elsewhere.invalid/b.tar")
+    archive_recipe(project, ["http://elsewhere.invalid/a.tar", f"{server.url}/moved"], "0" * 64)
+    for how in ({"env": env | {"FORGEBUILD_REGISTRIES_ONLY": "1"}}, {"env": env}):
+        args = [] if how["env"]["FORGEBUILD_REGISTRIES_ONLY"] else ["--set", "registries_only=true"]
+        message = project.forge("build", "pkg", *args, status=1, **how).stderr
+        assert message.count("confined to this machine's registries") == 2
+    assert server.requests == ["/moved", "/moved"]
+
+
+def test_offline_reaches_no_server(project, server):
+    archive_recipe(project, f"{server.url}/a.tar", "0" * 64, extra='pypi = "pkg"')
+    assert project.forge("build", "pkg", "--offline", status=1).stderr.count("--offline") == 2
+    assert server.requests == []
+
+
+def test_the_index_in_pips_configuration_is_tried_before_the_url(project, server):
+    tarball = project.tarball("My.Pkg-1.0", {"file": "content"})
+    shutil.copy(tarball, server.folder)
+    link = f'<a href="../../{tarball.name}#sha256={sha256(tarball)}">file</a>'
+    project.write("served/simple/my-pkg/index.html", link)
+    config = project.write("pip.conf", f"[global]\nindex-url = {server.url}/simple")
+    env = {name: "" for name in project.env if name.startswith("PIP_")}
+    archive_recipe(project, f"{server.url}/upstream.tar.gz", sha256(tarball), 'pypi = "My.Pkg"')
+    prefix = project.build("pkg", env=env | {"PIP_CONFIG_FILE": str(config)})
+    assert (prefix / "src/file").read_text() == "content"
+    assert server.requests == ["/simple/my-pkg/", f"/{tarball.name}"]
+
+
+def test_the_mirror_in_apts_configuration_is_tried_before_the_url(project, server):
+    need("apt-get")
+    tarball = project.tarball("libpkg-1.0", {"file": "content"})
+    pool = "pool/main/libp/libpkg/libpkg_1.0.orig.tar.gz"
+    (server.folder / pool).parent.mkdir(parents=True)
+    shutil.copy(tarball, server.folder / pool)
+    project.write("apt/sources.list", f"deb {server.url}/ stable main\n")
+    config = project.write("apt/apt.conf", f'Dir::Etc "{project.root}/apt";\n')
+    debian = 'debian = "libpkg_1.0.orig.tar.gz"'
+    archive_recipe(project, f"{server.url}/upstream.tar.gz", sha256(tarball), debian)
+    prefix = project.build("pkg", env={"APT_CONFIG": str(config), "no_proxy": "127.0.0.1"})
+    assert (prefix / "src/file").read_text() == "content"
+    assert server.requests == [f"/{pool}"]
+
+
+def test_extra_sources_land_inside_the_tree_before_patches(project):
+    with zipfile.ZipFile(project.root / "sub.zip", "w") as archive:
+        script = zipfile.ZipInfo("sub-2/run", (2020, 1, 1, 0, 0, 0))
+        script.external_attr = 0o100755 << 16
+        archive.writestr(script, "old\n")
+    project.write("patches/pkg/sub.patch", "--- a/run\n+++ b/run\n@@ -1 +1 @@\n-old\n+new\n")
+    extra = f"""
+        [[extra_sources]]
+        dir = "third_party/sub"
+        url = "file://{project.root}/sub.zip"
+        sha256 = "{sha256(project.root / "sub.zip")}"
+    """
+    top = 'patches = [{ file = "sub.patch", dir = "third_party/sub" }]'
+    files = {"top": "top", "third_party/sub/placeholder": "replaced"}
+    project.script("pkg", INSTALL_ALL, top=top, files=files, rest=extra)
+    (script,) = (project.build("pkg") / "src/third_party/sub").iterdir()
+    assert script.read_text() == "new\n"
+    assert script.stat().st_mode & 0o100
+
+
+@pytest.mark.parametrize("route", ["dots", "link"])
+def test_an_archive_cannot_write_outside_its_folder(project, route):
+    with tarfile.open(project.root / "bad.tar", "w") as tar:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(project.root)
+        tar.addfile(link)
+        name = "link/escaped" if route == "link" else "../../../../../escaped"
+        tar.addfile(tarfile.TarInfo(name), io.BytesIO())
+    archive_recipe(project, f"file://{project.root}/bad.tar", sha256(project.root / "bad.tar"))
+    assert "leads outside" in project.forge("build", "pkg", status=1).stderr
+    assert list(project.root.rglob("escaped")) == []
+
+
+def repository(project, name, submodule=None):
+    folder = project.write(f"origins/{name}/{name}.txt", "one").parent
+    project.write(f"origins/{name}/.gitattributes", "*.txt export-ignore")
+    git(folder, "init", "-qb", "main")
+    if submodule:
+        git(folder, "submodule", "add", "-q", f"../{submodule}", f"third party/{submodule}")
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "one")
+    return folder
+
+
+def advance(folder):
+    (folder / f"{folder.name}.txt").write_text("two")
+    git(folder, "commit", "-qam", "two")
+
+
+def test_git_brings_nested_submodules_at_their_recorded_commits(project):
+    leaf = repository(project, "leaf")
+    repository(project, "middle", "leaf")
+    top = repository(project, "top", "middle")
+    commit = git(top, "rev-parse", "HEAD")
+    advance(leaf)
+    advance(top)
+    project.script("pkg", INSTALL_ALL, rest=f'[source]\ngit = "{top.as_uri()}"\nref = "{commit}"')
+    project.forge("fetch", "pkg")
+    shutil.rmtree(project.root / "origins")
+    source = project.build("pkg") / "src"
+    assert (source / "top.txt").read_text() == "one"
+    assert (source / "third party/middle/third party/leaf/leaf.txt").read_text() == "one"
+    assert list(source.rglob(".git")) == []
+
+
+def test_a_branch_stays_where_it_was_until_it_is_updated(project):
+    top = repository(project, "top")
+    project.script("pkg", INSTALL_ALL, rest='[source]\ngit = "../origins/top"\nref = "main"')
+    project.build("pkg")
+    advance(top)
+    assert (project.build("pkg") / "src/top.txt").read_text() == "one"
+    project.forge("fetch", "pkg", "--update")
+    assert (project.build("pkg") / "src/top.txt").read_text() == "two"
+
+
+def test_an_unknown_git_ref_is_named(project):
+    repository(project, "top")
+    project.script("pkg", INSTALL_ALL, rest='[source]\ngit = "../origins/top"\nref = "v9"')
+    assert "cannot fetch v9" in project.forge("build", "pkg", status=1).stderr
+
+
+def test_a_project_can_be_its_own_source_with_the_prefix_and_state_below_it(project):
+    project.script("pkg", 'touch litter; ls > "$PREFIX/seen"', rest='[source]\npath = ".."')
+    assert (project.build("pkg") / "seen").read_text().split() == ["litter", "recipes"]
+    assert not (project.root / "litter").exists()
+    assert project.states("pkg") == {"pkg": "done"}
