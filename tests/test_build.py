@@ -48,7 +48,7 @@ def test_a_second_build_runs_nothing_and_writes_nothing(project, watched):
     samples.units(project, "make")
     prefix = project.build("units", *watched.args)
     assert len(watched.compiled()) == 6
-    files = [*prefix.rglob("*"), *project.home.rglob("*")]
+    files = [path for path in (*prefix.rglob("*"), *project.home.rglob("*")) if path.is_file()]
     before = [path.lstat().st_mtime_ns for path in files]
     assert "up to date" in project.forge("build", "units", *watched.args, "-j", "7").stderr
     assert watched.compiled() == []
@@ -154,7 +154,7 @@ def test_until_stops_after_that_stage(project):
 
 def test_the_users_environment_stays_out_unless_the_profile_asks(project):
     project.script("seen", 'env > "$PREFIX/env"')
-    decoys = {name: "/decoy" for name in ("CFLAGS", "CPATH", "CONDA_PREFIX", "LICENCE", "TERMINFO")}
+    decoys = dict.fromkeys(("CFLAGS", "CPATH", "CONDA_PREFIX", "LICENCE", "TERMINFO"), "/decoy")
     decoys["PATH"] = f"/decoy/bin:{os.environ['PATH']}"
     prefix = project.build("seen", "--set", 'keep_env=["LICENCE"]', env=decoys)
     assert re.findall(".*decoy.*", (prefix / "env").read_text()) == ["LICENCE=/decoy"]

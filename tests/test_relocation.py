@@ -31,7 +31,7 @@ def test_a_library_path_is_rewritten_in_place_and_beats_ld_library_path(project)
         "-lgreet",
         "-lgreet -Wl,--enable-new-dtags,-rpath,/x",
         "-lgreet -Wl,-rpath,RIGIN/../lib::",
-        "-shared greet.c -fPIC -o $PREFIX/lib/libnameless.so; $CC hello.c $PREFIX/lib/libnameless.so",
+        "-shared greet.c -fPIC -o $PREFIX/lib/libbare.so; $CC hello.c $PREFIX/lib/libbare.so",
     ],
 )
 def test_a_program_linked_without_our_flags_still_moves(project, link):

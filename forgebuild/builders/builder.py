@@ -40,6 +40,8 @@ class Builder:
     steps: Callable[[Stage], Steps]
     # Whether it knows which objects a changed file affects, and can be configured again in place.
     incremental: bool = False
+    # Whether its parallel work goes through make or ninja, which can share the job pool.
+    jobserver: bool = False
     host_programs: tuple[str, ...] = ()
     depends: tuple[str, ...] = ()
     build_depends: tuple[str, ...] = ()

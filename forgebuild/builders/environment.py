@@ -34,7 +34,7 @@ _SETTINGS = {
     "LD_RUN_PATH": f"$PREFIX/lib:{SEARCH_PATH_ROOM}",
 }
 # A profile's value for one of these comes after the prefix, and does not replace it.
-SEARCH_VARIABLES = ("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "CPATH", "LIBRARY_PATH")
+_SEARCH_VARIABLES = ("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "CPATH", "LIBRARY_PATH")
 
 
 def build_environment(
@@ -71,7 +71,7 @@ def build_environment(
         text = str(int(value) if isinstance(value, bool) else value)
         values[f"FORGE_OPTION_{name.upper().replace('-', '_')}"] = text
     from_profile = (
-        (name, f"${{{name}}}:{value}" if name in SEARCH_VARIABLES else value)
+        (name, f"${{{name}}}:{value}" if name in _SEARCH_VARIABLES else value)
         for name, value in profile.env.items()
     )
     return (*values.items(), *from_profile)

@@ -18,4 +18,4 @@ def _steps(stage: Stage) -> Steps:
     )
 
 
-BUILDER = Builder(_steps, incremental=True)
+BUILDER = Builder(_steps, jobserver=True, incremental=True)

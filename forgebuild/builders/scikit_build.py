@@ -18,6 +18,7 @@ def _steps(stage: Stage) -> Steps:
 
 BUILDER = Builder(
     _steps,
+    jobserver=True,
     depends=python.BUILDER.depends,
     build_depends=(*python.BUILDER.build_depends, "scikit-build"),
 )

@@ -30,6 +30,11 @@ def is_incremental(stage: Stage) -> bool:
     return builder_for(stage).incremental if declared is None else declared
 
 
+def joins_jobserver(stage: Stage) -> bool:
+    declared = stage.build.jobserver
+    return builder_for(stage).jobserver if declared is None else declared
+
+
 def steps_for(stage: Stage, profile: Profile, compiler: Compiler, machine: Machine) -> Steps:
     """The build system's steps, except where the recipe has a shell text of its own."""
     usual, build = builder_for(stage).steps(stage), stage.build

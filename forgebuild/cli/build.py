@@ -10,13 +10,13 @@ from forgebuild.cli.signals import stop_on_signals
 from forgebuild.cli.text import duration, parse_duration
 from forgebuild.engine.jobs import JobPool
 from forgebuild.engine.run import Run
-from forgebuild.engine.survey import survey
-from forgebuild.host.probe import usable_cores
+from forgebuild.engine.survey import survey, work_kept
+from forgebuild.host.resources import default_jobs
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.assemble import assemble
 from forgebuild.prefix.update import require_usable
 from forgebuild.spec.stage import Stage
-from forgebuild.system.errors import InputError
+from forgebuild.system.errors import InputError, Stopped
 from forgebuild.system.events import Notice
 
 
@@ -26,9 +26,9 @@ from forgebuild.system.events import Notice
 @click.option(
     "-j",
     "--jobs",
-    type=click.IntRange(min=1),
+    type=click.IntRange(1, 4096),
     metavar="N",
-    help="Compile jobs, shared among the stages.  [default: the usable cores]",
+    help="Compile jobs, shared among the stages.  [default: what cores and memory allow]",
 )
 @click.option("--until", metavar="STAGE", help="Build only this and what it needs; no prefix.")
 @click.option("--rebuild", metavar="STAGE", multiple=True, help="Build this again, from clean.")
@@ -64,24 +64,38 @@ def command(
         emit(Notice("state", str(home.root)))
         ledger = request.ledger(stop, offline=offline)
         ledger.host.require(stages)
-        standings = survey(ledger, rebuild)
-        todo = [stage for stage in stages if standings[stage.name].state != "done"]
-        if todo:
-            home.create()
-            pool = JobPool(jobs or usable_cores(), stop)
-            how = f"{ledger.host.compiler}, optimize {plan.profile.optimize}, -j {pool.size}"
-            emit(Notice(plan.name, f"{len(todo)} of {len(stages)} stages to do ({how})"))
-            run = Run(ledger, pool, emit, stop)
-            run.fetch([stage for stage in todo if stage.name not in ledger.built])
-            run.build(todo, rebuild)
-        if until:
-            emit(Notice(plan.name, f"built as far as {until}"))
-            return
-        assemble(plan, ledger.built, ledger.store, folder, emit, stop)
+        with home.in_use(stop):
+            standings = survey(ledger, rebuild)
+            todo = [stage for stage in stages if standings[stage.name].state != "done"]
+            try:
+                if todo:
+                    run = Run(ledger, JobPool(jobs or default_jobs(todo), stop), emit, stop)
+                    _build(run, todo, rebuild, is_timed=time_limit is not None)
+            finally:
+                ledger.record_use(folder)
+            if until:
+                emit(Notice(plan.name, f"built as far as {until}"))
+                return
+            assemble(plan, ledger.built, ledger.store, folder, emit, stop)
         outcome = f"finished in {duration(time.monotonic() - started)}" if todo else "up to date"
         activate = shlex.quote(str(folder / "activate"))
         emit(Notice(plan.name, f"{outcome}. To use it: source {activate}"))
     click.echo(folder)
+
+
+def _build(run: Run, todo: list[Stage], rebuild: tuple[str, ...], *, is_timed: bool) -> None:
+    ledger, plan = run.ledger, run.ledger.plan
+    how = f"{ledger.host.compiler}, optimize {plan.profile.optimize}, -j {run.pool.size}"
+    run.emit(Notice(plan.name, f"{len(todo)} of {len(plan.stages)} stages to do ({how})"))
+    before = work_kept(ledger, todo) if is_timed else None
+    try:
+        run.fetch([stage for stage in todo if stage.name not in ledger.built])
+        run.build(todo, rebuild)
+    except Stopped:
+        if before is not None and work_kept(ledger, todo) == before:
+            advice = "the time was too short to finish anything. Give the next run a longer limit."
+            run.emit(Notice(plan.name, f"warning: no progress: {advice}"))
+        raise
 
 
 def _stages_to_reach(plan: Plan, until: str | None, rebuild: tuple[str, ...]) -> list[Stage]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from forgebuild.cli.text import duration
+from forgebuild.cli.text import duration, size
 from forgebuild.system.events import (
     Emit,
     Event,
@@ -65,20 +65,27 @@ def _message(event: Event) -> str | None:
     return None
 
 
+def _amount(event: Progress) -> str:
+    numbers = [event.done, *filter(None, [event.total])]
+    if event.unit == "B":
+        return " of ".join(map(size, numbers))
+    left = "" if event.seconds_left is None else f", about {duration(event.seconds_left)} left"
+    return f"{'/'.join(map(str, numbers))} {event.unit}{left}"
+
+
 class _Lines:
     def __init__(self) -> None:
-        self._started: dict[str, float] = {}
         self._reported: dict[str, float] = {}
 
     def show(self, event: Event) -> None:
         now = time.monotonic()
         if isinstance(event, StepStarted):
-            self._started[event.stage] = self._reported[event.stage] = now
+            self._reported[event.stage] = now
             self._write(f"{event.stage}: {event.step}")
         elif isinstance(event, Progress):
             if now - self._reported.setdefault(event.stage, now) >= _SECONDS_BETWEEN_LINES:
                 self._reported[event.stage] = now
-                self._write(f"{event.stage}: {self._amount(event, now)}")
+                self._write(f"{event.stage}: {_amount(event)}")
         elif text := _message(event):
             self._write(text)
 
@@ -86,13 +93,6 @@ class _Lines:
         """Lines that are written stay as they are."""
 
     close = refresh
-
-    def _amount(self, event: Progress, now: float) -> str:
-        if not (event.total and event.done):
-            return f"{event.done} {event.unit}"
-        elapsed = now - self._started.get(event.stage, now)
-        left = duration(elapsed * (event.total - event.done) / event.done)
-        return f"{event.done}/{event.total} {event.unit}, about {left} left"
 
     def _write(self, text: str) -> None:
         print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr, flush=True)
@@ -113,8 +113,7 @@ class _Bars:
                 bar_format="{desc} [{elapsed}]",
                 leave=False,
                 dynamic_ncols=True,
-                smoothing=0,  # Files differ too much for the recent rate to predict the rest.
-                miniters=1,
+                miniters=0,
             )
         elif isinstance(event, Progress) and event.stage in self._bars:
             self._advance(self._bars[event.stage], event)
@@ -132,8 +131,11 @@ class _Bars:
     def _advance(self, bar: "tqdm[NoReturn]", event: Progress) -> None:
         is_first = bar.unit != event.unit
         bar.total, bar.unit, bar.unit_scale = event.total, event.unit, event.unit == "B"
+        left = "{remaining}" if event.unit == "B" else "?"
+        if event.seconds_left is not None:  # The engine knows where a resumed build started.
+            left = bar.format_interval(event.seconds_left)
         bar.bar_format = (
-            "{desc} |{bar}| {n_fmt}/{total_fmt} {unit} [{elapsed}, {remaining} left]"
+            "{desc} |{bar}| {n_fmt}/{total_fmt} {unit} [{elapsed}, " + left + " left]"
             if event.total
             else "{desc} {n_fmt} {unit} [{elapsed}]"
         )

@@ -15,8 +15,7 @@ def command(request: Request, update: bool) -> None:
     """Download the sources of STACK's recipes, and build nothing."""
     stop = stop_on_signals()
     ledger = request.ledger(stop)
-    request.home.create()
-    with display() as emit:
+    with request.home.in_use(stop), display() as emit:
         run = Run(ledger, JobPool(1, stop), emit, stop)
         run.fetch(list(request.plan.stages.values()), update=update)
         emit(Notice(request.plan.name, f"its sources are in {request.home.root}"))

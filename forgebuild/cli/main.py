@@ -10,7 +10,19 @@ import click
 from forgebuild.system.errors import ForgeError, Interrupted
 
 # Each is a function named `command` in the module of that name, imported only when needed.
-_COMMANDS = ("build", "plan", "status", "log", "fetch", "copy", "list")
+_COMMANDS = (
+    "list",
+    "plan",
+    "build",
+    "status",
+    "why",
+    "log",
+    "shell",
+    "patch",
+    "fetch",
+    "copy",
+    "gc",
+)
 
 
 class _Commands(click.Group):

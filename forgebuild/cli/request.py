@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import click
@@ -15,7 +15,9 @@ from forgebuild.plan.resolve import resolve
 from forgebuild.sources.access import Access
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.fields import LEVELS, Level
-from forgebuild.spec.selection import Selection, select
+from forgebuild.spec.selection import Selection, StackFile, select
+from forgebuild.spec.stack import Adjustment, Stack
+from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
@@ -24,6 +26,7 @@ from forgebuild.toolchain.compiler import Compiler, Machine
 
 @dataclass(frozen=True)
 class Request:
+    selection: Selection
     plan: Plan
     home: Home
     machine: Machine
@@ -34,8 +37,17 @@ class Request:
             raise self.compiler
         profile = self.plan.profile
         host = probe_host(profile, self.machine, self.compiler, list(self.plan.stages.values()))
-        fetcher = Fetcher(self.home, Access.of(profile, offline=offline), stop or Stop())
-        return Ledger(self.plan, host, self.home, fetcher)
+        return Ledger(self.plan, host, self.home, self.fetcher(stop or Stop(), offline=offline))
+
+    def fetcher(self, stop: Stop, *, offline: bool = False) -> Fetcher:
+        return Fetcher(self.home, Access.of(self.plan.profile, offline=offline), stop)
+
+    def at_version(self, stage: str, version: str) -> Stage:
+        """The stage as it would be at another version, without patches."""
+        change = Stack(name=self.plan.name, recipe={stage: Adjustment(version=version, patches=())})
+        lineage = self.selection.lineage
+        lineage += (StackFile(change, lineage[-1].path, "--to"),)
+        return _request(replace(self.selection, lineage=lineage)).plan.stage(stage)
 
 
 def takes_stack(function: Callable[..., None]) -> Callable[..., None]:
@@ -73,4 +85,4 @@ def _request(selection: Selection) -> Request:
     except ForgeError as error:
         compiler = error
     plan = resolve(selection, Target(selection.profile, machine, family))
-    return Request(plan, Home.locate(), machine, compiler)
+    return Request(selection, plan, Home.locate(), machine, compiler)

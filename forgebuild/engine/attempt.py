@@ -4,15 +4,20 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from forgebuild.engine.jobs import JobPool
 from forgebuild.engine.ledger import Ledger
-from forgebuild.engine.output import OutputReader
-from forgebuild.spec.stage import Stage
+from forgebuild.engine.meter import Meter
+from forgebuild.engine.output import Counter, OutputReader
+from forgebuild.engine.tools import provide_tools
+from forgebuild.sources.patches import apply_patch
+from forgebuild.spec.stage import Patch, Stage
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit, Notice, Progress, StepStarted
 from forgebuild.system.files import flush_file_system
-from forgebuild.system.process import Supervisor
+from forgebuild.system.lease import lease
+from forgebuild.system.process import Supervisor, end_marked
 from forgebuild.system.stop import Stop
 
 
@@ -22,16 +27,25 @@ class Attempt:
         self.ledger = ledger
         self.slot = ledger.slots[stage.name]
         self.pool = pool
+        self.emit = emit
         self.stop = stop
         self.current_step = "fetch"
-        self.output = OutputReader(stage.name, emit, counts=False)
-        self._emit = emit
+        self.output = OutputReader()
+        self.meter = Meter(self.slot)
+
+    @contextmanager
+    def holding_slot(self) -> Iterator[None]:
+        """Alone in the slot: no other forgebuild, and no survivor of one."""
+        with lease(self.slot.lease, self.stop, lambda owner: self.say(f"waiting for {owner}")):
+            end_marked(str(self.slot.root))
+            self.slot.reveal_work()
+            provide_tools(self.slot, self.ledger.plan.profile, self.ledger.host.compiler)
+            yield
 
     def announce(self, step: str) -> None:
         self.stop.check()
         self.current_step = step
-        self.output = OutputReader(self.stage.name, self._emit, counts=step == "build")
-        self._emit(StepStarted(self.stage.name, step))
+        self.emit(StepStarted(self.stage.name, step))
         self.log(f"== {time.strftime('%Y-%m-%d %H:%M:%S')} {self.stage.name}: {step}")
 
     @contextmanager
@@ -39,6 +53,7 @@ class Attempt:
         """The start is durable before anything is touched, and the end after all that was."""
         self.announce(name)
         self.slot.save(self.slot.journal().marked(name, "started"))
+        self.meter.start_step()
         try:
             yield
         except Stopped:
@@ -49,16 +64,38 @@ class Attempt:
         if name in ("patch", "configure", "build"):  # The others are redone, or flush themselves.
             flush_file_system(self.slot.root)
         self.slot.save(self.slot.journal().marked(name, "done"))
+        self.meter.save()
 
     def supervisor(self, on_tick: Callable[[], None] = lambda: None) -> Supervisor:
-        return Supervisor(str(self.slot.root), self.slot.log, self.stop, self.output.read, on_tick)
+        """For the commands of one step or check."""
+        self.output = OutputReader()
+        before = self.meter.reading
+        compiled = before.done if before.unit == "files" else 0
+        counter = Counter(self._on_count, compiled, self.stage.build.compiles)
+
+        def read(line: str) -> None:
+            self.output.read(line)
+            if self.current_step == "build":
+                counter.read(line)
+
+        def tick() -> None:
+            on_tick()
+            self.meter.tick()
+
+        return Supervisor(str(self.slot.root), self.slot.log, self.stop, read, tick)
 
     def fetch(self, *, update: bool = False) -> None:
         for placed in self.stage.sources:
             self.ledger.fetcher.fetch(placed.source, self._on_bytes, update=update)
 
+    def apply(self, patch: Patch, tree: Path) -> None:
+        remarks = apply_patch(patch, tree)
+        self.log("\n  ".join([f"applied {patch.path}", *remarks]))
+        if remarks:
+            self.emit(Notice(self.stage.name, f"{patch.name}: {'; '.join(remarks)}"))
+
     def say(self, text: str) -> None:
-        self._emit(Notice(self.stage.name, text))
+        self.emit(Notice(self.stage.name, text))
         self.log(f"== {text}")
 
     def log(self, text: str) -> None:
@@ -66,6 +103,10 @@ class Attempt:
         with self.slot.log.open("ab") as log:
             log.write(os.fsencode(f"{text}\n"))
 
+    def _on_count(self, done: int, total: int | None, unit: str) -> None:
+        self.meter.count(done, total, unit)
+        self.emit(Progress(self.stage.name, done, total, unit, self.meter.reading.seconds_left))
+
     def _on_bytes(self, done: int, total: int | None) -> None:
         self.stop.check()
-        self._emit(Progress(self.stage.name, done, total, "B"))
+        self.emit(Progress(self.stage.name, done, total, "B"))

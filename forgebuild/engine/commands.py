@@ -6,35 +6,35 @@ from pathlib import Path
 
 from forgebuild.builders.builder import Command, Script
 from forgebuild.builders.environment import build_environment
+from forgebuild.engine.jobs import Share
 from forgebuild.engine.ledger import Ledger
-from forgebuild.engine.slot import Slot
-from forgebuild.engine.watch import MAKE_HOOK
+from forgebuild.engine.tools import launched_compilers
 from forgebuild.host.environment import inherited_environment
-from forgebuild.host.tools import BUILD_TOOLS, tool
 from forgebuild.spec.stage import Stage
-from forgebuild.system.files import fresh_folder
 from forgebuild.system.process import Supervisor
 from forgebuild.system.variables import assign, expand
 
 _COMPILER_VARIABLES = ("CC", "CXX", "CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS")
 
 
-def provide_tools(slot: Slot) -> None:
-    """At a stable path, since CMake remembers where it found ninja."""
-    fresh_folder(slot.tools)
-    for name in BUILD_TOOLS:
-        (slot.tools / name).symlink_to(tool(name))
-    (slot.tools / "hook.mk").write_text(MAKE_HOOK)
-
-
-def step_environment(ledger: Ledger, stage: Stage, jobs: int) -> dict[str, str]:
+def step_environment(ledger: Ledger, stage: Stage, share: Share) -> dict[str, str]:
     slot = ledger.slots[stage.name]
-    start = _base(ledger, slot.prefix, slot.work, jobs) | {
+    start = _base(ledger, slot.prefix, slot.work, share.jobs) | {
+        "FORGE_JOBSERVER": share.jobserver,
         "FORGE_SOURCE": str(slot.source),
         "FORGE_BUILD": str(slot.build),
         "MAKEFILES": str(slot.tools / "hook.mk"),
     }
-    env = assign(start, ledger.steps[stage.name].env)
+    assignments = ledger.steps[stage.name].env
+    if ledger.plan.profile.compiler.launcher:
+        # Only now, so that a launcher enters no key: it does not change what is built.
+        aliases = {
+            real: alias for alias, real in launched_compilers(slot, ledger.host.compiler).items()
+        }
+        assignments = tuple(
+            (n, aliases.get(v, v) if n in ("CC", "CXX") else v) for n, v in assignments
+        )
+    env = assign(start, assignments)
     return env | {"PATH": f"{slot.prefix}/bin:{slot.tools}:{env['PATH']}"}
 
 

@@ -1,48 +1,77 @@
-"""Sharing the `-j` compile jobs among the stages that run side by side."""
+"""The one pool of compile jobs that all stages draw on.
 
+The pool is a pipe with a byte in it for each job, which is make's jobserver protocol. make and
+ninja take and return jobs compile by compile. Any other build gets a fixed number for its step.
+"""
+
+import os
+import select
 import threading
-from collections import deque
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
+from forgebuild.builders.systems import joins_jobserver
 from forgebuild.spec.stage import Stage
 from forgebuild.system.stop import Stop
 
-# A build keeps the job count that it started with, so a long one waits until it can have all.
 _LONG_CPU_MINUTES = 2
+_GATHER_SECONDS = 15  # How long a long build waits for more jobs, holding those it has idle.
+
+
+@dataclass(frozen=True)
+class Share:
+    jobs: int
+    jobserver: str = ""  # The pipe's path, if the build takes its further jobs from there.
 
 
 class JobPool:
     def __init__(self, size: int, stop: Stop) -> None:
         self.size = size
         self.running_stages = 1
-        self._free = size
         self._stop = stop
-        self._queue: deque[str] = deque()
-        self._changed = threading.Condition()
+        self._users = 0
+        self._lock = threading.Lock()
+        self._reader, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
 
     @contextmanager
-    def share(self, stage: Stage) -> Iterator[int]:
-        jobs = self._take(stage)
-        try:
-            yield jobs
-        finally:
-            with self._changed:
-                self._free += jobs
-                self._changed.notify_all()
-
-    def _take(self, stage: Stage) -> int:
+    def share(self, stage: Stage, limit: int | None = None) -> Iterator[Share]:
+        joins = joins_jobserver(stage) and limit is None and self.size > 1
         is_long = (stage.build.cpu_minutes or 0) >= _LONG_CPU_MINUTES
-        least = self.size if is_long else 1
-        with self._changed:
-            self._queue.append(stage.name)
-            try:
-                while self._queue[0] != stage.name or self._free < least:
-                    self._stop.check()
-                    self._changed.wait(0.1)
-                jobs = max(least, min(self._free, self.size // self.running_stages))
-                self._free -= jobs
-                return jobs
-            finally:
-                self._queue.remove(stage.name)
-                self._changed.notify_all()
+        held = 0
+        self._enter()
+        try:
+            while not held:
+                held = self._take(1)
+            fair = self.size if is_long else max(1, self.size // self.running_stages)
+            wanted = 1 if joins else min(fair, limit or fair)
+            deadline = time.monotonic() + (_GATHER_SECONDS if is_long else 0.2)
+            while held < wanted and time.monotonic() < deadline:
+                held += self._take(wanted - held)
+            # Named through /proc, the pipe needs no file that a kill could leave behind.
+            yield (
+                Share(self.size, f"/proc/{os.getpid()}/fd/{self._reader}") if joins else Share(held)
+            )
+        finally:
+            with self._lock:
+                os.write(self._writer, b"+" * held)
+                self._users -= 1
+
+    def _enter(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._refill()
+            self._users += 1
+
+    def _refill(self) -> None:
+        with suppress(BlockingIOError):
+            os.read(self._reader, 1 << 16)
+        os.write(self._writer, b"+" * self.size)
+
+    def _take(self, most: int) -> int:
+        self._stop.check()
+        select.select([self._reader], [], [], 0.1)
+        with suppress(BlockingIOError):
+            return len(os.read(self._reader, most))
+        return 0

@@ -1,6 +1,7 @@
 """A plan on this machine: each stage's commands, slot and keys, and what is already built."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from forgebuild import relocate
 from forgebuild.builders.builder import Steps
@@ -12,6 +13,7 @@ from forgebuild.plan.plan import Plan
 from forgebuild.prefix.assemble import activation_variables
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.stage import Stage
+from forgebuild.store.roots import Root, Roots
 from forgebuild.store.store import Built, Store
 from forgebuild.system.home import Home
 
@@ -22,6 +24,7 @@ class Ledger:
         self.host = host
         self.fetcher = fetcher
         self.store = Store(home.store)
+        self.roots = Roots(home.roots)
         self.built: dict[str, Built] = {}  # Grows as stages are found in the store, or finish.
         self.steps: dict[str, Steps] = {}
         self.slots: dict[str, Slot] = {}
@@ -43,16 +46,32 @@ class Ledger:
         return [name for name in folders if name.rpartition("/")[0].endswith("site-packages")]
 
     def known_pins(self, stage: Stage) -> list[str] | None:
-        pins = [
-            self.fetcher.known_pin(placed.source, lambda: self.python_packages(stage))
-            for placed in stage.sources
-        ]
+        def installed() -> list[str] | None:
+            return self.python_packages(stage) if self._has_dependencies(stage) else None
+
+        pins = [self.fetcher.known_pin(placed.source, installed) for placed in stage.sources]
         return None if None in pins else [pin for pin in pins if pin]
 
     def build_inputs(self, stage: Stage, pins: Sequence[str]) -> keys.Inputs:
         steps, facts = self.steps[stage.name], self.host.facts(stage)
         outputs = self.outputs(stage.needs)
         return keys.build_inputs(stage, steps, facts, pins, outputs, relocate.VERSION)
+
+    def known_inputs(self, stage: Stage, pins: Sequence[str] | None) -> keys.Inputs:
+        """Without the parts that wait for a fetch or a dependency."""
+        steps, facts = self.steps[stage.name], self.host.facts(stage)
+        outputs = self.outputs(stage.needs) if self._has_dependencies(stage) else None
+        blanks = [""] * len(stage.sources)
+        inputs = keys.build_inputs(
+            stage, steps, facts, pins or blanks, outputs or {}, relocate.VERSION
+        )
+        unknown = {"sources": pins is None, "dependencies": outputs is None}
+        return {part: value for part, value in inputs.items() if not unknown.get(part)}
+
+    def record_use(self, prefix: Path) -> None:
+        slots = tuple(slot.root.name for slot in self.slots.values())
+        used = {name: built.key for name, built in self.built.items()}
+        self.roots.record(Root(self.plan.name, str(prefix), slots, used))
 
     def activation(self, stage: Stage) -> dict[str, str]:
         return activation_variables(self.plan.closure([stage.name]), self.plan.profile)
@@ -62,3 +81,6 @@ class Ledger:
 
     def is_checked(self, stage: Stage) -> bool:
         return not stage.checks or self.store.has_passed(self.check_key(stage))
+
+    def _has_dependencies(self, stage: Stage) -> bool:
+        return all(name in self.built for name in stage.needs)

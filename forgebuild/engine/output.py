@@ -2,46 +2,67 @@
 
 import re
 from collections import deque
-
-from forgebuild.system.events import Emit, Progress
+from collections.abc import Callable
 
 _NINJA_COUNTER = re.compile(r"\s*\[(\d+)/(\d+)\] ")
 _CMAKE_PERCENT = re.compile(r"\s*\[ *(\d+)%\] ")
 _COMPILE = re.compile(r"(?!libtool: )(.* -c .*\.(c|cc|cpp|cxx|s|S)\b|\s*(CC|CXX)\s+\S+\.l?o$)")
-_COMPILE_ERROR = re.compile(r"\S+:\d+(:\d+)?: (fatal )?error[: ]|undefined reference to ")
-_ERROR = re.compile(r"CMake Error|configure: error|No space left|Killed signal")
+# Failures that a clean start would not cure. A missing file is not one of them.
+_PLAIN_CAUSE = re.compile(
+    r":\d+: (fatal )?error: (?!.*(No such file|file not found))|undefined reference to "
+    r"|No space left|Disk quota exceeded|File too large|File size limit"
+)
+_KILL = re.compile(
+    r"Killed signal terminated|(compiler error|execute command): Killed|\] (Killed|Error 137)$"
+    r"|FAILED: \[code=137\]|^\s*Killed$|\d Killed  "
+    r"|virtual memory exhausted|out of memory allocating"
+)
+_OTHER_ERROR = re.compile(r"CMake Error|configure: error|fatal error: ")
 _EXCERPT_LINES = 15
 _LINE_WIDTH = 400
 
+OnCount = Callable[[int, int | None, str], None]
+
+
+class Counter:
+    """ninja and CMake count for us. With make, count compiles against the recipe's total."""
+
+    def __init__(self, on_count: OnCount, compiled: int, total: int | None) -> None:
+        self._on_count = on_count
+        self._compiled = compiled
+        self._total = total
+        self._tool_counts = False
+
+    def read(self, line: str) -> None:
+        if found := _NINJA_COUNTER.match(line):
+            self._tool_counts = True
+            self._on_count(int(found[1]), int(found[2]), "targets")
+        elif found := _CMAKE_PERCENT.match(line):
+            self._tool_counts = True
+            self._on_count(int(found[1]), 100, "%")
+        elif not self._tool_counts and _COMPILE.match(line):
+            self._compiled += 1
+            self._on_count(
+                self._compiled, self._total and max(self._total, self._compiled), "files"
+            )
+
 
 class OutputReader:
-    def __init__(self, stage: str, emit: Emit, *, counts: bool) -> None:
-        self._stage = stage
-        self._emit = emit
-        self._counts = counts
-        self._compiled = 0
-        self._has_counter = False
+    def __init__(self) -> None:
         self._tail: deque[str] = deque(maxlen=_EXCERPT_LINES)
         self._from_error: list[str] = []
-        self.saw_compile_error = False
-
-    def restart(self) -> None:
-        """Forget the output of a command that succeeded."""
-        self._tail.clear()
-        self._from_error.clear()
+        self.saw_plain_cause = False
+        self.saw_kill = False
 
     def read(self, line: str) -> None:
         if not line.strip():
             return
-        if self._counts:
-            self._count(line)
         short = line if len(line) <= _LINE_WIDTH else line[:_LINE_WIDTH] + " ..."
         self._tail.append(short)
-        is_compile_error = "error" in short or "undefined" in short
-        is_compile_error = is_compile_error and bool(_COMPILE_ERROR.search(short))
-        self.saw_compile_error |= is_compile_error
-        is_wanted = self._from_error or is_compile_error or _ERROR.search(short)
-        if is_wanted and len(self._from_error) < _EXCERPT_LINES:
+        self.saw_plain_cause |= bool(_PLAIN_CAUSE.search(line))
+        self.saw_kill |= bool(_KILL.search(line))
+        has_begun = self._from_error or self.saw_plain_cause or self.saw_kill
+        if (has_begun or _OTHER_ERROR.search(line)) and len(self._from_error) < _EXCERPT_LINES:
             self._from_error.append(short)
 
     def excerpt(self) -> tuple[str, ...]:
@@ -50,14 +71,3 @@ class OutputReader:
         if not self._from_error or self._from_error[0] in tail:
             return tuple(tail)
         return (*self._from_error, "...", *tail[-5:])
-
-    def _count(self, line: str) -> None:
-        if found := _NINJA_COUNTER.match(line):
-            self._has_counter = True
-            self._emit(Progress(self._stage, int(found[1]), int(found[2]), "targets"))
-        elif found := _CMAKE_PERCENT.match(line):
-            self._has_counter = True
-            self._emit(Progress(self._stage, int(found[1]), 100, "%"))
-        elif not self._has_counter and _COMPILE.match(line):
-            self._compiled += 1  # make announces no total.
-            self._emit(Progress(self._stage, self._compiled, None, "files"))

@@ -29,10 +29,11 @@ class Recovery:
     start_clean_because: str | None = None
 
 
-def recover(slot: Slot, *, incremental: bool) -> Recovery:
+def assess(slot: Slot, *, incremental: bool) -> Recovery:
     note, baseline = watch.last_note(slot), watch.baseline(slot)
     if not (note and baseline):
-        return Recovery()
+        is_lost = watch.was_watched(slot)
+        return Recovery(start_clean_because="its notes are damaged" if is_lost else None)
     sources = {f"source/{name}" for name in synced_source(slot) or ()}
     return _decide(watch.work_files(slot), note, baseline.files, sources, incremental)
 
@@ -78,7 +79,7 @@ def _decide(
         drop |= {name for name in candidates - before if not name.endswith(_OBJECTS)}
     older = {name for name in drop & before if not name.endswith(_PLACEHOLDERS)}
     if older and not incremental:
-        return Recovery(start_clean_because=f"{min(older)} was being changed in place")
+        return Recovery(start_clean_because=f"{min(older)} was changed in place")
     return Recovery(
         drop=frozenset(drop),
         restore=frozenset(name.removeprefix("source/") for name in older & sources),

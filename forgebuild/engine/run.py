@@ -28,7 +28,7 @@ class Run:
 
         def fetch_one(stage: Stage) -> None:
             attempt = self._attempt(stage)
-            with reported(attempt, self.emit):
+            with reported(attempt):
                 attempt.announce("fetch")
                 attempt.fetch(update=update)
 
@@ -50,7 +50,7 @@ class Run:
                 self.pool.running_stages = max(1, len(running) + len(ready))
                 for stage in ready:
                     attempt, again = self._attempt(waiting.pop(stage.name)), stage.name in rebuild
-                    future = threads.submit(finish_stage, attempt, self.emit, rebuild=again)
+                    future = threads.submit(finish_stage, attempt, rebuild=again)
                     futures[future] = stage.name
                     running.add(future)
                 if not running:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from forgebuild.system.files import read_record, remove, write_record
+from forgebuild.system.files import read_hint, remove, write_record
 
 Mark = Literal["started", "done", "failed"]
 
@@ -28,7 +28,7 @@ class Journal(msgspec.Struct, frozen=True):
         return self.steps.get(step) == "done"
 
     def marked(self, step: str, mark: Mark) -> "Journal":
-        has_objects = self.has_objects or step == "build"
+        has_objects = self.has_objects or step in ("build", "install")
         steps = {**self.steps, step: mark}
         return msgspec.structs.replace(self, steps=steps, has_objects=has_objects)
 
@@ -48,6 +48,10 @@ class Slot:
     @property
     def log(self) -> Path:
         return self.root / "log"
+
+    @property
+    def meter(self) -> Path:
+        return self.root / "meter.json"
 
     @property
     def tools(self) -> Path:
@@ -84,15 +88,18 @@ class Slot:
         return self.root / "scratch"
 
     def journal(self) -> Journal:
-        return read_record(self.root / "journal.json", Journal) or Journal()
+        return read_hint(self.root / "journal.json", Journal) or Journal()
 
     def save(self, journal: Journal) -> None:
         write_record(self.root / "journal.json", journal)
 
+    def update(self, **changes: object) -> None:
+        self.save(msgspec.structs.replace(self.journal(), **changes))
+
     def clean(self) -> None:
         self.save(Journal())  # First, so that a half-deleted folder is never trusted.
-        for folder in (self.work, self.notes):
-            remove(folder)
+        for path in (self.work, self.notes, self.meter):
+            remove(path)
 
     def reveal_work(self) -> None:
         if self.hidden_work.exists():

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.engine.slot import Slot
-from forgebuild.system.files import read_record, remove, write_record
+from forgebuild.system.files import read_hint, remove, write_record
 from forgebuild.system.trees import Contents, Entry, discard, place, scan
 
 _UNKNOWN = Entry("file")  # Equal to no real file.
@@ -17,7 +17,7 @@ class _Synced(msgspec.Struct, frozen=True):
 
 
 def synced_source(slot: Slot) -> Contents | None:
-    record = read_record(slot.notes / "source.json", _Synced)
+    record = read_hint(slot.notes / "source.json", _Synced)
     return record.files if record else None
 
 

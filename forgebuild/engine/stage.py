@@ -6,16 +6,16 @@ from contextlib import contextmanager, suppress
 
 from forgebuild.checks.run import run_check
 from forgebuild.engine.attempt import Attempt
-from forgebuild.engine.commands import check_environment, provide_tools
+from forgebuild.engine.commands import check_environment
 from forgebuild.engine.compile import Compilation
+from forgebuild.engine.reasons import reasons
 from forgebuild.prefix.activate import activate_script
 from forgebuild.prefix.layout import combine, mirror
 from forgebuild.spec.stage import PipPackages
+from forgebuild.store.store import Built
 from forgebuild.system.errors import CommandFailed, ForgeError, Stopped
-from forgebuild.system.events import Emit, StageFailed, StageFinished, StageIdle
+from forgebuild.system.events import StageFailed, StageFinished, StageIdle
 from forgebuild.system.files import data_digest, fresh_folder, remove
-from forgebuild.system.lease import lease
-from forgebuild.system.process import end_marked
 
 
 class StageFailure(Exception):
@@ -23,7 +23,7 @@ class StageFailure(Exception):
 
 
 @contextmanager
-def reported(attempt: Attempt, emit: Emit) -> Iterator[None]:
+def reported(attempt: Attempt) -> Iterator[None]:
     try:
         yield
     except Stopped:
@@ -34,40 +34,40 @@ def reported(attempt: Attempt, emit: Emit) -> Iterator[None]:
             attempt.log(f"== failed: {error.message}")
         excerpt = attempt.output.excerpt() if isinstance(error, CommandFailed) else ()
         name = attempt.stage.name
-        emit(StageFailed(name, attempt.current_step, error, attempt.slot.log, excerpt))
+        attempt.emit(StageFailed(name, attempt.current_step, error, attempt.slot.log, excerpt))
         raise StageFailure(name) from cause
     finally:
-        emit(StageIdle(attempt.stage.name))
+        attempt.emit(StageIdle(attempt.stage.name))
 
 
-def finish_stage(attempt: Attempt, emit: Emit, *, rebuild: bool) -> None:
-    stage, slot, ledger = attempt.stage, attempt.slot, attempt.ledger
+def finish_stage(attempt: Attempt, *, rebuild: bool) -> None:
+    stage, ledger = attempt.stage, attempt.ledger
     started = time.monotonic()
-    with (
-        reported(attempt, emit),
-        lease(slot.lease, attempt.stop, lambda owner: attempt.say(f"waiting for {owner}")),
-    ):
-        end_marked(str(slot.root))
-        slot.reveal_work()
-        provide_tools(slot)
-        pins = _pins(attempt)
-        inputs = ledger.build_inputs(stage, pins)
+    with reported(attempt), attempt.holding_slot():
+        pins = settle_pins(attempt)
         # Looked up under the lease, since whoever held it may have just built this.
-        found = None if rebuild else ledger.store.find(data_digest(inputs))
-        ledger.built[stage.name] = found or Compilation(attempt, pins, inputs).run(
-            from_clean=rebuild
-        )
+        key = data_digest(ledger.build_inputs(stage, pins))
+        found = None if rebuild else ledger.store.find(key)
+        ledger.built[stage.name] = found or _build(attempt, pins, from_clean=rebuild)
         must_check = bool(stage.checks) and (rebuild or not ledger.is_checked(stage))
         if must_check:
             _check(attempt)
-        emit(
-            StageFinished(
-                stage.name, time.monotonic() - started, reused=bool(found) and not must_check
-            )
-        )
+        is_reused = bool(found) and not must_check
+        attempt.emit(StageFinished(stage.name, time.monotonic() - started, is_reused))
 
 
-def _pins(attempt: Attempt) -> list[str]:
+def _build(attempt: Attempt, pins: list[str], *, from_clean: bool) -> Built:
+    if from_clean:
+        attempt.slot.clean()
+    elif attempt.slot.journal().is_done("relocate"):
+        attempt.slot.meter.unlink(missing_ok=True)  # It timed the build before this one.
+    if why := reasons(attempt.ledger, attempt.stage, pins):
+        attempt.say(f"rebuilding: {'; '.join(why[:3])}{'; and more' if why[3:] else ''}")
+    return Compilation(attempt, pins).run()
+
+
+def settle_pins(attempt: Attempt) -> list[str]:
+    """Fetch or resolve whichever sources have no pin yet."""
     stage, ledger = attempt.stage, attempt.ledger
     if (pins := ledger.known_pins(stage)) is not None:
         return pins
@@ -99,7 +99,6 @@ def _check(attempt: Attempt) -> None:
             slot.work.rename(slot.hidden_work)
         try:
             for check in stage.checks:
-                attempt.output.restart()
                 run_check(check, slot.scratch / "check", env, attempt.supervisor())
         finally:
             slot.reveal_work()

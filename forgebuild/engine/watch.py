@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.engine.slot import Slot
-from forgebuild.system.files import read_record, write_record
+from forgebuild.system.files import read_hint, write_record
 from forgebuild.system.process import marked
 from forgebuild.system.trees import walk
 
@@ -37,12 +37,16 @@ def work_files(slot: Slot) -> dict[str, os.stat_result]:
     return dict(walk(slot.work, lambda path: path == slot.prefix))
 
 
+def was_watched(slot: Slot) -> bool:
+    return (slot.notes / "note.json").exists()
+
+
 def last_note(slot: Slot) -> Note | None:
-    return read_record(slot.notes / "note.json", Note)
+    return read_hint(slot.notes / "note.json", Note)
 
 
 def baseline(slot: Slot) -> Baseline | None:
-    return read_record(slot.notes / "baseline.json", Baseline)
+    return read_hint(slot.notes / "baseline.json", Baseline)
 
 
 def forget(slot: Slot, *, keep_baseline: bool = False) -> None:

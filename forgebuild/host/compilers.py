@@ -36,6 +36,11 @@ def probe_compiler(choice: CompilerChoice, env: Mapping[str, str]) -> Compiler:
     cxx = _locate(choice.cxx or _cxx_beside(wanted), env)
     if choice.cxx and not cxx:
         raise ForgeError(f"the C++ compiler {choice.cxx!r} was not found", "Correct compiler.cxx.")
+    if choice.launcher and not _locate(choice.launcher[0], env):
+        raise ForgeError(
+            f"the compiler launcher {choice.launcher[0]!r} was not found",
+            "Install it, or take compiler.launcher out of the profile.",
+        )
     banners = tuple(_ask(c, env, "--version").partition("\n")[0] for c in (cc, cxx) if c)
     return Compiler(family, version, cc, cxx or _cxx_beside(wanted), banners)
 

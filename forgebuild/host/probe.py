@@ -1,6 +1,5 @@
 """Everything about this machine that a plan's keys depend on."""
 
-import os
 import platform
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -87,8 +86,3 @@ def probe_host(profile: Profile, machine: Machine, compiler: Compiler, stages: l
     is_tuned = any(stage.optimize == "fast" for stage in stages)
     cpu = native_cpu(compiler, machine.arch, env) if is_tuned else ""
     return Host(machine, compiler, cpu, findings)
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, which under a scheduler are not all of the node's."""
-    return len(os.sched_getaffinity(0))

@@ -16,6 +16,7 @@ class Choice:
     optimize: Level | None = None
     options: dict[str, tuple[OptionValue, str]] = field(default_factory=dict)
     patches: tuple[tuple[str | PatchTable, str], ...] = ()
+    replaces_patches: bool = False
 
 
 def choices_in(selection: Selection) -> dict[str, Choice]:
@@ -25,11 +26,14 @@ def choices_in(selection: Selection) -> dict[str, Choice]:
             choices[name] = replace(choices.get(name, Choice()), version=(version, file.origin))
         for name, change in file.stack.recipe.items():
             old = choices.get(name, Choice())
+            kept = old.patches if change.patches is None else ()
+            added = (*(change.patches or ()), *change.extra_patches)
             choices[name] = Choice(
                 version=(change.version, file.origin) if change.version else old.version,
                 optimize=change.optimize or old.optimize,
                 options=old.options | {k: (v, file.origin) for k, v in change.options.items()},
-                patches=old.patches + tuple((p, file.origin) for p in change.extra_patches),
+                patches=kept + tuple((patch, file.origin) for patch in added),
+                replaces_patches=old.replaces_patches or change.patches is not None,
             )
     return choices
 

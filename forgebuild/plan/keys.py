@@ -3,13 +3,14 @@
 Each function returns the plain data that is hashed, so that two of them can be compared.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from forgebuild.builders.builder import Steps
-from forgebuild.spec.stage import Stage
+from forgebuild.spec.stage import Patch, Stage
 from forgebuild.system.files import data_digest
 
 Inputs = dict[str, Any]
@@ -28,14 +29,12 @@ def build_inputs(
     outputs: Mapping[str, str],
     relocation: int,
 ) -> Inputs:
-    inputs: Inputs = msgspec.to_builtins(
+    inputs: Inputs = _plain(
         {
             **_setup(stage, steps, facts),
             "install": steps.install,
             "sources": [{"dir": s.dir, "pin": p} for s, p in zip(stage.sources, pins, strict=True)],
-            "patches": [
-                {"sha256": p.sha256, "dir": p.dir, "strip": p.strip} for p in stage.patches
-            ],
+            "patches": [_patch(patch) for patch in stage.patches],
             "dependencies": dict(outputs),
             "relocation": relocation,
         }
@@ -59,3 +58,13 @@ def _setup(stage: Stage, steps: Steps, facts: Mapping[str, str]) -> Inputs:
         "configure": steps.configure,
         "build": steps.build,
     }
+
+
+def _patch(patch: Patch) -> Inputs:
+    fuzz = {"fuzz": patch.fuzz} if patch.fuzz else {}
+    return {"sha256": patch.sha256, "dir": patch.dir, "strip": patch.strip, **fuzz}
+
+
+def _plain(data: object) -> Any:
+    """As it will be when it is read back from JSON."""
+    return json.loads(json.dumps(msgspec.to_builtins(data)))

@@ -9,6 +9,7 @@ import msgspec
 
 from forgebuild.builders.systems import builder_for
 from forgebuild.plan.choices import Choice
+from forgebuild.spec import diffs
 from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.document import suggest
 from forgebuild.spec.fields import LEVELS, Family, Level, OptionValue, several
@@ -26,6 +27,7 @@ from forgebuild.spec.sources import source_from
 from forgebuild.spec.stage import Check, Patch, PlacedSource, Stage
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import file_digest
+from forgebuild.system.variables import expand
 from forgebuild.toolchain.compiler import Machine
 
 
@@ -49,7 +51,8 @@ def stage_from(
     level = min(level, layer.build.max_optimize or level, key=LEVELS.index)
     if not layer.build.system:
         raise InputError(f"{file}: 'system' is missing in [build]", 'Add one, as system = "cmake".')
-    patches = (*((patch, str(file)) for patch in layer.patches), *choice.patches)
+    own = () if choice.replaces_patches else layer.patches
+    patches = (*((patch, str(file)) for patch in own), *choice.patches)
     stage = Stage(
         name=recipe.name,
         version=version,
@@ -66,10 +69,10 @@ def stage_from(
         checks=tuple(_check(check, file) for check in layer.check),
         activate=layer.activate,
     )
-    return with_builder_needs(stage)
+    return _with_builder_needs(stage)
 
 
-def with_builder_needs(stage: Stage) -> Stage:
+def _with_builder_needs(stage: Stage) -> Stage:
     builder = builder_for(stage)
     programs = (
         Requirement(name=name, program=name, hint=f"Install the system package {name}.")
@@ -162,8 +165,12 @@ def _holds(
 def _overlay(base: Any, over: Any) -> Any:
     """Lists are joined, tables merged, and single values (a source is one) replaced."""
     if isinstance(base, Layer | Build):
-        fields = base.__struct_fields__
-        return type(base)(**{f: _overlay(getattr(base, f), getattr(over, f)) for f in fields})
+        merged = {f: _overlay(getattr(base, f), getattr(over, f)) for f in base.__struct_fields__}
+        if isinstance(base, Build):  # So that a layer can add to a value, as X = "$X more".
+            merged["env"] |= {
+                n: expand(over.env[n], {n: v}) for n, v in base.env.items() if n in over.env
+            }
+        return type(base)(**merged)
     if isinstance(base, tuple):
         return base + over
     if isinstance(base, dict):
@@ -179,7 +186,10 @@ def _sources(layer: Layer, file: Path) -> tuple[PlacedSource, ...]:
 def _patch(recipe: str, patch: str | PatchTable, origin: str, catalog: Catalog) -> Patch:
     table = PatchTable(file=patch) if isinstance(patch, str) else patch
     path = catalog.patch(recipe, table.file, origin)
-    return Patch(path, file_digest(path), table.dir, table.strip)
+    strip = table.strip
+    if strip is None and diffs.parse(path.read_text(errors="replace")).has_git_names:
+        strip = 1
+    return Patch(table.file, path, file_digest(path), table.dir, strip, table.fuzz)
 
 
 def _check(table: CheckTable, recipe_file: Path) -> Check:

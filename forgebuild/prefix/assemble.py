@@ -70,7 +70,7 @@ def _stage_record(stage: Stage, built: Built, layout: Layout) -> StageRecord:
         optimize=stage.optimize,
         options=stage.options,
         depends=stage.depends,
-        patches=tuple(PatchRecord(patch.path.name, patch.sha256) for patch in stage.patches),
+        patches=tuple(PatchRecord(patch.name, patch.sha256) for patch in stage.patches),
         checks=tuple(CheckRecord(check.run, check.expect) for check in stage.checks),
         key=built.key,
         output=built.output,

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -20,16 +20,23 @@ _DROPPED = (
 
 
 def relocate_tree(
-    work: Path, prefix: Path, names: Sequence[str], run: python.RunInPrefix
+    work: Path,
+    prefix: Path,
+    names: Sequence[str],
+    aliases: Mapping[str, str],
+    run: python.RunInPrefix,
 ) -> list[str]:
-    """Returns the files that still name the work folder, other than in compiled code."""
+    """Returns the files that still name the work folder, other than in compiled code.
+
+    `aliases` are temporary programs, each with the real one that a file should name instead.
+    """
     places = []
     for name in names:
         if any(fnmatch(name, pattern) for pattern in _DROPPED):
             discard(prefix, name)
         else:
             places.append(Place(work, prefix, name))
-    leftovers = [place.name for place in places if not _relocate(place)]
+    leftovers = [place.name for place in places if not _relocate(place, aliases)]
     for place in places:
         if place.name.endswith(".dist-info/RECORD"):
             python.refresh_record(place.path)
@@ -38,7 +45,7 @@ def relocate_tree(
     return leftovers
 
 
-def _relocate(place: Place) -> bool:
+def _relocate(place: Place, aliases: Mapping[str, str]) -> bool:
     """Whether the file is now free of the work folder."""
     if place.path.is_symlink():
         return _relocate_link(place)
@@ -52,6 +59,10 @@ def _relocate(place: Place) -> bool:
     if b"\0" in head:
         return True
     text = os.fsdecode(place.path.read_bytes())
+    for alias, real in aliases.items():
+        if alias in text:
+            text = text.replace(alias, real)
+            place.path.write_bytes(os.fsencode(text))
     return str(place.work) not in text or _relocate_text(text, place)
 
 

@@ -12,7 +12,6 @@ from forgebuild.sources.access import Access
 from forgebuild.sources.archives import inside, unpack
 from forgebuild.sources.downloads import Downloads, OnBytes, file_name
 from forgebuild.sources.folders import copy_folder, folder_digest
-from forgebuild.sources.patches import apply_patch
 from forgebuild.sources.repositories import Repositories
 from forgebuild.spec.stage import (
     Archive,
@@ -29,7 +28,8 @@ from forgebuild.system.files import data_digest, file_digest, remove
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
 
-Installed = Callable[[], Sequence[str]]  # The .dist-info folders of the stage's dependencies.
+# The .dist-info folders of the stage's dependencies, or None while some are unfinished.
+Installed = Callable[[], Sequence[str] | None]
 
 
 class Fetcher:
@@ -52,7 +52,8 @@ class Fetcher:
             case Wheels():
                 return _files_digest(source.files)
             case PipPackages():
-                files = pip_lock.locked_files(source, installed())
+                held = installed()
+                files = None if held is None else pip_lock.locked_files(source, held)
                 return None if files is None else self._packages_pin(source, files)
 
     def resolve(self, source: PipPackages, installed: Sequence[str], python: Path) -> None:
@@ -79,7 +80,7 @@ class Fetcher:
             self._downloads.fetch(file.archive, on_bytes)
 
     def lay_out(self, stage: Stage, pins: Sequence[str], tree: Path) -> None:
-        """Make `tree` the stage's pristine source, with its extra sources and patches."""
+        """Make `tree` the stage's pristine source, with its extra sources in place."""
         remove(tree)
         for placed, pin in zip(stage.sources, pins, strict=True):
             destination = inside(tree, placed.dir)
@@ -87,8 +88,6 @@ class Fetcher:
             destination.parent.mkdir(parents=True, exist_ok=True)
             self._unpack(placed.source, pin, destination)
         tree.mkdir(exist_ok=True)
-        for patch in stage.patches:
-            apply_patch(patch, tree)
 
     def _unpack(self, source: Source, pin: str, destination: Path) -> None:
         match source:

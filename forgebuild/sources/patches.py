@@ -1,35 +1,133 @@
-"""Applying a stage's patches, in order and without fuzz."""
+"""Applying a patch exactly, or saying exactly why it does not apply."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
+from forgebuild.spec import diffs
 from forgebuild.spec.stage import Patch
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import file_digest
 
+_MEND = "Correct the patch. `forgebuild patch refresh` moves a series to another version."
+# Changes that a diff mentions without holding them. git would pass over these in silence.
+_NOT_CARRIED = {
+    r"Binary files .* differ": "Write it with `git diff --binary`.",
+    r"Only in .*: |File .* is a .* while file |Symbolic links .* differ": (
+        "Write it with `diff -ruN`, or with `git diff`."
+    ),
+    r"(index \S+|(new|deleted) file mode) 160000": (
+        "A patch cannot move a submodule. Put that commit in [[extra_sources]]."
+    ),
+}
 
-def apply_patch(patch: Patch, tree: Path) -> None:
+
+def apply_patch(patch: Patch, tree: Path) -> list[str]:
+    """Returns a remark for each hunk that applied at another line or with fuzz."""
     if file_digest(patch.path) != patch.sha256:
         raise ForgeError(f"{patch.path} changed during the build", "Run the same command again.")
-    if not (tree / patch.dir).is_dir():
+    if not (folder := tree / patch.dir).is_dir():
         raise ForgeError(
             f"{patch.path} is for the folder {patch.dir}, which the source does not have",
             "Correct the patch's dir.",
         )
+    diff = diffs.parse(os.fsdecode(patch.path.read_bytes()))
+    _require_complete(patch, diff)
+    strip = _strip(patch, diff, folder) if patch.strip is None else patch.strip
+    options = [f"-p{strip}"]
+    context = max((hunk.context for hunk in diff.hunks), default=0)
+    if patch.fuzz:
+        options.append(f"-C{max(0, context - patch.fuzz)}")
+    if not context:
+        options.append("--unidiff-zero")
     # Inside some outer repository, git would skip every file and report success.
     env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": os.devnull, "LC_ALL": "C"}
+    argv = ["git", "-c", "core.quotePath=false", "apply", "--verbose", "--whitespace=nowarn"]
     done = subprocess.run(
-        ["git", "apply", "--whitespace=nowarn", f"-p{patch.strip}", str(patch.path)],
-        cwd=tree / patch.dir,
-        env=env,
-        capture_output=True,
-        text=True,
-        errors="replace",
+        [*argv, *options, patch.path], cwd=folder, env=env, capture_output=True, umask=0o022
     )
-    if done.returncode:
-        reasons = [f"  {line}" for line in done.stderr.splitlines()]
-        raise ForgeError(
-            "\n".join([f"{patch.path} does not apply:", *reasons]),
-            "Correct the patch, or its dir and strip, then run the same command again.",
-        )
+    said = os.fsdecode(done.stderr)
+    if done.returncode or "Skipped patch" in said:
+        raise ForgeError(_explain(patch, diff, folder, strip, said), _MEND)
+    return _remarks(said)
+
+
+def _require_complete(patch: Patch, diff: diffs.Diff) -> None:
+    for pattern, hint in _NOT_CARRIED.items():
+        for line in diff.other_lines:
+            if re.match(pattern, line):
+                raise ForgeError(f"{patch.path} names a change that it cannot make: {line}", hint)
+
+
+def _strip(patch: Patch, diff: diffs.Diff, folder: Path) -> int:
+    """The one level at which the files that the patch changes are there."""
+    if not diff.files:
+        return 1
+    names = [(file.old, file.new) for file in diff.files if file.hunks and file.hunks[0].start]
+    fits = [
+        level
+        for level in range(max((new.count("/") for _, new in names), default=0) + 1)
+        if all(any(_is_file(folder, name, level) for name in pair) for pair in names)
+    ]
+    if names and len(fits) == 1:
+        return fits[0]
+    tops = [(file.old.partition("/")[0], file.new.partition("/")[0]) for file in diff.files]
+    if (not names or 1 in fits) and all(old and new and old != new for old, new in tops):
+        return 1  # As from `diff -ru old new`.
+    if names and not fits:
+        raise ForgeError(f"{patch.path} changes {names[0][1]}, which is not in the source", _MEND)
+    raise ForgeError(
+        f"{patch.path} does not show how many leading folders to strip from its paths",
+        f'List it as {{ file = "{patch.name}", strip = 0 }}, or with strip = 1.',
+    )
+
+
+def _is_file(folder: Path, name: str, strip: int) -> bool:
+    return (folder / _stripped(name, strip)).is_file() and name != "/dev/null"
+
+
+def _stripped(name: str, strip: int) -> str:
+    return "/".join(name.split("/")[strip:])
+
+
+def _explain(patch: Patch, diff: diffs.Diff, folder: Path, strip: int, said: str) -> str:
+    lines = [f"{patch.path} does not apply:"]
+    for name, start in re.findall(r"(?m)^error: patch failed: (.*):(\d+)$", said):
+        for file in diff.files:
+            if name in (_stripped(file.old, strip), _stripped(file.new, strip)):
+                for number, hunk in enumerate(file.hunks, 1):
+                    if hunk.start == int(start) and (folder / name).is_file():
+                        lines += _compare(name, number, hunk, folder / name)
+    errors = re.findall(r"(?m)^(?:error|fatal): (?!while searching|patch failed)(.*)", said)
+    shown = [error for error in errors if not (lines[1:] and error.endswith("does not apply"))]
+    return "\n".join([*lines, *(f"  {error}" for error in shown)])
+
+
+def _compare(name: str, number: int, hunk: diffs.Hunk, file: Path) -> list[str]:
+    lines = os.fsdecode(file.read_bytes()).removesuffix("\n").split("\n")
+    at = diffs.closest(hunk, lines)
+    found = lines[at : at + max(1, len(hunk.expected))]
+
+    def listed(these: list[str], others: list[str]) -> list[str]:
+        visible = str.maketrans({"\r": "\\r", "\t": "\\t"})
+        return [f"    {' ' if line in others else '!'} {line.translate(visible)}" for line in these]
+
+    return [
+        f"  hunk {number} of {name} expects, at line {hunk.start}:",
+        *listed(hunk.expected, found),
+        f"  but found, at line {at + 1}:",
+        *listed(found, hunk.expected),
+    ]
+
+
+def _remarks(said: str) -> list[str]:
+    remarks, file = [], ""
+    for line in said.splitlines():
+        if line.startswith("Checking patch "):
+            file = line.removeprefix("Checking patch ").removesuffix("...")
+        elif found := re.match(r"Hunk #(\d+) succeeded at \d+ \((offset .*)\)", line):
+            remarks.append(f"hunk {found[1]} of {file} applied at {found[2]}")
+        elif line.startswith("Context reduced"):
+            remarks.append(f"a hunk of {file} applied with fuzz")
+    return remarks

@@ -46,6 +46,9 @@ class Catalog:
             )
         return recipe, path
 
+    def has_patch(self, recipe: str, file: str) -> bool:
+        return any((root / "patches" / recipe / file).exists() for root in self.roots)
+
     def patch(self, recipe: str, file: str, wanted_by: object) -> Path:
         folders = [root / "patches" / recipe for root in self.roots]
         for folder in folders:

@@ -7,6 +7,7 @@ class CompilerChoice(Table, frozen=True, kw_only=True):
     family: Family | None = None
     cc: str | None = None
     cxx: str | None = None
+    launcher: tuple[str, ...] = ()
     cflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
 

@@ -18,6 +18,8 @@ from forgebuild.spec.fields import (
     WheelName,
 )
 
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Amount = Annotated[float, msgspec.Meta(gt=0, lt=1e9)]
 System = Literal["autotools", "cmake", "make", "meson", "python", "scikit-build", "script"]
 
 
@@ -39,7 +41,8 @@ class ExtraSourceTable(SourceTable, frozen=True, kw_only=True):
 class PatchTable(Table, frozen=True, kw_only=True):
     file: str
     dir: Inside = "."
-    strip: Annotated[int, msgspec.Meta(ge=0)] = 1
+    strip: Count | None = None
+    fuzz: Count = 0
 
 
 class Build(Table, frozen=True, kw_only=True):
@@ -57,7 +60,10 @@ class Build(Table, frozen=True, kw_only=True):
     after_install: str | None = None
     max_optimize: Level | None = None
     incremental: bool | None = None
-    cpu_minutes: float | None = None
+    jobserver: bool | None = None
+    job_memory_gb: Amount | None = None
+    cpu_minutes: Amount | None = None
+    compiles: Count | None = None
 
 
 class CheckTable(Table, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ class Adjustment(Table, frozen=True, kw_only=True):
     version: Name | None = None
     optimize: Level | None = None
     options: dict[OptionName, OptionValue] = {}
+    patches: tuple[str | PatchTable, ...] | None = None  # In place of the recipe's own.
     extra_patches: tuple[str | PatchTable, ...] = ()
 
 

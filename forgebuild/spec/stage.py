@@ -60,10 +60,12 @@ class PlacedSource:
 
 @dataclass(frozen=True)
 class Patch:
+    name: str  # As the recipe or stack lists it.
     path: Path
     sha256: str
     dir: str
-    strip: int
+    strip: int | None  # None if only the source tree can tell.
+    fuzz: int
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from forgebuild.system.files import (
     data_digest,
     flush_file_system,
     fresh_folder,
-    read_record,
+    read_hint,
     remove,
     write_record,
 )
@@ -27,6 +27,8 @@ class Built(msgspec.Struct, frozen=True):
     host: str
     finished: str
     leftovers: tuple[str, ...]  # Files that relocation could not free of the work folder.
+    patch_names: tuple[str, ...] = ()
+    seconds: float = 0
 
 
 class _Listing(msgspec.Struct, frozen=True):
@@ -38,16 +40,35 @@ class Store:
     root: Path
 
     def find(self, key: str) -> Built | None:
-        built = read_record(self._key_file(key), Built)
+        built = read_hint(self._key_file(key), Built)
         return built if built and self._listing(built.output).exists() else None
+
+    def builds(self) -> list[Built]:
+        return [built for path in self.root.glob("keys/*.json") if (built := self.find(path.stem))]
+
+    def newest(self, stage: str) -> Built | None:
+        builds = (built for built in self.builds() if built.inputs["name"] == stage)
+        return max(builds, key=lambda b: self._key_file(b.key).stat().st_mtime_ns, default=None)
+
+    def outputs(self) -> list[str]:
+        return sorted(path.name for path in self.root.glob("outputs/*"))
+
+    def forget(self, output: str) -> None:
+        for built in self.builds():
+            if built.output == output:
+                self._key_file(built.key).unlink()
+        self._listing(output).unlink(missing_ok=True)  # First, since it vouches for the files.
+        remove(self.files(output).parent)
 
     def files(self, output: str) -> Path:
         return self.root / "outputs" / output / "files"
 
     def contents(self, output: str) -> Contents:
-        listing = read_record(self._listing(output), _Listing)
+        listing = read_hint(self._listing(output), _Listing)
         if listing is None:
-            raise ForgeError(f"{self._listing(output)} has vanished", "Run the same command again.")
+            raise ForgeError(
+                f"{self._listing(output)} is damaged", "Delete it, and its stage is built again."
+            )
         return listing.files
 
     def take(self, prefix: Path, contents: Contents, scratch: Path) -> str:

@@ -16,8 +16,16 @@ class InputError(ForgeError):
     exit_status = 2
 
 
+class Damaged(InputError):
+    """A stored record cannot be read."""
+
+
 class CommandFailed(ForgeError):
     """A build or check command failed; its output is in the stage's log."""
+
+    def __init__(self, message: str, *, was_killed: bool = False) -> None:
+        super().__init__(message)
+        self.was_killed = was_killed
 
 
 class Stopped(ForgeError):

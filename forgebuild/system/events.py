@@ -19,6 +19,7 @@ class Progress:
     done: int
     total: int | None
     unit: str
+    seconds_left: float | None = None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
-from forgebuild.system.errors import InputError
+from forgebuild.system.errors import Damaged, InputError
 
 FORMAT = 1
 PARTIAL = ".forgebuild-partial-"
@@ -74,9 +74,17 @@ def read_record(path: Path, kind: type[Record]) -> Record | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
-        raise InputError(
+        raise Damaged(
             f"{path} is damaged: {error}", "Restore it, or delete it and run the command again."
         ) from error
+
+
+def read_hint(path: Path, kind: type[Record]) -> Record | None:
+    """For a record whose loss only means doing some work again: damage counts as absence."""
+    try:
+        return read_record(path, kind)
+    except Damaged:
+        return None
 
 
 def require_known_format(path: Path, number: object) -> None:

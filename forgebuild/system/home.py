@@ -1,12 +1,17 @@
 """The state folder, which holds downloads, work trees and the store."""
 
+import errno
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from forgebuild.system.errors import InputError
-from forgebuild.system.files import read_record, write_record
+from forgebuild.system.errors import ForgeError, InputError
+from forgebuild.system.files import read_hint, write_record
+from forgebuild.system.lease import Owner, lease, live_owner
+from forgebuild.system.stop import Stop
 
 _ELSEWHERE = "Set FORGEBUILD_HOME to another folder."
 
@@ -20,10 +25,30 @@ class Home:
         data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
         chosen = os.environ.get("FORGEBUILD_HOME") or f"{data}/forgebuild"
         home = cls(Path(chosen).expanduser().resolve())
-        read_record(home._marker, dict)  # Refuses a folder in a later format.
+        read_hint(home._marker, dict)  # Refuses a folder in a later format.
         return home
 
-    def create(self) -> None:
+    @contextmanager
+    def in_use(self, stop: Stop) -> Iterator[None]:
+        """Keeps `gc` away from the store. Each side shows itself, then looks for the other."""
+        self._create()
+        with lease(self.root / "users" / os.urandom(8).hex(), stop, lambda owner: None):
+            while live_owner(self.root / "gc.lease"):
+                stop.sleep(0.2)
+            yield
+
+    @contextmanager
+    def collecting(self, stop: Stop) -> Iterator[None]:
+        with lease(self.root / "gc.lease", stop, lambda owner: None):
+            for path in self.root.glob("users/*"):
+                if not live_owner(path):
+                    path.unlink(missing_ok=True)
+            yield
+
+    def users(self) -> list[Owner]:
+        return [owner for path in self.root.glob("users/*") if (owner := live_owner(path))]
+
+    def _create(self) -> None:
         # make, libtool and linker flags all split or expand these characters.
         if found := re.search(r"[^\w./+@-]", str(self.root)):
             raise InputError(
@@ -35,7 +60,8 @@ class Home:
             if not self._marker.exists():
                 write_record(self._marker, {})
         except OSError as error:
-            raise InputError(
+            kind = ForgeError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
+            raise kind(
                 f"cannot create the state folder {self.root}: {error.strerror}", _ELSEWHERE
             ) from error
 
@@ -58,3 +84,7 @@ class Home:
     @property
     def store(self) -> Path:
         return self.root / "store"
+
+    @property
+    def roots(self) -> Path:
+        return self.root / "roots"

@@ -42,10 +42,12 @@ class Supervisor:
                 child.communicate()
         if child.returncode:
             # A scheduler signals the whole job, so the child may hear of a stop before we do.
+            self.stop.sleep(0.1)
             self.stop.check()
             name = (title or Path(argv[0]).name).strip().splitlines()
             shown = name[0] + (" ..." if name[1:] else "")
-            raise CommandFailed(f"`{shown}` {_ending(child.returncode)}")
+            was_killed = child.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+            raise CommandFailed(f"`{shown}` {_ending(child.returncode)}", was_killed=was_killed)
 
     def _follow(self, child: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:
         assert child.stdout
@@ -92,6 +94,20 @@ def end_marked(mark: str) -> None:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.02)
+
+
+def end_descendants() -> None:
+    parents = {}
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            parents[int(pid)] = int(
+                Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]
+            )
+    generation = {os.getpid()}
+    while generation := {pid for pid, parent in parents.items() if parent in generation}:
+        for descendant in generation:
+            with suppress(OSError):
+                os.kill(descendant, signal.SIGKILL)
 
 
 def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":

@@ -1,0 +1,42 @@
+import click
+
+from forgebuild.cli.request import Request, takes_stack
+from forgebuild.cli.text import json_option, print_json
+from forgebuild.engine.ledger import Ledger
+from forgebuild.engine.reasons import reasons
+from forgebuild.engine.survey import Standing, survey
+from forgebuild.spec.stage import Stage
+from forgebuild.system.errors import ForgeError
+
+
+@click.command("why")
+@takes_stack
+@json_option
+def command(request: Request, as_json: bool) -> None:
+    """Say why each stage of STACK would be built: which input changed since its last build."""
+    stages = request.plan.stages
+    if isinstance(request.compiler, ForgeError):
+        found = {name: ("unknown", ["compiler not probed"]) for name in stages}
+    else:
+        ledger = request.ledger()
+        found = {n: (s.state, _why(ledger, stages[n], s)) for n, s in survey(ledger).items()}
+    if as_json:
+        rows = [{"name": n, "state": state, "reasons": why} for n, (state, why) in found.items()]
+        print_json({"stack": request.plan.name, "stages": rows})
+        return
+    for name, (_, why) in found.items():
+        click.echo(f"{name}: " + "\n  ".join(why or ["up to date"]))
+
+
+def _why(ledger: Ledger, stage: Stage, standing: Standing) -> list[str]:
+    if standing.state == "done":
+        return []
+    if stage.name in ledger.built:
+        return ["only its checks are to run: they changed, or have not passed yet"]
+    changed = reasons(ledger, stage, ledger.known_pins(stage))
+    why = ["it has not been built before"] if changed is None else changed
+    if standing.state == "waiting":
+        return [*why, standing.detail]
+    if standing.state != "ready":
+        return [*why, f"{standing.state} {standing.detail}"]
+    return why or ["its source is not fetched or resolved yet"]

@@ -1,0 +1,123 @@
+"""Finding and removing what no stack uses any more."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from forgebuild.engine.slot import Slot
+from forgebuild.store.roots import Root, Roots
+from forgebuild.store.store import Store
+from forgebuild.system.files import PARTIAL, remove
+from forgebuild.system.home import Home
+from forgebuild.system.lease import Owner, lease, live_owner
+from forgebuild.system.process import end_marked
+from forgebuild.system.stop import Stop
+from forgebuild.system.trees import walk
+
+
+@dataclass(frozen=True)
+class Garbage:
+    kind: Literal["stage", "work", "download"]
+    name: str
+    path: Path
+    size: int
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What goes, beyond the stages and finished work trees that no stack uses."""
+
+    work: bool = False
+    unfinished: bool = False
+    downloads: bool = False
+
+
+def find_garbage(home: Home, reach: Reach) -> list[Garbage]:
+    roots = _live_roots(home)
+    found = list(_work_trees(home, {slot for root in roots for slot in root.slots}, reach))
+    # A running build may come to need any stored stage or download.
+    if not home.users():
+        found += _stages(Store(home.store), {key for root in roots for key in root.keys.values()})
+        files = [*home.downloads.glob("*"), *home.repositories.glob("*")]
+        found += [
+            Garbage("download", path.name[:16], path, _size(path))
+            for path in files
+            if reach.downloads or path.name.startswith(PARTIAL)
+        ]
+    return found
+
+
+def remove_garbage(home: Home, shown: list[Garbage], reach: Reach, stop: Stop) -> list[Garbage]:
+    """Removes what was shown and is still garbage, now that no build can start."""
+    with home.collecting(stop):
+        agreed = {item.path for item in shown}
+        items = [item for item in find_garbage(home, reach) if item.path in agreed]
+        return [item for item in items if _remove(home, item, stop)]
+
+
+def _live_roots(home: Home) -> list[Root]:
+    """Each stack's latest build, and any earlier one whose prefix still exists."""
+    roots = list(Roots(home.roots).all().values())
+    latest = {root.stack: root for root in roots}
+    return [r for r in roots if r == latest[r.stack] or Path(r.prefix, ".forgebuild").is_dir()]
+
+
+def _work_trees(home: Home, in_use: set[str], reach: Reach) -> Iterator[Garbage]:
+    for slot in map(Slot, sorted(home.work.glob("*"))):
+        if live_owner(slot.lease) or not (slot.work.exists() or slot.hidden_work.exists()):
+            continue
+        journal = slot.journal()
+        if journal.has_objects and not journal.is_done("relocate"):
+            goes = reach.unfinished
+        else:
+            goes = reach.work or slot.root.name not in in_use
+        if goes:
+            yield Garbage("work", slot.root.name, slot.root, _size(slot.root))
+
+
+def _stages(store: Store, live_keys: set[str]) -> Iterator[Garbage]:
+    builds = store.builds()
+    live = {built.output for built in builds if built.key in live_keys}
+    names = {b.output: f"{b.inputs['name']} {b.inputs['version']}, {b.finished}" for b in builds}
+    for output in store.outputs():
+        if output not in live:
+            folder = store.files(output).parent
+            yield Garbage("stage", names.get(output, output[:16]), folder, _size(folder))
+
+
+def _remove(home: Home, item: Garbage, stop: Stop) -> bool:
+    if item.kind == "stage":
+        Store(home.store).forget(item.path.name)
+    elif item.kind == "download":
+        doomed = item.path.rename(item.path.with_name(PARTIAL + item.path.name[-32:]))
+        remove(doomed)  # Renamed first, so that half a git mirror is never used.
+    else:
+        with suppress(_Busy), _if_free(Slot(item.path), stop) as slot:
+            end_marked(str(slot.root))
+            slot.reveal_work()
+            slot.clean()
+            remove(slot.scratch)  # The log stays.
+            return True
+        return False
+    return True
+
+
+class _Busy(Exception):
+    pass
+
+
+@contextmanager
+def _if_free(slot: Slot, stop: Stop) -> Iterator[Slot]:
+    def give_up(owner: Owner) -> None:
+        raise _Busy
+
+    with lease(slot.lease, stop, give_up):
+        yield slot
+
+
+def _size(path: Path) -> int:
+    with suppress(FileNotFoundError):
+        return sum(s.st_size for _, s in walk(path)) if path.is_dir() else path.lstat().st_size
+    return 0

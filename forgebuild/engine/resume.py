@@ -1,0 +1,68 @@
+"""Taking up a work folder: deciding what of it still holds for this build's inputs."""
+
+import os
+
+from forgebuild.builders.systems import is_incremental
+from forgebuild.engine import recovery, watch
+from forgebuild.engine.attempt import Attempt
+from forgebuild.engine.harvest import added_files
+from forgebuild.engine.source_tree import distrust_source, synced_source
+from forgebuild.host.tools import BUILD_TOOLS, tool
+from forgebuild.plan.keys import Inputs
+from forgebuild.prefix.layout import Layout
+from forgebuild.system.files import data_digest
+
+
+def take_up(attempt: Attempt, inputs: Inputs, dependencies: Layout) -> None:
+    """Leave the journal with only finished steps that need not be repeated."""
+    slot, incremental = attempt.slot, is_incremental(attempt.stage)
+    source = data_digest([inputs["sources"], inputs["patches"]])
+    tools = [str(tool(name)) for name in BUILD_TOOLS] if incremental else []
+    against = data_digest([inputs["dependencies"], tools])
+    journal = slot.journal()
+    is_same = (journal.source, journal.dependencies) == (source, against)
+    is_worth_keeping = journal.has_objects or (is_same and journal.is_done("configure"))
+    if journal.unfinished == "build" and added_files(slot.prefix, dependencies):
+        slot.update(installs_early=True)
+
+    if not (is_worth_keeping and slot.source.is_dir() and synced_source(slot) is not None):
+        slot.clean()
+    elif not is_same and not incremental:
+        start_clean(attempt, "its build system cannot tell which objects the change affects")
+    elif slot.journal().installs_early and not incremental:
+        # Resuming empties the prefix, and a finished step or rule would not fill it again.
+        start_clean(attempt, "it writes into $PREFIX before its install step")
+    else:
+        _recover(attempt, incremental)
+
+    journal = slot.journal().keeping("patch", "configure", "build")
+    if not is_same:
+        journal = journal.keeping("patch") if journal.source == source else journal.keeping()
+        watch.forget(slot)
+    slot.update(steps=journal.steps, source=source, dependencies=against)
+
+
+def start_clean(attempt: Attempt, reason: str) -> None:
+    attempt.say(f"starting clean: {reason}")
+    attempt.slot.clean()
+
+
+def _recover(attempt: Attempt, incremental: bool) -> None:
+    slot, journal = attempt.slot, attempt.slot.journal()
+    found = recovery.assess(slot, incremental=incremental)
+    if found.start_clean_because:
+        start_clean(attempt, found.start_clean_because)
+        return
+    # Scratch file systems purge old files one by one.
+    sources = synced_source(slot) or {} if incremental else {}
+    purged = {name for name in sources if not os.path.lexists(slot.source / name)}
+    if restore := found.restore | purged:
+        slot.save(journal.keeping())
+        distrust_source(slot, restore)
+    elif found.configure_again or journal.installs_early:
+        slot.save(journal.keeping("patch"))
+    recovery.carry_out(found, slot)
+    if journal.unfinished in ("configure", "build", "install"):
+        count = len(found.drop)
+        dropped = f"; dropped {count} unfinished file{'s' * (count > 1)}" if count else ""
+        attempt.say(f"resuming in {journal.unfinished}{dropped}")

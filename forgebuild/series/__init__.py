@@ -1,0 +1,1 @@
+"""A stage's patches as commits in a git tree, and back."""

@@ -1,0 +1,81 @@
+"""Reading a unified diff: enough to vet it beforehand, and to explain a hunk that does not fit."""
+
+import difflib
+import re
+from dataclasses import dataclass, field
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+
+
+@dataclass(frozen=True)
+class Hunk:
+    start: int
+    lines: list[str] = field(default_factory=list)
+
+    @property
+    def expected(self) -> list[str]:
+        return [line[1:] for line in self.lines if not line.startswith("+")]
+
+    @property
+    def context(self) -> int:
+        """The unchanged lines on its better-supplied side."""
+        changed = [n for n, line in enumerate(self.lines) if line[:1] in ("+", "-")] or [0]
+        return max(changed[0], len(self.lines) - 1 - changed[-1])
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    old: str
+    new: str
+    hunks: list[Hunk] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Diff:
+    files: list[FileDiff]
+    other_lines: list[str]  # Descriptions and headers: all that is in no hunk.
+
+    @property
+    def has_git_names(self) -> bool:
+        """Whether its paths start with git's a/ and b/."""
+        names = [name for file in self.files for name in (file.old, file.new)]
+        by_git = any(re.match(r'diff --git "?a/', line) for line in self.other_lines)
+        return by_git or (bool(names) and all(re.match(r"[ab]/|/dev/null$", n) for n in names))
+
+    @property
+    def hunks(self) -> list[Hunk]:
+        return [hunk for file in self.files for hunk in file.hunks]
+
+
+def parse(text: str) -> Diff:
+    diff = Diff([], [])
+    old_left = new_left = 0
+    for line in text.split("\n"):
+        if (old_left > 0 or new_left > 0) and line[:1] in (" ", "-", "+", ""):
+            diff.files[-1].hunks[-1].lines.append(line)
+            old_left -= not line.startswith("+")
+            new_left -= not line.startswith("-")
+        elif (found := _HUNK.match(line)) and diff.files:
+            diff.files[-1].hunks.append(Hunk(int(found[1])))
+            old_left, new_left = int(found[2] or 1), int(found[3] or 1)
+        elif line.startswith("+++ ") and diff.other_lines and diff.other_lines[-1][:4] == "--- ":
+            diff.files.append(FileDiff(_name(diff.other_lines[-1]), _name(line)))
+        else:
+            diff.other_lines.append(line)
+    return diff
+
+
+def closest(hunk: Hunk, lines: list[str]) -> int:
+    """The index at which `lines` most resemble what the hunk expects."""
+    expected = [line.strip() for line in hunk.expected]
+    stripped = [line.strip() for line in lines]
+
+    def likeness(at: int) -> tuple[int, int]:
+        matcher = difflib.SequenceMatcher(None, expected, stripped[at : at + len(expected)], False)
+        return sum(block.size for block in matcher.get_matching_blocks()), -abs(at + 1 - hunk.start)
+
+    return max(range(max(1, len(lines))), key=likeness)
+
+
+def _name(header: str) -> str:
+    return header[4:].partition("\t")[0].rstrip("\r").strip('"')

@@ -1,0 +1,195 @@
+"""Patches apply exactly or not at all, and can be edited as git commits."""
+
+import shutil
+import subprocess
+
+import pytest
+from support.project import git, run, snapshot
+
+LINES = "".join(f"line {number}\n" for number in range(1, 31))
+
+
+def package(project, patches, files=None):
+    files = files or {"file": LINES, "sub/file": LINES}
+    project.script("pkg", 'cp -a . "$PREFIX/src"', top=f"patches = {patches}", files=files)
+
+
+def write_patch(project, name, old, new, prefixes=("a/", "b/"), path="file", before=LINES):
+    project.write("before", before)
+    project.write("after", before.replace(old, new))
+    labels = [f"--label={prefix}{path}" for prefix in prefixes]
+    argv = ["diff", "-u", *labels, "before", "after"]
+    diff = subprocess.run(argv, cwd=project.root, capture_output=True, text=True).stdout
+    return project.write(f"patches/pkg/{name}", f"About {name}.\n\n{diff}")
+
+
+def test_a_mailed_series_gives_exactly_its_commits_inside_an_outer_repository(project):
+    git(project.root, "init", "-q")
+    package(
+        project, ["all.patch"], {"old": LINES, "gone": "x\n", "tool": "x\n", "é ü": "a\r\nb\r\n"}
+    )
+    (project.root / "src/pkg/binary").write_bytes(b"\0\1\2")
+    work = shutil.copytree(project.root / "src/pkg", project.root / "work")
+    git(work, "init", "-q")
+    for change in (
+        "true",
+        "mv old new; rm gone; chmod +x tool; printf '\\0\\3' > binary; ln -s new link; touch empty",
+        "echo run > script; chmod +x script; printf 'a\\r\\nc' > 'é ü'; echo end >> new",
+    ):
+        run("bash", "-c", change, cwd=work)
+        git(work, "add", "-A")
+        git(work, "commit", "-qm", "change")
+    git(work, "format-patch", "-2", "--output", project.write("patches/pkg/all.patch", ""))
+    shutil.rmtree(work / ".git")
+    assert snapshot(project.build("pkg") / "src") == snapshot(work)
+
+
+@pytest.mark.parametrize(
+    ("prefixes", "path"),
+    [(("old/", "new/"), "sub/file"), (("", ""), "file"), (("/x/y/", "/x/z/"), "only")],
+)
+def test_diff_u_needs_no_strip_where_only_one_fits(project, prefixes, path):
+    package(project, ["x.patch"], {"file": LINES, "sub/file": LINES, "only": LINES})
+    write_patch(project, "x.patch", "line 9\n", "nine\n", prefixes, path)
+    source = project.build("pkg") / "src"
+    assert [p for p in source.rglob("*") if p.is_file() and "nine" in p.read_text()] == [
+        source / path
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("--- sub/new\n+++ sub/new\n@@ -0,0 +1 @@\n+x\n", "strip = 0"),
+        ("--- sub/file\n+++ sub/file\n@@ -1 +1 @@\n-line 1\n+x\n", "strip = 0"),
+        ("--- a/nowhere\n+++ b/nowhere\n@@ -1 +1 @@\n-a\n+b\n", "nowhere: No such file"),
+        ("--- /dev/null\n+++ b/file\n@@ -0,0 +1 @@\n+x\n", "already exists"),
+        ("Binary files a/logo and b/logo differ\n", "--binary"),
+        ("Only in new: extra.c\n", "diff -ruN"),
+        ("diff --git a/sub b/sub\nindex 1111111..2222222 160000\n", "submodule"),
+        ("Just words.\n", "valid patches"),
+        ("--- a/file\n+++ b/file\n@@ -1,3 +1,3 @@\n line 1\n-line 2\n", "corrupt patch"),
+    ],
+)
+def test_what_cannot_be_applied_is_never_skipped(project, text, said):
+    package(project, ["x.patch"])
+    project.write("patches/pkg/x.patch", text)
+    message = project.forge("build", "pkg", status=1).stderr
+    assert "pkg: patch failed" in message
+    assert "x.patch" in message
+    assert said in message
+
+
+def test_a_misfit_shows_both_sides_and_fuzz_is_per_patch(project):
+    package(project, ["x.patch"], {"file": "new top\n" + LINES.replace("line 17\n", "changed\n")})
+    write_patch(project, "x.patch", "0\n", "0 edited\n")
+    message = project.forge("build", "pkg", status=1).stderr
+    assert "hunk 2 of file expects, at line 17:\n    ! line 17\n      line 18\n" in message
+    assert "but found, at line 18:\n    ! changed\n      line 18\n" in message
+    project.edit("recipes/pkg.toml", "'x.patch'", "{ file = 'x.patch', fuzz = 1 }")
+    message = project.forge("build", "pkg").stderr
+    assert "hunk 1 of file applied at offset 1 line" in message
+    assert "applied with fuzz" in message
+    assert (project.root / "install/pkg/src/file").read_text().count("edited") == 3
+
+
+def test_check_tries_every_patch_and_builds_nothing(project):
+    package(project, ["good.patch", "bad.patch", "late.patch"])
+    write_patch(project, "good.patch", "line 5\n", "five\n")
+    write_patch(project, "bad.patch", "line 5\n", "cinq\n")
+    write_patch(project, "late.patch", "line 25\n", "late\n")
+    done = project.forge("patch", "check", "pkg", status=1)
+    verdicts = [line for line in done.stdout.splitlines() if line.startswith("pkg: ")]
+    assert verdicts == [
+        "pkg: good.patch applies",
+        "pkg: bad.patch FAILS",
+        "pkg: late.patch applies",
+    ]
+    assert not (project.home / "work").exists()
+    project.edit("recipes/pkg.toml", "'bad.patch', ", "")
+    project.forge("patch", "check", "pkg")
+
+
+def commit(tree, path, old, new, *how):
+    (tree / path).write_text((tree / path).read_text().replace(old, new))
+    git(tree, "commit", "-qa", *how)
+
+
+@pytest.fixture
+def series(project):
+    package(project, "['one.patch', { file = 'sub.patch', dir = 'sub' }]")
+    write_patch(project, "one.patch", "line 5\n", "five\n")
+    write_patch(project, "sub.patch", "line 25\n", "sub\n")
+    return project.stack("pkg", rest="# My comment.\n")
+
+
+def test_edit_then_save_writes_only_what_changed(project, series):
+    tree = project.root / "edit/pkg"
+    assert project.forge("patch", "edit", series, "pkg").stdout == f"{tree}\n"
+    assert git(tree, "log", "--format=%s").splitlines() == [
+        "About sub.patch.",
+        "About one.patch.",
+        "pkg 1.0",
+    ]
+    assert "already exists" in project.forge("patch", "edit", series, "pkg", status=2).stderr
+    before = snapshot(project.root / "patches")
+    project.forge("patch", "save", series, "pkg")
+    assert snapshot(project.root / "patches") == before
+
+    commit(tree, "sub/file", "sub\n", "amended\n", "--amend", "--no-edit")
+    (tree / "file").write_text("all new\n")
+    assert "no commit" in project.forge("patch", "save", series, "pkg", status=2).stderr
+    git(tree, "commit", "-qam", "Faster add!")
+    for _ in range(2):
+        project.forge("patch", "save", series, "pkg")
+    assert snapshot(project.root / "patches")["pkg/one.patch"] == before["pkg/one.patch"]
+    stack = (project.root / series).read_text()
+    assert "# My comment." in stack
+    assert 'extra_patches = ["faster-add.patch"]' in stack
+    source = project.build(series) / "src"
+    assert (source / "file").read_text() == "all new\n"
+    assert "amended" in (source / "sub/file").read_text()
+
+
+@pytest.mark.parametrize("stack", ["stack.toml", "pkg"])
+def test_a_dropped_commit_leaves_the_series(project, series, stack):
+    project.forge("patch", "edit", stack, "pkg", "--dir", "tree")
+    git(project.root / "tree", "rebase", "-q", "--onto", "pristine", "HEAD~")
+    project.forge("patch", "save", stack, "pkg", "--dir", "tree")
+    assert project.stages("plan", stack)["pkg"]["patches"] == ["sub.patch"]
+    assert (project.build(stack) / "src/file").read_text() == LINES
+
+
+def test_a_bundled_stack_is_never_written_to(project):
+    assert "extends" in project.forge("patch", "edit", "starter", "zlib", status=2).stderr
+
+
+def version_two(project, top, sub):
+    project.write("src/two/file", top)
+    project.write("src/two/sub/file", sub)
+    with (project.root / "recipes/pkg.toml").open("a") as recipe:
+        recipe.write('\n[versions."2.0"]\nsource.path = "../src/two"\n')
+
+
+def test_refresh_rebases_and_tells_what_upstream_has_merged(project, series):
+    version_two(
+        project, LINES.replace("line 5\n", "five\n") + "more\n", LINES.replace("line 23", "new")
+    )
+    done = project.forge("patch", "refresh", series, "pkg", "--to", "2.0")
+    assert done.stdout.split() == ["one.patch", "merged", "upstream", "sub.patch", "rebased"]
+    project.forge("patch", "save", series, "pkg")
+    planned = project.stages("plan", series)["pkg"]
+    assert (planned["version"], planned["patches"]) == ("2.0", ["sub.patch"])
+    assert "new\nline 24\nsub\n" in (project.build(series) / "src/sub/file").read_text()
+
+
+def test_refresh_leaves_a_conflict_for_the_user(project, series):
+    version_two(project, LINES.replace("line 5\n", "cinq\n"), LINES)
+    done = project.forge("patch", "refresh", series, "pkg", "--to", "2.0", status=1)
+    assert done.stdout.split() == ["one.patch", "conflict", "sub.patch", "not", "reached"]
+    assert "rebase is under way" in project.forge("patch", "save", series, "pkg", status=2).stderr
+    tree = project.write("edit/pkg/file", LINES.replace("line 5\n", "both\n")).parent
+    git(tree, "add", "file")
+    git(tree, "-c", "core.editor=true", "rebase", "--continue")
+    project.forge("patch", "save", series, "pkg")
+    assert "both" in (project.build(series) / "src/file").read_text()

@@ -1,0 +1,103 @@
+"""What a change rebuilds, and how forgebuild explains it."""
+
+import pytest
+from support import samples
+from support.project import run
+
+TEN = "--- a/unit1.c\n+++ b/unit1.c\n@@ -1 +1 @@\n-int unit1(void) { return 1; }\n"
+TEN += "+int unit1(void) { return 10; }\n"
+
+
+def why(project, *args):
+    return {name: stage["reasons"] for name, stage in project.stages("why", *args).items()}
+
+
+@pytest.mark.parametrize(("system", "recompiled"), [("cmake", 1), ("make", 6)])
+def test_adding_editing_and_removing_a_patch(project, watched, system, recompiled):
+    samples.units(project, system)
+    project.build(project.stack("units"), *watched.args)
+    watched.compiled()
+    patched = '[recipe.units]\nextra_patches = ["ten.patch"]'
+    for text, rest, reason, total in (
+        (TEN, patched, "was added", "30"),
+        (TEN.replace("10", "20"), patched, "changed", "40"),
+        (TEN, "", "was removed", "21"),
+    ):
+        project.write("patches/units/ten.patch", text)
+        args = (project.stack("units", rest=rest), *watched.args)
+        if reason == "was removed":  # Or the first build would simply be found in the store.
+            project.forge("gc", "--yes")
+        assert why(project, *args) == {"units": [f"patch ten.patch {reason}"]}
+        assert f"rebuilding: patch ten.patch {reason}" in project.forge("build", *args).stderr
+        assert run(project.root / "install/demo/bin/units") == total
+        assert len(watched.compiled()) == recompiled
+
+
+def test_why_names_the_flag_the_compiler_and_the_dependency(project, watched):
+    samples.greet(project)
+    samples.hello(project)
+    assert why(project, "hello")["greet"] == ["it has not been built before"]
+    project.build("hello")
+    assert why(project, "hello") == {"greet": [], "hello": []}
+    flags = why(project, "hello", "--optimize", "none")
+    assert "CFLAGS lost -O2 and gained -O0" in flags["greet"]
+    assert "waits for greet" in flags["hello"]
+    assert any("watched-cc" in reason for reason in why(project, "hello", *watched.args)["greet"])
+    project.edit("recipes/hello.toml", '"cmake"', '"cmake"\nargs = ["-DX=1"]')
+    project.edit("src/greet/greet.c", "Hello", "Hi")
+    assert why(project, "hello")["greet"] == ["the source changed"]
+    project.forge("build", "hello", "--until", "greet")
+    expected = ["the configure command gained -DX=1", "dependency greet changed"]
+    assert why(project, "hello")["hello"] == expected
+
+
+def test_a_dependency_that_rebuilds_to_the_same_bytes_spares_its_dependents(project):
+    samples.greet(project)
+    samples.hello(project)
+    project.build("hello")
+    project.edit("src/greet/greet.c", "}", "} /* a comment */")
+    message = project.forge("build", "hello").stderr
+    assert "greet: build" in message
+    assert "hello: already built" in message
+
+
+def test_a_changed_header_in_a_dependency_reaches_only_its_users(project, watched):
+    install = 'mkdir "$PREFIX/include"; echo "#define ONE {}" > "$PREFIX/include/one.h"'
+    samples.units(project, "cmake")
+    project.edit("recipes/units.toml", "[source]", 'depends = ["one"]\n[source]')
+    project.write("src/units/unit1.c", "#include <one.h>\nint unit1(void) { return ONE; }\n")
+    for value, total in ((1, "21"), (2, "22")):
+        watched.compiled()
+        project.script("one", install.format(value))
+        assert run(project.build("units", *watched.args) / "bin/units") == total
+    assert watched.compiled() == ["unit1.c"]
+
+
+def test_an_address_or_a_comment_is_in_no_key(project):
+    samples.greet(project)
+    project.build("greet")
+    (project.root / "src/greet").rename(project.root / "src/moved")
+    project.edit(
+        "recipes/greet.toml",
+        '[source]\npath = "../src/greet"',
+        '# Moved.\nlicense = "MIT"\n[source]\npath = "../src/moved"',
+    )
+    assert project.states("greet") == {"greet": "done"}
+
+
+def test_shell_has_the_stages_environment_and_its_changes_never_reach_a_result(project, watched):
+    samples.greet(project)
+    samples.hello(project)
+    assert "--until greet" in project.forge("shell", "hello", "hello", "-c", ":", status=1).stderr
+    project.forge("build", "hello", "--until", "greet")
+    text = "$CC $CPPFLAGS hello.c $LDFLAGS -lgreet && ./a.out; exit 3"
+    assert project.forge("shell", "hello", "hello", "-c", text, status=3).stdout == "Hello\n"
+
+    samples.units(project, "cmake")
+    project.build("units", *watched.args)
+    tamper = 'sed -i "s/return 1/return 100/" unit1.c && cmake --build "$FORGE_BUILD"'
+    project.forge("shell", "units", "units", *watched.args, "-c", tamper)
+    watched.compiled()
+    project.edit("src/units/unit2.c", "return 2", "return 3")
+    assert run(project.build("units", *watched.args) / "bin/units") == "22"
+    assert watched.compiled() == ["unit1.c", "unit2.c"]

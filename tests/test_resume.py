@@ -1,0 +1,235 @@
+"""However a build ends, the same command continues it, and no half-written file gets through."""
+
+import os
+import shutil
+import signal
+import sys
+import time
+
+import pytest
+from support import samples
+from support.project import STAND_INS, is_running, run, snapshot, wait_for
+
+SIGNALS = [
+    ("make", signal.SIGINT, 130),
+    ("cmake", signal.SIGTERM, 75),
+    ("make", signal.SIGHUP, 75),
+    ("make", signal.SIGXCPU, 75),
+    ("make", signal.SIGUSR1, 75),
+    ("make", signal.SIGKILL, -9),
+    ("cmake", signal.SIGKILL, -9),
+]
+
+
+def stop_at_unit4(project, watched, number=signal.SIGKILL):
+    watched.hang_at("unit4.c")
+    with project.running("build", "units", "-j", "1", *watched.args) as child:
+        wait_for(watched.hanging)
+        child.send_signal(number)
+        return child.wait()
+
+
+def kill_when(project, flag, *args):
+    """Kill the build once one of its commands has made the file `flag`."""
+    with project.running("build", *args):
+        wait_for((project.root / flag).exists)
+
+
+def pause_once(project):
+    """Shell text that, the first time, waits to be killed. It is idle for longer than a note."""
+    flag = project.root / "paused"
+    return f"[ -e {flag} ] || {{ sleep 1.5; touch {flag}; sleep 600; }}"
+
+
+@pytest.mark.parametrize(("system", "number", "status"), SIGNALS)
+def test_only_the_unit_in_flight_is_lost(project, watched, system, number, status):
+    samples.units(project, system)
+    assert stop_at_unit4(project, watched, number) == status
+    before = watched.compiled()
+    assert before
+    (stage,) = project.stages("status", "units", *watched.args).values()
+    assert (stage["state"], stage["step"]) == ("interrupted", "build")
+    assert stage["seconds_spent"] > 1
+
+    done = project.forge("build", "units", *watched.args)
+    assert "resuming in build" in done.stderr
+    assert "units: configure" not in done.stderr
+    assert sorted(before + watched.compiled()) == [f"unit{n}.c" for n in range(1, 7)]
+    assert not is_running(watched.hanging())
+    assert run(project.root / "install/units/bin/units") == "21"
+
+
+def test_a_rule_that_writes_pauses_and_appends_is_run_again(project):
+    makefile = (
+        f"data: kept\n\techo one > $@; {pause_once(project)}; echo two >> $@\n"
+        f"kept:\n\techo run >> {project.root}/runs; touch $@\n"
+        "install:\n\tcp data $(PREFIX)\n"
+    )
+    project.recipe("pkg", '[build]\nsystem = "make"', files={"Makefile": makefile})
+    kill_when(project, "paused", "pkg")
+    assert (project.build("pkg") / "data").read_text() == "one\ntwo\n"
+    assert (project.root / "runs").read_text() == "run\n"
+
+
+def test_an_archive_that_several_rules_fill_gets_every_member(project):
+    makefile = (
+        "all: first second\n"
+        "first:\n\techo 1 > one.o; ar rc lib.a one.o; touch $@\n"
+        f"second: first\n\texec 3>> lib.a; {pause_once(project)}; touch two.o; ar rc lib.a two.o\n"
+        "install:\n\tar t lib.a > $(PREFIX)/members\n"
+    )
+    project.recipe("pkg", '[build]\nsystem = "make"', files={"Makefile": makefile})
+    kill_when(project, "paused", "pkg")
+    assert (project.build("pkg") / "members").read_text().split() == ["one.o", "two.o"]
+
+
+@pytest.mark.parametrize("first", ["true", "touch out/one"])
+def test_a_folder_that_is_a_rules_target_is_made_again(project, first):
+    makefile = (
+        f"out:\n\tmkdir out; {first}; {pause_once(project)}; touch out/one out/two\n"
+        "install:\n\tcp -r out $(PREFIX)\n"
+    )
+    project.recipe("pkg", '[build]\nsystem = "make"', files={"Makefile": makefile})
+    kill_when(project, "paused", "pkg")
+    assert sorted(os.listdir(project.build("pkg") / "out")) == ["one", "two"]
+
+
+@pytest.mark.parametrize("incremental", ["true", "false"])
+def test_a_source_file_caught_being_edited_in_place_is_restored(project, incremental):
+    build = f"exec 3>> text; echo more >&3; {pause_once(project)}"
+    rest = f"incremental = {incremental}"
+    project.script("pkg", 'cp text "$PREFIX"', build=build, files={"text": "text\n"}, rest=rest)
+    kill_when(project, "paused", "pkg")
+    assert (project.build("pkg") / "text").read_text() == "text\nmore\n"
+
+
+def test_a_half_done_install_is_done_again_into_a_fresh_prefix(project):
+    install = f'mkdir "$PREFIX/share"; echo one >> "$PREFIX/share/log"; {pause_once(project)}'
+    project.script("pkg", install, build=f"echo run >> {project.root}/runs")
+    kill_when(project, "paused", "pkg")
+    assert (project.build("pkg") / "share/log").read_text() == "one\n"
+    assert (project.root / "runs").read_text() == "run\n"
+
+
+def test_what_the_build_step_put_in_the_prefix_is_not_lost(project):
+    project.script("pkg", pause_once(project), build='touch "$PREFIX/early"')
+    kill_when(project, "paused", "pkg")
+    assert (project.build("pkg") / "early").exists()
+
+
+def test_a_step_that_cannot_run_twice_is_retried_from_clean(project):
+    build = f"mkdir out; touch out/file; {pause_once(project)}"
+    project.script("pkg", 'cp -r out "$PREFIX"', build=build)
+    kill_when(project, "paused", "pkg")
+    assert "starting clean: the resumed step failed" in project.forge("build", "pkg").stderr
+    assert (project.root / "install/pkg/out/file").exists()
+
+
+def test_a_compile_error_never_costs_the_objects(project, watched):
+    samples.units(project, "make")
+    project.edit("src/units/unit6.c", "return 6", "return six")
+    project.forge("build", "units", "-j", "1", *watched.args, status=1)
+    assert "starting clean" not in project.forge("build", "units", *watched.args, status=1).stderr
+
+
+def test_a_kill_during_a_check_keeps_the_build(project, watched):
+    samples.units(project, "cmake")
+    with (project.root / "recipes/units.toml").open("a") as recipe:
+        recipe.write(f"[[check]]\nrun = '{pause_once(project)}'\n")
+    kill_when(project, "paused", "units", *watched.args)
+    watched.compiled()
+    project.edit("src/units/unit1.c", "return 1", "return 2")
+    assert run(project.build("units", *watched.args) / "bin/units") == "22"
+    assert watched.compiled() == ["unit1.c"]
+
+
+def test_a_survivor_is_ended_before_its_tree_is_used_again(project):
+    stray = f"setsid sh -c 'echo $$ > {project.root}/pid; trap \"\" TERM HUP PIPE; sleep 600' &"
+    build = f"if [ ! -e {project.root}/paused ]; then {stray} fi; {pause_once(project)}"
+    samples.note(project, "pkg", build=build)
+    kill_when(project, "paused", "pkg")
+    pid = int((project.root / "pid").read_text())
+    assert is_running(pid)
+    project.build("pkg")
+    assert not is_running(pid)
+
+
+@pytest.mark.parametrize("wiped", ["", "tree", "tree/build", "tree/source/unit5.c", "notes"])
+def test_a_wiped_work_folder_is_made_good(project, watched, wiped):
+    samples.units(project, "cmake")
+    stop_at_unit4(project, watched)
+    path = project.slot("units") / wiped
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+    assert run(project.build("units", *watched.args) / "bin/units") == "21"
+
+
+def test_a_journal_cut_at_any_byte_still_loads(project):
+    from forgebuild.engine.slot import Journal, Slot
+
+    samples.note(project, "pkg", build=pause_once(project))
+    kill_when(project, "paused", "pkg")
+    slot = Slot(project.slot("pkg"))
+    path, whole = slot.root / "journal.json", slot.journal()
+    data = path.read_bytes()
+    assert whole.unfinished == "build"
+    for length in range(len(data)):
+        path.write_bytes(data[:length])
+        assert slot.journal() in (Journal(), whole)
+    for record in project.home.rglob("*.json"):
+        record.write_bytes(record.read_bytes()[:9])
+    assert (project.build("pkg") / "share/pkg").exists()
+
+
+@pytest.mark.parametrize("stride", [23, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_full_disk_at_any_write_loses_no_finished_stage(project, stride):
+    runs = project.root / "runs"
+    samples.note(project, "lib", build=f"echo lib >> {runs}", rest='[[check]]\nrun = "true"')
+    samples.note(project, "app", build=f"echo app >> {runs}", top='depends = ["lib"]')
+    usual = project.command
+
+    def build_with_room(room):
+        for folder in (project.home, project.root / "install"):
+            shutil.rmtree(folder, ignore_errors=True)
+        project.command = [sys.executable, STAND_INS / "full_disk.py", str(room)]
+        done = project.forge("build", "app", status=None)
+        project.command = usual
+        return done
+
+    writes = int(build_with_room(10**6).stdout.split()[-1])
+    undisturbed = snapshot(project.root / "install/app")
+    assert writes > 100
+    for room in range(1, writes, stride):
+        done = build_with_room(room)
+        assert done.returncode == 1, room
+        assert "No space left" in done.stderr
+        runs.write_text("")
+        assert snapshot(project.build("app")) == undisturbed, room
+        for stage in ("lib", "app"):
+            assert f"{stage}: done" not in done.stderr or stage not in runs.read_text(), room
+
+
+def test_the_time_limit_stops_with_75_and_warns_if_nothing_was_kept(project):
+    samples.note(project, "quick")
+    samples.note(project, "slow", build="sleep 600", top='depends = ["quick"]')
+    project.forge("build", "slow", "--until", "quick")
+    project.forge("build", "slow", "--time-limit", "3s", status=75)
+    message = project.forge("build", "slow", "--time-limit", "00:00:02", status=75).stderr
+    assert "the time limit was reached" in message
+    assert "no progress" in message
+
+
+def test_a_slice_that_kept_something_gets_no_warning(project):
+    samples.note(project, "slow", build="touch object; sleep 600")
+    assert (
+        "no progress" not in project.forge("build", "slow", "--time-limit", "6s", status=75).stderr
+    )
+
+
+def test_a_stalled_download_does_not_hold_up_a_stop(project, server):
+    server.routes["/a.tar"] = lambda handler: time.sleep(60)
+    project.script("pkg", ":", rest=f'[source]\nurl = "{server.url}/a.tar"\nsha256 = "{"0" * 64}"')
+    with project.running("build", "pkg") as child:
+        wait_for(lambda: server.requests)
+        child.terminate()
+        assert child.wait() == 75
+    assert "timed out" not in (project.root / "running.log").read_text()
