@@ -41,7 +41,7 @@ def assess(slot: Slot, *, incremental: bool) -> Recovery:
 def carry_out(recovery: Recovery, slot: Slot) -> None:
     baseline = watch.baseline(slot)
     before = baseline.files if baseline else frozenset()
-    old_folders = before | {folder for name in before for folder in parents(name)}
+    old_folders = _folders(before)
     for name in recovery.drop:
         if name.endswith(_PLACEHOLDERS):
             (slot.work / name).write_text("")
@@ -63,10 +63,13 @@ def _decide(
     incremental: bool,
 ) -> Recovery:
     in_flight = set(note.in_flight)
+    # A rule may be filling a folder of its own making. An older one is just a phony target's name.
+    filling = tuple(f"{name}/" for name in in_flight - _folders(before))
 
     def is_suspect(name: str) -> bool:
         # ctime, because `cp -p` and `tar` give a file that they are writing an old mtime.
-        return files[name].st_ctime_ns >= note.since or name in in_flight
+        is_new = files[name].st_ctime_ns >= note.since
+        return is_new or name in in_flight or name.startswith(filling)
 
     candidates = {
         name
@@ -89,3 +92,8 @@ def _decide(
 
 def _is_folder(status: os.stat_result) -> bool:
     return stat.S_ISDIR(status.st_mode)
+
+
+def _folders(names: Set[str]) -> set[str]:
+    """Empty folders are among the names themselves; the others are implied."""
+    return {*names, *(folder for name in names for folder in parents(name))}
