@@ -1,0 +1,76 @@
+"""The CPU time of real CPython's build when it is killed five times, over that of one left alone.
+
+    python benchmarks/resume_cost.py [build options, such as --optimize none]
+
+Its libraries are built first, in $FORGEBUILD_HOME, and are not counted.
+"""
+
+import ctypes
+import json
+import os
+import random
+import resource
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+KILLS = 5
+PR_SET_CHILD_SUBREAPER = 36
+FORGEBUILD = [sys.executable, "-m", "forgebuild"]
+
+
+def cpu_seconds() -> float:
+    """Of all descendants so far. Those that a kill orphaned are waited for, and count too."""
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def forget_python(options: list[str]) -> None:
+    """Take it out of the store and wipe its work folder."""
+    status = json.loads(subprocess.check_output([*FORGEBUILD, "status", *options, "--json"]))
+    log = subprocess.check_output([*FORGEBUILD, "log", *options, "python", "--path"], text=True)
+    slot = Path(log.strip()).parent
+    (slot.parents[1] / "store/keys" / f"{status['stages'][-1]['key']}.json").unlink()
+    subprocess.run(["rm", "-rf", slot], check=True)
+
+
+def main() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+    options = ["python", *sys.argv[1:]]
+    plan = json.loads(subprocess.check_output([*FORGEBUILD, "plan", *options, "--json"]))
+    for library in plan["stages"][-1]["depends"]:
+        subprocess.run([*FORGEBUILD, "build", *options, "--until", library], check=True)
+
+    with TemporaryDirectory() as scratch:
+        build = [*FORGEBUILD, "build", *options, "--prefix"]
+        before, started = cpu_seconds(), time.monotonic()
+        subprocess.run([*build, f"{scratch}/alone", "--rebuild", "python"], check=True)
+        alone, wall = cpu_seconds() - before, time.monotonic() - started
+
+        forget_python(options)
+        dice = random.Random(0)
+        moments = sorted(dice.uniform(0, 0.9 * wall) for _ in range(KILLS))
+        before = cpu_seconds()
+        for earlier, moment in zip([0, *moments], moments, strict=False):
+            with subprocess.Popen([*build, f"{scratch}/killed"]) as child:
+                time.sleep(moment - earlier)
+                if child.poll() is not None:
+                    sys.exit("The build ended before all the kills. Run it on a quieter machine.")
+                child.kill()
+        subprocess.run([*build, f"{scratch}/killed"], check=True)
+        killed = cpu_seconds() - before
+        compare = ["diff", "-rq", "--no-dereference", "-x", "history.json", "alone", "killed"]
+        is_equal = subprocess.run(compare, cwd=scratch).returncode == 0
+
+    print(f"left alone: {alone:.0f} CPU s; killed {KILLS} times: {killed:.0f} CPU s")
+    print(f"ratio: {killed / alone:.2f}; the two prefixes {'are equal' if is_equal else 'DIFFER'}")
+
+
+if __name__ == "__main__":
+    main()
