@@ -15,6 +15,8 @@ from forgebuild.host.resources import default_jobs
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.assemble import assemble
 from forgebuild.prefix.update import require_usable
+from forgebuild.remote.supply import Supply, open_remote
+from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import InputError, Stopped
 from forgebuild.system.events import Notice
@@ -39,6 +41,9 @@ from forgebuild.system.events import Notice
     help="Stop after this long, with exit status 75.",
 )
 @click.option("--offline", is_flag=True, help="Use only sources that are already on this machine.")
+@click.option(
+    "--remote", metavar="NAME|DIR", help="Take finished stages from here, if it has them."
+)
 def command(
     request: Request,
     prefix: str | None,
@@ -47,6 +52,7 @@ def command(
     rebuild: tuple[str, ...],
     time_limit: float | None,
     offline: bool,
+    remote: str | None,
 ) -> None:
     """Build STACK, or continue building it, and print its prefix.
 
@@ -59,6 +65,7 @@ def command(
     if not until:
         _require_apart(folder, home.root)
         require_usable(folder)
+    origin = open_remote(remote, Access.of(plan.profile, offline=offline), home) if remote else None
     with display() as emit:
         emit(Notice("prefix", "not assembled, because of --until" if until else str(folder)))
         emit(Notice("state", str(home.root)))
@@ -69,7 +76,9 @@ def command(
             todo = [stage for stage in stages if standings[stage.name].state != "done"]
             try:
                 if todo:
-                    run = Run(ledger, JobPool(jobs or default_jobs(todo), stop), emit, stop)
+                    pool = JobPool(jobs or default_jobs(todo), stop)
+                    supply = Supply(origin, ledger.store) if origin else None
+                    run = Run(ledger, pool, emit, stop, supply)
                     _build(run, todo, rebuild, is_timed=time_limit is not None)
             finally:
                 ledger.record_use(folder)
@@ -89,6 +98,7 @@ def _build(run: Run, todo: list[Stage], rebuild: tuple[str, ...], *, is_timed: b
     run.emit(Notice(plan.name, f"{len(todo)} of {len(plan.stages)} stages to do ({how})"))
     before = work_kept(ledger, todo) if is_timed else None
     try:
+        run.take_from_remote([stage for stage in todo if stage.name not in rebuild])
         run.fetch([stage for stage in todo if stage.name not in ledger.built])
         run.build(todo, rebuild)
     except Stopped:

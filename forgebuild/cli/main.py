@@ -21,6 +21,7 @@ _COMMANDS = (
     "patch",
     "fetch",
     "copy",
+    "push",
     "gc",
 )
 

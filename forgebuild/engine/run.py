@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.jobs import JobPool
 from forgebuild.engine.ledger import Ledger
-from forgebuild.engine.stage import StageFailure, finish_stage, reported
+from forgebuild.engine.stage import StageFailure, find_built, finish_stage, reported
+from forgebuild.remote.supply import Supply
 from forgebuild.spec.stage import Folder, PipPackages, Stage
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit
@@ -22,6 +23,18 @@ class Run:
     pool: JobPool
     emit: Emit
     stop: Stop
+    supply: Supply | None = None
+
+    def take_from_remote(self, stages: Sequence[Stage]) -> None:
+        """Before fetching, so that a stage which the remote has needs no source."""
+        ledger = self.ledger
+        for stage in stages if self.supply else ():
+            can_be_keyed = all(name in ledger.built for name in stage.needs)
+            if can_be_keyed and (pins := ledger.known_pins(stage)) is not None:
+                attempt = self._attempt(stage)
+                with attempt.holding_slot():
+                    if built := find_built(attempt, pins, self.supply):
+                        ledger.built[stage.name] = built
 
     def fetch(self, stages: Sequence[Stage], *, update: bool = False) -> None:
         """Done before any build, so that a missing source costs seconds and not hours."""
@@ -50,7 +63,7 @@ class Run:
                 self.pool.running_stages = max(1, len(running) + len(ready))
                 for stage in ready:
                     attempt, again = self._attempt(waiting.pop(stage.name)), stage.name in rebuild
-                    future = threads.submit(finish_stage, attempt, rebuild=again)
+                    future = threads.submit(finish_stage, attempt, self.supply, rebuild=again)
                     futures[future] = stage.name
                     running.add(future)
                 if not running:

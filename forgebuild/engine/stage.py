@@ -11,6 +11,8 @@ from forgebuild.engine.compile import Compilation
 from forgebuild.engine.reasons import reasons
 from forgebuild.prefix.activate import activate_script
 from forgebuild.prefix.layout import combine, mirror
+from forgebuild.remote.parcel import Address
+from forgebuild.remote.supply import Supply
 from forgebuild.spec.stage import PipPackages
 from forgebuild.store.store import Built
 from forgebuild.system.errors import CommandFailed, ForgeError, Stopped
@@ -40,20 +42,27 @@ def reported(attempt: Attempt) -> Iterator[None]:
         attempt.emit(StageIdle(attempt.stage.name))
 
 
-def finish_stage(attempt: Attempt, *, rebuild: bool) -> None:
+def finish_stage(attempt: Attempt, supply: Supply | None, *, rebuild: bool) -> None:
     stage, ledger = attempt.stage, attempt.ledger
     started = time.monotonic()
     with reported(attempt), attempt.holding_slot():
         pins = settle_pins(attempt)
         # Looked up under the lease, since whoever held it may have just built this.
-        key = data_digest(ledger.build_inputs(stage, pins))
-        found = None if rebuild else ledger.store.find(key)
+        found = None if rebuild else find_built(attempt, pins, supply)
         ledger.built[stage.name] = found or _build(attempt, pins, from_clean=rebuild)
         must_check = bool(stage.checks) and (rebuild or not ledger.is_checked(stage))
         if must_check:
             _check(attempt)
         is_reused = bool(found) and not must_check
         attempt.emit(StageFinished(stage.name, time.monotonic() - started, is_reused))
+
+
+def find_built(attempt: Attempt, pins: list[str], supply: Supply | None) -> Built | None:
+    stage, ledger = attempt.stage, attempt.ledger
+    address = Address(stage.name, stage.version, data_digest(ledger.build_inputs(stage, pins)))
+    if (found := ledger.store.find(address.key)) or not supply:
+        return found
+    return supply.take(address, attempt.slot.scratch, attempt.say)
 
 
 def _build(attempt: Attempt, pins: list[str], *, from_clean: bool) -> Built:

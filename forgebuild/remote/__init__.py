@@ -1,0 +1,1 @@
+"""Shares finished stages through Conan remotes and site folders."""
