@@ -33,6 +33,7 @@ def refused(project, *args):
         ("", SCRIPT + 'env = { "A B" = "c" }', ["build.env", "a shell variable's name"]),
         ("", SCRIPT + 'dir = "../out"', ["build.dir", "a relative path"]),
         ("", "[build\n", ["not valid TOML", "line 4"]),
+        ("license\u00a0= 'MIT'", SCRIPT, ["line 3", "no-break space"]),
         ("", "", ["'system' is missing"]),
         ("format = 2", SCRIPT, ["format 2", "Upgrade"]),
         ('patches = ["nope.patch"]', SCRIPT, ["'nope.patch' is missing", "patches/bad"]),

@@ -3,6 +3,7 @@
 import difflib
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,9 @@ class Document:
         except UnicodeDecodeError as error:
             raise InputError(f"{path}: not UTF-8 text", "Save it as UTF-8.") from error
         except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path}: not valid TOML: {error}", "Correct that line.") from error
+            raise InputError(
+                f"{path}: not valid TOML: {error}", _syntax_hint(text, error)
+            ) from error
         if "\\u0000" in text or "\\U00000000" in text:
             raise InputError(f"{path}: a value holds a NUL character", "Remove it.")
         require_known_format(path, fields.get("format", FORMAT))
@@ -102,6 +105,16 @@ def parse_value(text: str) -> object:
     except tomllib.TOMLDecodeError:
         return text
     return value if isinstance(value, bool | int | str | list | dict) else text
+
+
+def _syntax_hint(text: str, error: Exception) -> str:
+    """Pasted text brings look-alikes of spaces and quotes, which the eye cannot find."""
+    if found := re.search(r"line (\d+), column (\d+)", str(error)):
+        line = text.split("\n")[int(found[1]) - 1]
+        if not (character := line[int(found[2]) - 1 :][:1]).isascii():
+            return f"Retype the {unicodedata.name(character, 'character').lower()} in: {line}"
+        return f"Correct this line: {line}"
+    return "Close the string, list or table that is still open."
 
 
 def _in_toml_words(problem: str) -> str:

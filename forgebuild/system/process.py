@@ -54,7 +54,8 @@ class Supervisor:
         unfinished = b""
         while True:
             self.stop.check()
-            exited = child.poll() is not None
+            if exited := child.poll() is not None:
+                end_marked(self.mark)  # What it left running could keep the pipe busy for ever.
             if select.select([child.stdout], [], [], 0 if exited else 0.1)[0]:
                 if block := os.read(child.stdout.fileno(), 1 << 16):
                     log.write(block)
