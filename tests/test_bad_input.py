@@ -92,6 +92,7 @@ def test_a_bad_stack(project, rest, said):
         (["good", "--time-limit", "soon"], "not a duration"),
         (["good", "--prefix", "recipes"], "not a forgebuild prefix"),
         (["good", "--prefix", "recipes/good.toml/below"], "not a folder"),
+        (["good", "--prefix", "~no-such-user/x"], "no such user"),
         (["good", "--prefix", "state/inside"], "overlap"),
     ],
 )

@@ -35,11 +35,12 @@ def test_a_mailed_series_gives_exactly_its_commits_inside_an_outer_repository(pr
         "true",
         "mv old new; rm gone; chmod +x tool; printf '\\0\\3' > binary; ln -s new link; touch empty",
         "echo run > script; chmod +x script; printf 'a\\r\\nc' > 'é ü'; echo end >> new",
+        "mv new newer; ln -sfn newer link; rm script",
     ):
         run("bash", "-c", change, cwd=work)
         git(work, "add", "-A")
-        git(work, "commit", "-qm", "change")
-    git(work, "format-patch", "-2", "--output", project.write("patches/pkg/all.patch", ""))
+        git(work, "commit", "-qm", "Only in one: place")
+    git(work, "format-patch", "-3", "--output", project.write("patches/pkg/all.patch", ""))
     shutil.rmtree(work / ".git")
     assert snapshot(project.build("pkg") / "src") == snapshot(work)
 
@@ -67,6 +68,9 @@ def test_diff_u_needs_no_strip_where_only_one_fits(project, prefixes, path):
         ("Binary files a/logo and b/logo differ\n", "--binary"),
         ("Only in new: extra.c\n", "diff -ruN"),
         ("diff --git a/sub b/sub\nindex 1111111..2222222 160000\n", "submodule"),
+        ("--- ../o/sub/file\n+++ sub/file\n@@ -1 +1 @@\n-line 1\n+x\n", "strip = 0"),
+        ("--- a/file\n+++ b/file\n@@ -1 +1 @@\n-line 1\n+x\n+lost\n", "beyond the end"),
+        ("*** a/file\n--- b/file\n***************\n", "context diff"),
         ("Just words.\n", "valid patches"),
         ("--- a/file\n+++ b/file\n@@ -1,3 +1,3 @@\n line 1\n-line 2\n", "corrupt patch"),
     ],
@@ -193,3 +197,32 @@ def test_refresh_leaves_a_conflict_for_the_user(project, series):
     git(tree, "-c", "core.editor=true", "rebase", "--continue")
     project.forge("patch", "save", series, "pkg")
     assert "both" in (project.build(series) / "src/file").read_text()
+
+
+def test_a_name_that_diff_quotes_is_found(project):
+    package(project, ["x.patch"], {"é.c": "old\n"})
+    text = '--- "\\303\\251.c.orig"\n+++ "\\303\\251.c"\n@@ -1 +1 @@\n-old\n+new\n'
+    project.write("patches/pkg/x.patch", text)
+    assert (project.build("pkg") / "src/é.c").read_text() == "new\n"
+
+
+def test_save_refuses_to_undo_what_changed_since_edit(project, series):
+    project.forge("patch", "edit", series, "pkg")
+    commit(project.root / "edit/pkg", "sub/file", "sub\n", "amended\n", "--amend", "--no-edit")
+    newer = write_patch(project, "sub.patch", "line 25\n", "by hand\n")
+    assert "changed since" in project.forge("patch", "save", series, "pkg", status=2).stderr
+    assert "by hand" in newer.read_text()
+
+
+def test_save_refuses_a_refresh_that_was_given_up(project, series):
+    version_two(project, LINES.replace("line 5\n", "cinq\n"), LINES)
+    project.forge("patch", "refresh", series, "pkg", "--to", "2.0", status=1)
+    git(project.root / "edit/pkg", "rebase", "--abort")
+    assert "pristine" in project.forge("patch", "save", series, "pkg", status=2).stderr
+
+
+def test_save_warns_of_a_file_that_git_ignores(project):
+    package(project, [], {".gitignore": "*.inc\n"})
+    project.forge("patch", "edit", "pkg", "pkg")
+    project.write("edit/pkg/table.inc", "1")
+    assert "table.inc" in project.forge("patch", "save", "pkg", "pkg").stderr

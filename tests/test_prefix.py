@@ -59,6 +59,12 @@ def test_a_copy_is_equal_and_brings_the_users_additions(project, prefix):
     project.write("install/demo/share/added", "added", mode=0o600)
     copy = project.root / "home/my copy"
     assert project.forge("copy", prefix, copy).stdout == f"{copy}\n"
+    assert snapshot(copy).items() > snapshot(prefix).items()
+    (prefix / "share/added").write_text("changed")
+    assert "in the way" not in project.forge("copy", prefix, copy).stderr
+    assert (copy / "share/added").read_text() == "changed"
+    (prefix / "share/added").unlink()
+    project.forge("copy", prefix, copy)
     assert snapshot(copy) == snapshot(prefix)
 
 

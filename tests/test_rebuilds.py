@@ -101,3 +101,71 @@ def test_shell_has_the_stages_environment_and_its_changes_never_reach_a_result(p
     project.edit("src/units/unit2.c", "return 2", "return 3")
     assert run(project.build("units", *watched.args) / "bin/units") == "22"
     assert watched.compiled() == ["unit1.c", "unit2.c"]
+
+
+def test_a_changed_static_library_is_linked_again(project):
+    install = """
+        mkdir "$PREFIX/lib" "$PREFIX/include"; cp greet.h "$PREFIX/include"
+        $CC $CFLAGS -c greet.c; ar rc "$PREFIX/lib/libgreet.a" greet.o
+    """
+    project.script("greet", install, files=samples.GREET_FILES)
+    samples.hello(project)
+    project.build("hello")
+    project.edit("src/greet/greet.c", "Hello", "Hi")
+    assert run(project.build("hello") / "bin/hello") == "Hi"
+
+
+def test_a_changed_generator_runs_again(project):
+    lists = samples.HELLO_CMAKE.replace("target_link_libraries(hello greet)", "")
+    lists += "add_custom_command(OUTPUT made.c COMMAND generate > made.c)\n"
+    lists += "target_sources(hello PRIVATE made.c)\n"
+    body, files = '[build]\nsystem = "cmake"', {"CMakeLists.txt": lists}
+    project.recipe("hello", body, top='build_depends = ["generate"]', files=files)
+    for word in ("one", "two"):
+        program = f"""#!/bin/sh\necho 'int puts(); int main() {{ puts("{word}"); }}'\n"""
+        project.script("generate", 'install -D g "$PREFIX/bin/generate"', files={"g": program})
+        assert run(project.build("hello") / "bin/hello") == word
+
+
+SETTINGS = {
+    "cmake": {
+        "CMakeLists.txt": """
+            cmake_minimum_required(VERSION 3.16)
+            project(show C)
+            set(LEVEL 111 CACHE STRING "")
+            add_executable(show show.c unit1.c)
+            target_include_directories(show PRIVATE tuned generic)
+            set_source_files_properties(show.c PROPERTIES COMPILE_DEFINITIONS LEVEL=${LEVEL})
+            install(TARGETS show)
+        """
+    },
+    "meson": {
+        "meson_options.txt": "option('level', type: 'string', value: '111')",
+        "meson.build": """
+            project('show', 'c')
+            unit = static_library('unit', 'unit1.c')
+            executable('show', 'show.c', c_args: '-DLEVEL=' + get_option('level'), link_with: unit,
+                       include_directories: ['tuned', 'generic'], install: true)
+        """,
+    },
+}
+
+
+@pytest.mark.parametrize("system", SETTINGS)
+def test_changes_that_the_build_system_would_miss(project, watched, system):
+    files = {
+        "show.c": '#include <stdio.h>\n#include <k.h>\nint main() { printf("%d " K, LEVEL); }',
+        "unit1.c": "int one;\n",
+        "generic/k.h": '#define K "generic"\n',
+        "tuned/other.h": "",
+        **SETTINGS[system],
+    }
+    body = f'[build]\nsystem = "{system}"\nbefore_configure = "echo int two = 2\\\\; >> unit1.c"'
+    project.recipe("show", body, files=files)
+    project.build("show", *watched.args)
+    assert watched.compiled() == ["unit1.c"]
+    project.write("src/show/tuned/k.h", '#define K "tuned"\n')
+    assert run(project.build("show", *watched.args) / "bin/show") == "111 tuned"
+    project.edit(f"src/show/{next(iter(SETTINGS[system]))}", "111", "222")
+    assert run(project.build("show", *watched.args) / "bin/show") == "222 tuned"
+    assert watched.compiled() == []

@@ -233,3 +233,53 @@ def test_a_stalled_download_does_not_hold_up_a_stop(project, server):
         child.terminate()
         assert child.wait() == 75
     assert "timed out" not in (project.root / "running.log").read_text()
+
+
+@pytest.mark.parametrize("incremental", ["true", "false"])
+def test_a_shell_text_does_not_edit_the_source_twice(project, incremental):
+    build = f"sed -i s/O2/O2-tuned/ flags; {pause_once(project)}"
+    install = 'echo v1 >> flags; cp flags "$PREFIX"'
+    rest = f"incremental = {incremental}"
+    project.script("pkg", install, build=build, files={"flags": "O2\n"}, rest=rest)
+    kill_when(project, "paused", "pkg")
+    assert (project.build("pkg") / "flags").read_text() == "O2-tuned\nv1\n"
+    project.edit("recipes/pkg.toml", "v1", "v2")
+    assert (project.build("pkg") / "flags").read_text() == "O2-tuned\nv2\n"
+
+
+def test_a_purged_source_file_comes_back_under_make(project):
+    makefile = f"all:\n\t{pause_once(project)}\ninstall:\n\tcat *.txt > $(PREFIX)/all\n"
+    files = {"Makefile": makefile, "1.txt": "1", "2.txt": "2"}
+    project.recipe("pkg", '[build]\nsystem = "make"', files=files)
+    kill_when(project, "paused", "pkg")
+    (project.slot("pkg") / "tree/source/2.txt").unlink()
+    assert (project.build("pkg") / "all").read_text() == "12"
+
+
+def test_the_same_failure_again_does_not_start_clean(project):
+    samples.units(project, "make")
+    project.write("src/units/unit6.c", "#include <absent.h>\n")
+    project.forge("build", "units", status=1)
+    assert "starting clean" not in project.forge("build", "units", status=1).stderr
+
+
+@pytest.mark.parametrize("again", [(), ("--rebuild", "units")])
+def test_a_stopped_rebuild_continues(project, watched, again):
+    samples.units(project, "make")
+    project.build("units", *watched.args)
+    watched.hang_at("unit4.c")
+    with project.running("build", "units", "-j", "1", "--rebuild", "units", *watched.args):
+        wait_for(watched.hanging)
+    watched.compiled()
+    assert project.states("units", *watched.args) == {"units": "interrupted"}
+    project.build("units", *again, *watched.args)
+    assert watched.compiled() == ["unit4.c", "unit5.c", "unit6.c"]
+    assert project.states("units", *watched.args) == {"units": "done"}
+
+
+def test_a_daemon_that_holds_the_log_open_does_not_hold_the_step(project):
+    pid = project.root / "pid"
+    daemon = f"setsid env -i /bin/sh -c 'echo $$ > {pid}; exec sleep 90' &"
+    samples.note(project, "pkg", build=f"{daemon}\nuntil [ -s {pid} ]; do sleep 0.05; done")
+    project.build("pkg")
+    os.kill(int(pid.read_text()), signal.SIGKILL)  # Fails if the build waited for it to end.

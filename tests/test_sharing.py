@@ -193,3 +193,26 @@ def test_gc_shows_first_and_keeps_what_is_used_or_unfinished(project):
     assert project.states("lib") == {"lib": "done"}
     project.forge("gc", "--yes", "--unfinished")
     assert not (project.slot("broken") / "tree").exists()
+
+
+def test_gc_keeps_what_a_killed_build_finished_and_what_a_prefix_holds(project):
+    runs = gated(project)
+    samples.note(project, "lib", "$CFLAGS")
+    project.edit("recipes/pkg.toml", "[build]", 'depends = ["lib"]\n[build]')
+    project.write("go", "")
+    project.build("pkg")
+    (project.root / "go").unlink()
+    with project.running("build", "pkg", "--optimize", "none"):
+        wait_for(lambda: runs.read_text() == "run\nrun\n")
+    project.forge("gc", "--yes")
+    assert project.states("pkg") == {"lib": "done", "pkg": "done"}
+    assert project.states("pkg", "--optimize", "none") == {"lib": "done", "pkg": "interrupted"}
+
+
+def test_gc_spares_the_users_files_in_the_state_folder(project):
+    names = ("git/thesis/text", "downloads/photo", "work/notes/tree/leaf", "store/outputs/x/y")
+    files = [project.write(f"state/{name}", "mine") for name in names]
+    samples.note(project, "lib")
+    project.build("lib")
+    project.forge("gc", "--yes", "--downloads", "--work", "--unfinished")
+    assert all(file.exists() for file in files)

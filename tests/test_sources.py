@@ -175,7 +175,8 @@ def test_a_branch_stays_where_it_was_until_it_is_updated(project):
     project.script("pkg", INSTALL_ALL, rest='[source]\ngit = "../origins/top"\nref = "main"')
     project.build("pkg")
     advance(top)
-    assert (project.build("pkg") / "src/top.txt").read_text() == "one"
+    project.forge("gc", "--yes", "--downloads")
+    assert (project.build("pkg", "--rebuild", "pkg") / "src/top.txt").read_text() == "one"
     project.forge("fetch", "pkg", "--update")
     assert (project.build("pkg") / "src/top.txt").read_text() == "two"
 
@@ -191,3 +192,14 @@ def test_a_project_can_be_its_own_source_with_the_prefix_and_state_below_it(proj
     assert (project.build("pkg") / "seen").read_text().split() == ["litter", "recipes"]
     assert not (project.root / "litter").exists()
     assert project.states("pkg") == {"pkg": "done"}
+    with project.running("build", "pkg", "--rebuild", "pkg") as child:  # Logs into the source.
+        assert child.wait() == 0
+    project.forge("patch", "edit", "pkg", "pkg")
+
+
+def test_a_link_out_of_a_source_folder_counts_as_its_file(project):
+    project.script("pkg", INSTALL_ALL, files={})
+    (project.root / "src/pkg/shared").symlink_to("../../shared")
+    for text in ("one", "two"):
+        project.write("shared", text)
+        assert (project.build("pkg") / "src/shared").read_text() == text

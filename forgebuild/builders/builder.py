@@ -42,6 +42,7 @@ class Builder:
     incremental: bool = False
     # Whether its parallel work goes through make or ninja, which can share the job pool.
     jobserver: bool = False
+    settings_cache: tuple[str, ...] = ()  # Files in the build folder that remember settings.
     host_programs: tuple[str, ...] = ()
     depends: tuple[str, ...] = ()
     build_depends: tuple[str, ...] = ()

@@ -20,4 +20,4 @@ def _steps(stage: Stage) -> Steps:
     )
 
 
-BUILDER = Builder(_steps, jobserver=True, incremental=True)
+BUILDER = Builder(_steps, jobserver=True, incremental=True, settings_cache=("CMakeCache.txt",))

@@ -18,4 +18,6 @@ def _steps(stage: Stage) -> Steps:
     )
 
 
-BUILDER = Builder(_steps, jobserver=True, incremental=True)
+BUILDER = Builder(
+    _steps, jobserver=True, incremental=True, settings_cache=("meson-private/coredata.dat",)
+)

@@ -35,6 +35,16 @@ def joins_jobserver(stage: Stage) -> bool:
     return builder_for(stage).jobserver if declared is None else declared
 
 
+def has_own_text(stage: Stage, step: str) -> bool:
+    build = stage.build
+    texts = {
+        "configure": (build.before_configure, build.configure),
+        "build": (build.build,),
+        "install": (build.install, build.after_install),
+    }
+    return any(texts[step])
+
+
 def steps_for(stage: Stage, profile: Profile, compiler: Compiler, machine: Machine) -> Steps:
     """The build system's steps, except where the recipe has a shell text of its own."""
     usual, build = builder_for(stage).steps(stage), stage.build

@@ -20,6 +20,7 @@ from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import InputError, Stopped
 from forgebuild.system.events import Notice
+from forgebuild.system.files import real_path
 
 
 @click.command("build")
@@ -60,7 +61,7 @@ def command(
     """
     plan, home, started = request.plan, request.home, time.monotonic()
     stop = stop_on_signals(time_limit)
-    folder = Path(prefix or f"install/{plan.name}").expanduser().resolve()
+    folder = real_path(prefix or f"install/{plan.name}")
     stages = _stages_to_reach(plan, until, rebuild)
     if not until:
         _require_apart(folder, home.root)
@@ -74,6 +75,7 @@ def command(
         with home.in_use(stop):
             standings = survey(ledger, rebuild)
             todo = [stage for stage in stages if standings[stage.name].state != "done"]
+            ledger.record_use(folder)  # Now too, since a kill would skip the one below.
             try:
                 if todo:
                     pool = JobPool(jobs or default_jobs(todo), stop)
@@ -86,6 +88,7 @@ def command(
                 emit(Notice(plan.name, f"built as far as {until}"))
                 return
             assemble(plan, ledger.built, ledger.store, folder, emit, stop)
+            ledger.record_use(folder, is_assembled=True)
         outcome = f"finished in {duration(time.monotonic() - started)}" if todo else "up to date"
         activate = shlex.quote(str(folder / "activate"))
         emit(Notice(plan.name, f"{outcome}. To use it: source {activate}"))

@@ -1,10 +1,9 @@
-from pathlib import Path
-
 import click
 
 from forgebuild.cli.display import display
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.prefix.copy import copy_prefix
+from forgebuild.system.files import real_path
 
 
 @click.command("copy")
@@ -15,7 +14,7 @@ def command(source: str, dest: str) -> None:
 
     An earlier copy is updated, and files that you added to it are kept.
     """
-    origin, destination = (Path(name).expanduser().resolve() for name in (source, dest))
+    origin, destination = (real_path(name) for name in (source, dest))
     with display() as emit:
         copy_prefix(origin, destination, emit, stop_on_signals())
     click.echo(destination)

@@ -13,6 +13,7 @@ from forgebuild.sources.patches import apply_patch
 from forgebuild.spec.catalog import BUNDLED, root_of
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError, InputError
+from forgebuild.system.files import real_path
 from forgebuild.system.stop import Stop
 
 _dir_option = click.option(
@@ -112,7 +113,10 @@ def save(request: Request, stage: str, folder: str | None) -> None:
         click.echo(f"updated {file}")
     elif not saved.texts:
         click.echo("The patches are as they were.")
-    PatchTree(path).note_origin(saved.origin)
+    workflow.note_saved(saved, request.reread().plan.stage(stage), path)
+    if ignored := PatchTree(path).ignored_files():
+        names = ", ".join(ignored[:5])
+        click.echo(f"warning: git ignores {names}; `git add -f` what belongs in a patch", err=True)
 
 
 @contextmanager
@@ -129,7 +133,7 @@ def _tree_path(request: Request, stage: str, folder: str | None) -> Path:
             f"{request.plan.name} is bundled, so its patches cannot be saved",
             f'Use a stack file with name = "mine" and extends = "{request.plan.name}".',
         )
-    return Path(folder or root_of(file) / "edit" / stage).expanduser().resolve()
+    return real_path(folder or root_of(file) / "edit" / stage)
 
 
 def _try_patches(request: Request, fetcher: Fetcher, stage: Stage) -> int:

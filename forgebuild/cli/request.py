@@ -15,7 +15,7 @@ from forgebuild.plan.resolve import resolve
 from forgebuild.sources.access import Access
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.fields import LEVELS, Level
-from forgebuild.spec.selection import Selection, StackFile, select
+from forgebuild.spec.selection import Selection, StackFile, read_stack, select
 from forgebuild.spec.stack import Adjustment, Stack
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError, InputError
@@ -41,6 +41,14 @@ class Request:
 
     def fetcher(self, stop: Stop, *, offline: bool = False) -> Fetcher:
         return Fetcher(self.home, Access.of(self.plan.profile, offline=offline), stop)
+
+    def reread(self) -> "Request":
+        """After its stack file or recipes have been changed."""
+        lineage = tuple(
+            read_stack(file.path) if file.origin == str(file.path) else file
+            for file in self.selection.lineage
+        )
+        return _request(replace(self.selection, lineage=lineage))
 
     def at_version(self, stage: str, version: str) -> Stage:
         """The stage as it would be at another version, without patches."""

@@ -4,15 +4,16 @@ import socket
 from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime, timezone
+from functools import partial
 
 from forgebuild.builders.builder import Command
-from forgebuild.builders.systems import is_incremental
-from forgebuild.engine import resume, watch
+from forgebuild.builders.systems import has_own_text, is_incremental
+from forgebuild.engine import resume, staleness, watch
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.commands import run_command, step_environment
 from forgebuild.engine.harvest import added_files, require_only_additions
 from forgebuild.engine.jobs import Share
-from forgebuild.engine.source_tree import sync_source
+from forgebuild.engine.source_tree import Edits, restore_times, sync_source
 from forgebuild.engine.tools import launched_compilers
 from forgebuild.prefix.layout import combine, mirror
 from forgebuild.store.store import Built
@@ -31,6 +32,7 @@ class Compilation:
         self._jobs_used = 1
         self._job_limit: int | None = None
         self._is_resumed = False
+        self._edits: Edits = {}
 
     def run(self) -> Built:
         while True:
@@ -54,7 +56,8 @@ class Compilation:
                 self._ledger.fetcher.lay_out(self._stage, self._pins, pristine)
                 for patch in self._stage.patches:
                     self._attempt.apply(patch, pristine)
-                sync_source(pristine, self._slot)
+                on_added = partial(staleness.drop_shadowed, self._slot)
+                self._edits = sync_source(pristine, self._slot, on_added)
         for folder in (self._slot.build, self._slot.work / "home"):
             folder.mkdir(exist_ok=True)
         mirror(self._dependencies, self._slot.prefix, self._attempt.stop)
@@ -68,13 +71,15 @@ class Compilation:
             self._job_limit = self._jobs_used // 2
             self._attempt.say(f"killed, probably for memory; going on with -j {self._job_limit}")
             return True
-        # Some commands cannot be run twice in one tree. But a compile error or a full disk
-        # would only come back, and must not cost the objects.
-        if not self._is_resumed or output.saw_plain_cause:
+        # Some commands cannot be run twice in one tree. But a compile error, a full disk or
+        # the last attempt's error would only come back, and must not cost the objects.
+        cause = data_digest([failure.message, output.telling_line()])
+        if not self._is_resumed or output.saw_plain_cause or cause == self._slot.journal().failure:
+            self._slot.update(failure=cause)
             return False
         if is_incremental(self._stage):
             self._attempt.say("the resumed step failed; configuring again, with the objects kept")
-            self._slot.save(self._slot.journal().keeping("patch"))
+            self._slot.save(self._slot.journal().keeping())
         else:
             resume.start_clean(self._attempt, "the resumed step failed")
         return True
@@ -82,6 +87,7 @@ class Compilation:
     def _run_steps(self) -> None:
         journal, steps = self._slot.journal(), self._ledger.steps[self._stage.name]
         if not journal.is_done("configure"):
+            staleness.drop_cached_settings(self._stage, self._slot)
             self._run_step("configure", steps.configure, compiles=False)
         if not journal.is_done("build"):
             self._run_step("build", steps.build, compiles=True)
@@ -97,12 +103,15 @@ class Compilation:
         with turn as share, attempt.step(name):
             self._jobs_used = share.jobs
             env = step_environment(self._ledger, self._stage, share)
-            supervisor = attempt.supervisor(watch.Watch(slot, name).tick)
+            watcher = watch.Watch(slot, name, is_own_text=has_own_text(self._stage, name))
+            supervisor = attempt.supervisor(watcher.tick)
             for command in commands:
                 run_command(command, slot.source / self._inputs["dir"], env, supervisor)
             if name != "install" and added_files(slot.prefix, self._dependencies):
                 slot.update(installs_early=True)
-            watch.forget(slot)
+            if name == "configure":
+                restore_times(slot, self._edits)
+            watcher.finish()
 
     def _relocate_and_store(self) -> Built:
         from forgebuild.relocate.tree import relocate_tree
@@ -126,6 +135,7 @@ class Compilation:
                 seconds=self._attempt.meter.reading.seconds,
             )
             store.record(built)
+            slot.update(is_rebuilding=False)
         if not contents:
             self._attempt.say("warning: it installed nothing into $PREFIX")
         if leftovers:

@@ -1,12 +1,13 @@
 """Finding and removing what no stack uses any more."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from forgebuild.engine.slot import Slot
+from forgebuild.engine.slot import Journal, Slot
 from forgebuild.store.roots import Root, Roots
 from forgebuild.store.store import Store
 from forgebuild.system.files import PARTIAL, remove
@@ -15,6 +16,9 @@ from forgebuild.system.lease import Owner, lease, live_owner
 from forgebuild.system.process import end_marked
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import walk
+
+# The state folder may be one that also holds the user's files. Only names like ours can go.
+_DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{16}\.git")
 
 
 @dataclass(frozen=True)
@@ -35,16 +39,18 @@ class Reach:
 
 
 def find_garbage(home: Home, reach: Reach) -> list[Garbage]:
+    if not home.exists():
+        return []
     roots = _live_roots(home)
     found = list(_work_trees(home, {slot for root in roots for slot in root.slots}, reach))
     # A running build may come to need any stored stage or download.
     if not home.users():
-        found += _stages(Store(home.store), {key for root in roots for key in root.keys.values()})
+        found += _stages(Store(home.store), roots)
         files = [*home.downloads.glob("*"), *home.repositories.glob("*")]
         found += [
             Garbage("download", path.name[:16], path, _size(path))
             for path in files
-            if reach.downloads or path.name.startswith(PARTIAL)
+            if path.name.startswith(PARTIAL) or (reach.downloads and _DIGEST.fullmatch(path.name))
         ]
     return found
 
@@ -60,12 +66,12 @@ def remove_garbage(home: Home, shown: list[Garbage], reach: Reach, stop: Stop) -
 def _live_roots(home: Home) -> list[Root]:
     """Each stack's latest build, and any earlier one whose prefix still exists."""
     roots = list(Roots(home.roots).all().values())
-    latest = {root.stack: root for root in roots}
-    return [r for r in roots if r == latest[r.stack] or Path(r.prefix, ".forgebuild").is_dir()]
+    latest = {root.stack: root for root in roots if not root.is_assembled}
+    return [r for r in roots if r == latest.get(r.stack) or Path(r.prefix, ".forgebuild").is_dir()]
 
 
 def _work_trees(home: Home, in_use: set[str], reach: Reach) -> Iterator[Garbage]:
-    for slot in map(Slot, sorted(home.work.glob("*"))):
+    for slot in (Slot(journal.parent) for journal in sorted(home.work.glob("*/journal.json"))):
         if live_owner(slot.lease) or not (slot.work.exists() or slot.hidden_work.exists()):
             continue
         journal = slot.journal()
@@ -77,12 +83,16 @@ def _work_trees(home: Home, in_use: set[str], reach: Reach) -> Iterator[Garbage]
             yield Garbage("work", slot.root.name, slot.root, _size(slot.root))
 
 
-def _stages(store: Store, live_keys: set[str]) -> Iterator[Garbage]:
+def _stages(store: Store, roots: list[Root]) -> Iterator[Garbage]:
     builds = store.builds()
+    live_keys = {key for root in roots for key in root.keys.values()}
+    # A build that was killed has named its slots, but not the keys that it finished.
+    newest = {built.slot: built.key for built in builds}
+    live_keys |= {newest[slot] for root in roots for slot in root.slots if slot in newest}
     live = {built.output for built in builds if built.key in live_keys}
     names = {b.output: f"{b.inputs['name']} {b.inputs['version']}, {b.finished}" for b in builds}
     for output in store.outputs():
-        if output not in live:
+        if output not in live and _DIGEST.fullmatch(output):
             folder = store.files(output).parent
             yield Garbage("stage", names.get(output, output[:16]), folder, _size(folder))
 
@@ -97,6 +107,7 @@ def _remove(home: Home, item: Garbage, stop: Stop) -> bool:
         with suppress(_Busy), _if_free(Slot(item.path), stop) as slot:
             end_marked(str(slot.root))
             slot.reveal_work()
+            slot.save(Journal())
             slot.clean()
             remove(slot.scratch)  # The log stays.
             return True

@@ -68,10 +68,10 @@ class Ledger:
         unknown = {"sources": pins is None, "dependencies": outputs is None}
         return {part: value for part, value in inputs.items() if not unknown.get(part)}
 
-    def record_use(self, prefix: Path) -> None:
+    def record_use(self, prefix: Path, *, is_assembled: bool = False) -> None:
         slots = tuple(slot.root.name for slot in self.slots.values())
         used = {name: built.key for name, built in self.built.items()}
-        self.roots.record(Root(self.plan.name, str(prefix), slots, used))
+        self.roots.record(Root(self.plan.name, str(prefix), slots, used, is_assembled))
 
     def activation(self, stage: Stage) -> dict[str, str]:
         return activation_variables(self.plan.closure([stage.name]), self.plan.profile)

@@ -65,6 +65,11 @@ class OutputReader:
         if (has_begun or _OTHER_ERROR.search(line)) and len(self._from_error) < _EXCERPT_LINES:
             self._from_error.append(short)
 
+    def telling_line(self) -> str:
+        """The line by which a failure is recognised when it comes again."""
+        by_make = [line for line in self._tail if "*** " in line]
+        return [*self._from_error, *by_make, *reversed(self._tail), ""][0]
+
     def excerpt(self) -> tuple[str, ...]:
         """With parallel jobs the first error is far from the end, so show both."""
         tail = list(self._tail)

@@ -5,7 +5,7 @@ make trusts a truncated file that has a fresh time, and ninja sometimes does.
 
 import os
 import stat
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 
 from forgebuild.engine import watch
@@ -24,18 +24,29 @@ _OBJECTS = (".o", ".lo", ".os", ".d", *_PLACEHOLDERS)
 @dataclass(frozen=True)
 class Recovery:
     drop: frozenset[str] = frozenset()
-    restore: frozenset[str] = frozenset()  # Dropped files that the pristine source has.
+    restore: frozenset[str] = frozenset()  # Files to take from the pristine source again.
     configure_again: bool = False
     start_clean_because: str | None = None
 
 
 def assess(slot: Slot, *, incremental: bool) -> Recovery:
     note, baseline = watch.last_note(slot), watch.baseline(slot)
-    if not (note and baseline):
-        is_lost = watch.was_watched(slot)
-        return Recovery(start_clean_because="its notes are damaged" if is_lost else None)
-    sources = {f"source/{name}" for name in synced_source(slot) or ()}
-    return _decide(watch.work_files(slot), note, baseline.files, sources, incremental)
+    if watch.was_watched(slot) and not (note and baseline):
+        return Recovery(start_clean_because="its notes are damaged")
+    if not baseline:
+        return Recovery()
+    files = watch.work_files(slot)
+    drop = _unfinished(files, note, baseline.files, incremental) if note else set()
+    older = {name for name in drop & baseline.files if not name.endswith(_PLACEHOLDERS)}
+    sources = {f"source/{name}" for name in synced_source(slot) or ()} & baseline.files
+    older |= _spoilt(sources - _implied_folders(files), files, baseline)
+    if older and not incremental:
+        return Recovery(start_clean_because=f"{min(older)} was changed in place, or removed")
+    return Recovery(
+        drop=frozenset(drop),
+        restore=frozenset(name.removeprefix("source/") for name in older & sources),
+        configure_again=incremental and (bool(older) or any("/build.ninja" in n for n in drop)),
+    )
 
 
 def carry_out(recovery: Recovery, slot: Slot) -> None:
@@ -55,13 +66,20 @@ def carry_out(recovery: Recovery, slot: Slot) -> None:
     watch.forget(slot, keep_baseline=True)
 
 
-def _decide(
-    files: Mapping[str, os.stat_result],
-    note: watch.Note,
-    before: Set[str],
-    sources: Set[str],
-    incremental: bool,
-) -> Recovery:
+def _spoilt(
+    sources: Set[str], files: Mapping[str, os.stat_result], baseline: watch.Baseline
+) -> set[str]:
+    """Sources that are gone, as after a purge, or that a shell text would edit a second time."""
+    return {
+        name
+        for name in sources
+        if name not in files or (baseline.is_own_text and files[name].st_ctime_ns >= baseline.since)
+    }
+
+
+def _unfinished(
+    files: Mapping[str, os.stat_result], note: watch.Note, before: Set[str], incremental: bool
+) -> set[str]:
     in_flight = set(note.in_flight)
     # A rule may be filling a folder of its own making. An older one is just a phony target's name.
     filling = tuple(f"{name}/" for name in in_flight - _folders(before))
@@ -80,14 +98,7 @@ def _decide(
     if not incremental and any(name.endswith(".a") for name in drop):
         # Several stamped rules may fill one archive, and the stamps would now claim too much.
         drop |= {name for name in candidates - before if not name.endswith(_OBJECTS)}
-    older = {name for name in drop & before if not name.endswith(_PLACEHOLDERS)}
-    if older and not incremental:
-        return Recovery(start_clean_because=f"{min(older)} was changed in place")
-    return Recovery(
-        drop=frozenset(drop),
-        restore=frozenset(name.removeprefix("source/") for name in older & sources),
-        configure_again=incremental and (bool(older) or any("/build.ninja" in n for n in drop)),
-    )
+    return drop
 
 
 def _is_folder(status: os.stat_result) -> bool:
@@ -96,4 +107,8 @@ def _is_folder(status: os.stat_result) -> bool:
 
 def _folders(names: Set[str]) -> set[str]:
     """Empty folders are among the names themselves; the others are implied."""
-    return {*names, *(folder for name in names for folder in parents(name))}
+    return {*names, *_implied_folders(names)}
+
+
+def _implied_folders(names: Iterable[str]) -> set[str]:
+    return {folder for name in names for folder in parents(name)}

@@ -1,9 +1,7 @@
 """Taking up a work folder: deciding what of it still holds for this build's inputs."""
 
-import os
-
 from forgebuild.builders.systems import is_incremental
-from forgebuild.engine import recovery, watch
+from forgebuild.engine import recovery, staleness, watch
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.harvest import added_files
 from forgebuild.engine.source_tree import distrust_source, synced_source
@@ -11,6 +9,7 @@ from forgebuild.host.tools import BUILD_TOOLS, tool
 from forgebuild.plan.keys import Inputs
 from forgebuild.prefix.layout import Layout
 from forgebuild.system.files import data_digest
+from forgebuild.system.trees import holds
 
 
 def take_up(attempt: Attempt, inputs: Inputs, dependencies: Layout) -> None:
@@ -34,10 +33,13 @@ def take_up(attempt: Attempt, inputs: Inputs, dependencies: Layout) -> None:
         start_clean(attempt, "it writes into $PREFIX before its install step")
     else:
         _recover(attempt, incremental)
+        if journal.dependencies != against and slot.work.exists():
+            _meet_new_dependencies(attempt, dependencies)
 
     journal = slot.journal().keeping("patch", "configure", "build")
-    if not is_same:
-        journal = journal.keeping("patch") if journal.source == source else journal.keeping()
+    if not is_same or not journal.is_done("configure"):
+        # Configure must see the source as it did the first time, without its own earlier edits.
+        journal = journal.keeping()
         watch.forget(slot)
     slot.update(steps=journal.steps, source=source, dependencies=against)
 
@@ -53,16 +55,23 @@ def _recover(attempt: Attempt, incremental: bool) -> None:
     if found.start_clean_because:
         start_clean(attempt, found.start_clean_because)
         return
-    # Scratch file systems purge old files one by one.
-    sources = synced_source(slot) or {} if incremental else {}
-    purged = {name for name in sources if not os.path.lexists(slot.source / name)}
-    if restore := found.restore | purged:
+    if found.configure_again or journal.installs_early:
         slot.save(journal.keeping())
-        distrust_source(slot, restore)
-    elif found.configure_again or journal.installs_early:
-        slot.save(journal.keeping("patch"))
+    if found.restore:
+        distrust_source(slot, found.restore)
     recovery.carry_out(found, slot)
     if journal.unfinished in ("configure", "build", "install"):
         count = len(found.drop)
         dropped = f"; dropped {count} unfinished file{'s' * (count > 1)}" if count else ""
         attempt.say(f"resuming in {journal.unfinished}{dropped}")
+
+
+def _meet_new_dependencies(attempt: Attempt, dependencies: Layout) -> None:
+    slot = attempt.slot
+    changed = [n for n, item in dependencies.items() if not holds(slot.prefix / n, item.entry)]
+    if programs := [name for name in changed if name.startswith(("bin/", "libexec/"))]:
+        start_clean(attempt, f"{programs[0]} changed, and may have generated some of its files")
+        return
+    slot.save(slot.journal().keeping())
+    staleness.drop_shadowed(slot, (name for name in changed if not (slot.prefix / name).exists()))
+    staleness.drop_linked(slot)

@@ -30,6 +30,7 @@ class Run:
         ledger = self.ledger
         for stage in stages if self.supply else ():
             can_be_keyed = all(name in ledger.built for name in stage.needs)
+            can_be_keyed &= not ledger.slots[stage.name].journal().is_rebuilding
             if can_be_keyed and (pins := ledger.known_pins(stage)) is not None:
                 attempt = self._attempt(stage)
                 with attempt.holding_slot():

@@ -19,7 +19,7 @@ def open_shell(attempt: Attempt, command: str | None) -> int:
         Compilation(attempt, settle_pins(attempt)).prepare()
         # Whatever the user changes is then newer than the note, and the next build undoes it.
         # Otherwise it would be stored under the key of a source that does not have it.
-        watch.Watch(slot, "shell")
+        watch.Watch(slot, f"shell {os.getpid()}")
         attempt.emit(StageIdle(stage.name))
         if command is None:
             attempt.say("the next build undoes changes made here; `patch edit` keeps them")

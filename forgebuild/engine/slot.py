@@ -19,6 +19,8 @@ class Journal(msgspec.Struct, frozen=True):
     steps: dict[str, Mark] = {}
     has_objects: bool = False
     installs_early: bool = False  # Whether configure or build wrote into the prefix.
+    failure: str = ""  # A digest of the last error.
+    is_rebuilding: bool = False  # A --rebuild is under way, so the stored result does not count.
 
     @property
     def unfinished(self) -> str | None:
@@ -97,7 +99,8 @@ class Slot:
         self.save(msgspec.structs.replace(self.journal(), **changes))
 
     def clean(self) -> None:
-        self.save(Journal())  # First, so that a half-deleted folder is never trusted.
+        # First, so that a half-deleted folder is never trusted.
+        self.save(Journal(is_rebuilding=self.journal().is_rebuilding))
         for path in (self.work, self.notes, self.meter):
             remove(path)
 

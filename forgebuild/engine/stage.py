@@ -9,6 +9,7 @@ from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.commands import check_environment
 from forgebuild.engine.compile import Compilation
 from forgebuild.engine.reasons import reasons
+from forgebuild.engine.slot import Journal, Slot
 from forgebuild.prefix.activate import activate_script
 from forgebuild.prefix.layout import combine, mirror
 from forgebuild.remote.parcel import Address
@@ -47,9 +48,12 @@ def finish_stage(attempt: Attempt, supply: Supply | None, *, rebuild: bool) -> N
     started = time.monotonic()
     with reported(attempt), attempt.holding_slot():
         pins = settle_pins(attempt)
+        if rebuild:
+            _begin_rebuild(attempt.slot)
+        rebuild = attempt.slot.journal().is_rebuilding
         # Looked up under the lease, since whoever held it may have just built this.
         found = None if rebuild else find_built(attempt, pins, supply)
-        ledger.built[stage.name] = found or _build(attempt, pins, from_clean=rebuild)
+        ledger.built[stage.name] = found or _build(attempt, pins)
         must_check = bool(stage.checks) and (rebuild or not ledger.is_checked(stage))
         if must_check:
             _check(attempt)
@@ -65,10 +69,16 @@ def find_built(attempt: Attempt, pins: list[str], supply: Supply | None) -> Buil
     return supply.take(address, attempt.slot.scratch, attempt.say)
 
 
-def _build(attempt: Attempt, pins: list[str], *, from_clean: bool) -> Built:
-    if from_clean:
-        attempt.slot.clean()
-    elif attempt.slot.journal().is_done("relocate"):
+def _begin_rebuild(slot: Slot) -> None:
+    """One that was stopped continues, so that the same command can be run until it is done."""
+    journal = slot.journal()
+    if not journal.is_rebuilding or "failed" in journal.steps.values():
+        slot.save(Journal(is_rebuilding=True))
+        slot.clean()
+
+
+def _build(attempt: Attempt, pins: list[str]) -> Built:
+    if attempt.slot.journal().is_done("relocate"):
         attempt.slot.meter.unlink(missing_ok=True)  # It timed the build before this one.
     if why := reasons(attempt.ledger, attempt.stage, pins):
         attempt.say(f"rebuilding: {'; '.join(why[:3])}{'; and more' if why[3:] else ''}")

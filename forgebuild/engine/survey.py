@@ -41,12 +41,12 @@ def survey(ledger: Ledger, rebuild: Collection[str] = ()) -> dict[str, Standing]
 def _standing(ledger: Ledger, stage: Stage) -> Standing:
     pins = ledger.known_pins(stage)
     key = None if pins is None else data_digest(ledger.build_inputs(stage, pins))
-    if key and (built := ledger.store.find(key)):
+    slot = ledger.slots[stage.name]
+    journal = slot.journal()
+    if key and not journal.is_rebuilding and (built := ledger.store.find(key)):
         ledger.built[stage.name] = built
         if ledger.is_checked(stage):
             return Standing("done", key=key)
-    slot = ledger.slots[stage.name]
-    journal = slot.journal()
     step = journal.unfinished
     if owner := live_owner(slot.lease):
         return Standing(

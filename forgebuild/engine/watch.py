@@ -26,10 +26,13 @@ class Note(msgspec.Struct, frozen=True):
 
 
 class Baseline(msgspec.Struct, frozen=True):
-    """The files that were there before the step first started."""
+    """The files that were there before the step first started, or between steps."""
 
     step: str
     files: frozenset[str]
+    since: int = 0
+    # A recipe's own shell text runs again from its start, where make would skip what is done.
+    is_own_text: bool = False
 
 
 def work_files(slot: Slot) -> dict[str, os.stat_result]:
@@ -56,17 +59,27 @@ def forget(slot: Slot, *, keep_baseline: bool = False) -> None:
 
 
 class Watch:
-    def __init__(self, slot: Slot, step: str) -> None:
+    def __init__(self, slot: Slot, step: str, *, is_own_text: bool = False) -> None:
         self._slot = slot
+        self._step = step
         self._noted_at = 0.0
-        before = baseline(slot)
-        if not before or before.step != step:
-            write_record(slot.notes / "baseline.json", Baseline(step, frozenset(work_files(slot))))
         # With coarse file times, what the last step wrote could look as new as our first note.
         start = self._file_clock()
-        while self._file_clock() == start:
+        while (since := self._file_clock()) == start:
             time.sleep(0.002)
+        before = baseline(slot)
+        if not before or before.step != step:
+            self._note_baseline(step, since, is_own_text)
         self.tick()
+
+    def finish(self) -> None:
+        (self._slot.notes / "note.json").unlink()
+        if self._step != "install":  # An install may run again, so what it changed still matters.
+            self._note_baseline("", 0, False)
+
+    def _note_baseline(self, step: str, since: int, is_own_text: bool) -> None:
+        files = frozenset(work_files(self._slot))
+        write_record(self._slot.notes / "baseline.json", Baseline(step, files, since, is_own_text))
 
     def tick(self) -> None:
         if time.monotonic() - self._noted_at < 1:

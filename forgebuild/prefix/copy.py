@@ -2,17 +2,27 @@
 
 from pathlib import Path
 
-from forgebuild.prefix.manifest import HISTORY, MANIFEST, read_manifest
+import msgspec
+
+from forgebuild.prefix.manifest import HISTORY, MANIFEST, Manifest, read_manifest
 from forgebuild.prefix.update import PENDING, Update, require_usable
 from forgebuild.system.errors import InputError
 from forgebuild.system.events import Emit, StageIdle, StepStarted
-from forgebuild.system.files import write_durably
+from forgebuild.system.files import read_hint, write_durably, write_record
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import place, scan
+from forgebuild.system.trees import Contents, place, scan
+
+_ADDITIONS = ".forgebuild/copied.json"
+
+
+class _Additions(msgspec.Struct, frozen=True):
+    """What `copy` brought that is not in the manifest, so that the next copy can update it."""
+
+    files: Contents
 
 
 def copy_prefix(source: Path, destination: Path, emit: Emit, stop: Stop) -> None:
-    _require_whole_prefix(source)
+    manifest = _whole_manifest(source)
     if destination.is_relative_to(source) or source.is_relative_to(destination):
         raise InputError(
             f"{source} and {destination} overlap", "Choose a destination outside the prefix."
@@ -25,20 +35,27 @@ def copy_prefix(source: Path, destination: Path, emit: Emit, stop: Stop) -> None
     def write(name: str) -> None:
         place(contents[name], source / name, destination / name, as_is=True)
 
-    update = Update(destination, destination.name, emit, stop)
+    earlier = read_hint(destination / _ADDITIONS, _Additions)
+    update = Update(destination, destination.name, emit, stop, earlier.files if earlier else {})
     update.apply(contents, write, (source / MANIFEST).read_text())
+    listed = manifest.files
+    if additions := {name: entry for name, entry in contents.items() if listed.get(name) != entry}:
+        write_record(destination / _ADDITIONS, _Additions(additions))
+    else:
+        (destination / _ADDITIONS).unlink(missing_ok=True)
     if (source / HISTORY).exists():
         write_durably(destination / HISTORY, (source / HISTORY).read_text())
     emit(StageIdle(destination.name))
 
 
-def _require_whole_prefix(source: Path) -> None:
+def _whole_manifest(source: Path) -> Manifest:
     if (source / PENDING).exists():
         raise InputError(
             f"{source} is incomplete", "Finish the build or copy that was writing it, then copy."
         )
-    if not read_manifest(source):
+    if not (manifest := read_manifest(source)):
         raise InputError(
             f"{source} is not a forgebuild prefix: it has no {MANIFEST}",
             "Give the folder that `forgebuild build` printed.",
         )
+    return manifest

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -53,6 +53,7 @@ class Update:
     label: str
     emit: Emit
     stop: Stop
+    also_ours: Contents = field(default_factory=dict)  # Beyond what the manifest lists.
 
     def apply(self, wanted: Contents, write: Callable[[str], None], manifest: str) -> None:
         """`write` puts one of the wanted entries in place. The manifest goes last."""
@@ -76,7 +77,8 @@ class Update:
                 (self.folder / name).unlink()
         ours = dict(pending.files) if pending else {}
         old = read_manifest(self.folder)
-        for name, entry in (*(old.files.items() if old else ()), *wanted.items()):
+        listings = (old.files if old else {}, self.also_ours, wanted)
+        for name, entry in (pair for listing in listings for pair in listing.items()):
             if entry not in ours.setdefault(name, []):
                 ours[name].append(entry)
         write_record(self.folder / PENDING, _Pending(ours))

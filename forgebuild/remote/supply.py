@@ -10,12 +10,13 @@ from forgebuild.remote.parcel import Address, Remote, Unreachable, receive_parce
 from forgebuild.sources.access import Access
 from forgebuild.store.store import Built, Store
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.files import real_path
 from forgebuild.system.home import Home
 
 
 def open_remote(reference: str, access: Access, home: Home) -> Remote:
     if "/" in reference or Path(reference).is_dir():
-        return FolderRemote(Path(reference).expanduser().resolve())
+        return FolderRemote(real_path(reference))
     return ConanRemote(reference, access, home.root)
 
 

@@ -24,6 +24,7 @@ class Origin(msgspec.Struct, frozen=True):
     version: str
     # By patch: what its commit was when it last matched the file. Unchanged ones are not rewritten.
     fingerprints: dict[str, str]
+    series: str  # A digest of the stack's version and patches when the two last agreed.
 
 
 @dataclass(frozen=True)
@@ -116,10 +117,20 @@ class PatchTree:
                 f"{self.folder} has changes that are in no commit:\n{changes}",
                 "Commit them: each commit becomes one patch.",
             )
+        if self._git.rev_list("--max-count=1", f"HEAD..{BASE}"):
+            raise InputError(
+                f"the commits in {self.folder} do not start from the tag pristine",
+                "Rebase them onto it. If you gave up a refresh, remove the tree.",
+            )
         if self._git.rev_list("--merges", f"{BASE}..HEAD"):
             raise InputError(
                 f"{self.folder} has a merge commit", "Run `git rebase pristine` there."
             )
+
+    def ignored_files(self) -> list[str]:
+        """New files that the source's own .gitignore hides from `git add`."""
+        listing = self._git.ls_files("--others", "--ignored", "--exclude-standard", "--directory")
+        return list(listing.splitlines())
 
     def origin(self) -> Origin | None:
         return read_record(self.folder / ".git/forgebuild.json", Origin)

@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from forgebuild.series.tree import Commit, Origin, PatchTree
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.recipe import PatchTable
 from forgebuild.spec.stage import PipPackages, Stage
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import remove, replacing
+from forgebuild.system.files import data_digest, remove, replacing
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Saved:
     new: list[PatchTable]
     texts: dict[str, bytes]
     version: str | None  # If the tree is for another version than the stack's.
-    origin: Origin
+    fingerprints: dict[str, str]
 
 
 def lay_out_pristine(fetcher: Fetcher, stage: Stage, folder: Path) -> None:
@@ -47,7 +49,7 @@ def open_tree(fetcher: Fetcher, stage: Stage, folder: Path) -> PatchTree:
         for patch in stage.patches:
             tree.commit_patch(patch)
         prints = {commit.patch or "": tree.fingerprint(commit) for commit in tree.commits()}
-        tree.note_origin(Origin(stage.name, stage.version, prints))
+        tree.note_origin(Origin(stage.name, stage.version, prints, _series_digest(stage)))
     return PatchTree(folder)
 
 
@@ -57,7 +59,7 @@ def refresh(fetcher: Fetcher, tree: PatchTree, target: Stage) -> tuple[dict[str,
     assert origin
     pristine = tree.folder / ".git/next-source"
     lay_out_pristine(fetcher, target, pristine)
-    tree.note_origin(Origin(target.name, target.version, origin.fingerprints))
+    tree.note_origin(msgspec.structs.replace(origin, version=target.version))
     conflicts = tree.rebase(pristine, f"{target.name} {target.version}")
     remove(pristine)
     kept = {commit.patch for commit in tree.commits()}
@@ -74,6 +76,11 @@ def plan_save(stage: Stage, folder: Path, is_taken: Callable[[str], bool]) -> Sa
         raise InputError(
             f"{folder} is not a patch tree of {stage.name}",
             "Open one with `forgebuild patch edit`.",
+        )
+    if origin.series != _series_digest(stage):
+        raise InputError(
+            f"{stage.name}'s version or patches have changed since {folder} was made",
+            "Saving would undo that. Open a new tree with --dir, and carry your commits over.",
         )
     tree.require_committed()
     old = {table.file: table for table in _tables(stage)}
@@ -94,14 +101,23 @@ def plan_save(stage: Stage, folder: Path, is_taken: Callable[[str], bool]) -> Sa
             tree.patch_text(commit, dir),
         )
     version = None if origin.version == stage.version else origin.version
-    after = Origin(origin.stage, origin.version, prints)
-    return Saved(_tables(stage), list(new.values()), texts, version, after)
+    return Saved(_tables(stage), list(new.values()), texts, version, prints)
 
 
 def write_patches(saved: Saved, folder: Path) -> None:
     for name, text in saved.texts.items():
         with replacing(folder / name) as scratch:
             scratch.write_bytes(text)
+
+
+def note_saved(saved: Saved, stage: Stage, folder: Path) -> None:
+    """`stage` is read anew, from the files as they were saved."""
+    origin = Origin(stage.name, stage.version, saved.fingerprints, _series_digest(stage))
+    PatchTree(folder).note_origin(origin)
+
+
+def _series_digest(stage: Stage) -> str:
+    return data_digest([stage.version, [(p.name, p.sha256, p.dir) for p in stage.patches]])
 
 
 def _tables(stage: Stage) -> list[PatchTable]:

@@ -11,7 +11,7 @@ from forgebuild.sources import pip_lock
 from forgebuild.sources.access import Access
 from forgebuild.sources.archives import inside, unpack
 from forgebuild.sources.downloads import Downloads, OnBytes, file_name
-from forgebuild.sources.folders import copy_folder, folder_digest
+from forgebuild.sources.folders import copy_folder, folder_contents
 from forgebuild.sources.repositories import Repositories
 from forgebuild.spec.stage import (
     Archive,
@@ -27,6 +27,7 @@ from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import data_digest, file_digest, remove
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
+from forgebuild.system.trees import Contents
 
 # The .dist-info folders of the stage's dependencies, or None while some are unfinished.
 Installed = Callable[[], Sequence[str] | None]
@@ -38,7 +39,8 @@ class Fetcher:
         self._access = access
         self._stop = stop
         self._downloads = Downloads(home.downloads, access)
-        self._repositories = Repositories(home.repositories, access, stop)
+        self._listings: dict[str, Contents] = {}  # Of local folders, by pin.
+        self._repositories = Repositories(home.repositories, home.pins, access, stop)
 
     def known_pin(self, source: Source, installed: Installed) -> str | None:
         """Changes nothing. None if the source must first be fetched or resolved."""
@@ -48,7 +50,7 @@ class Fetcher:
             case Repository():
                 return self._repositories.known_commit(source)
             case Folder():
-                return folder_digest(source.path, self._home)
+                return self._folder_pin(source.path)
             case Wheels():
                 return _files_digest(source.files)
             case PipPackages():
@@ -96,21 +98,26 @@ class Fetcher:
             case Repository():
                 self._repositories.export(source, pin, destination)
             case Folder():
-                copy_folder(source.path, destination, self._home)
-                _require_unchanged(source.path, folder_digest(source.path, self._home) == pin)
+                copy_folder(source.path, self._listings[pin], destination)
             case Wheels():
                 destination.mkdir()
             case PipPackages():
                 pip_lock.copy_local_packages(source, destination, self._home)
                 now = self._packages_pin(source, _package_files(source))
-                _require_unchanged("a local pip package", now == pin)
+                if now != pin:
+                    raise ForgeError(
+                        "a local pip package changed while it was read", "Run it again."
+                    )
         for file in _package_files(source):
             shutil.copyfile(self._downloads.path(file.archive), destination / file.name)
 
+    def _folder_pin(self, folder: Path) -> str:
+        contents = folder_contents(folder, self._home)
+        self._listings[pin := data_digest(contents)] = contents
+        return pin
+
     def _packages_pin(self, source: PipPackages, files: Sequence[PackageFile]) -> str:
-        local = [
-            folder_digest(p, self._home) if p.is_dir() else file_digest(p) for p in source.local
-        ]
+        local = [self._folder_pin(p) if p.is_dir() else file_digest(p) for p in source.local]
         return data_digest([_files_digest(files), local])
 
 
@@ -122,9 +129,3 @@ def _package_files(source: Source) -> Sequence[PackageFile]:
 
 def _files_digest(files: Sequence[PackageFile]) -> str:
     return data_digest(sorted(file.archive.sha256 for file in files))
-
-
-def _require_unchanged(what: object, unchanged: bool) -> None:
-    """Otherwise the result would be stored under the key of other content."""
-    if not unchanged:
-        raise ForgeError(f"{what} changed while it was being read", "Run the same command again.")

@@ -13,8 +13,9 @@ from forgebuild.system.files import file_digest
 _MEND = "Correct the patch. `forgebuild patch refresh` moves a series to another version."
 # Changes that a diff mentions without holding them. git would pass over these in silence.
 _NOT_CARRIED = {
+    r"\*{15}$": "That is a context diff. Write it with `diff -u`.",
     r"Binary files .* differ": "Write it with `git diff --binary`.",
-    r"Only in .*: |File .* is a .* while file |Symbolic links .* differ": (
+    r"Only in [^ :]+(/[^:]*)?: |File .* is a .* while file |Symbolic links .* differ": (
         "Write it with `diff -ruN`, or with `git diff`."
     ),
     r"(index \S+|(new|deleted) file mode) 160000": (
@@ -32,7 +33,12 @@ def apply_patch(patch: Patch, tree: Path) -> list[str]:
             f"{patch.path} is for the folder {patch.dir}, which the source does not have",
             "Correct the patch's dir.",
         )
-    diff = diffs.parse(os.fsdecode(patch.path.read_bytes()))
+    texts = diffs.messages(os.fsdecode(patch.path.read_bytes()))
+    return [remark for text in texts for remark in _apply(patch, text, folder)]
+
+
+def _apply(patch: Patch, text: str, folder: Path) -> list[str]:
+    diff = diffs.parse(text)
     _require_complete(patch, diff)
     strip = _strip(patch, diff, folder) if patch.strip is None else patch.strip
     options = [f"-p{strip}"]
@@ -45,7 +51,12 @@ def apply_patch(patch: Patch, tree: Path) -> list[str]:
     env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": os.devnull, "LC_ALL": "C"}
     argv = ["git", "-c", "core.quotePath=false", "apply", "--verbose", "--whitespace=nowarn"]
     done = subprocess.run(
-        [*argv, *options, patch.path], cwd=folder, env=env, capture_output=True, umask=0o022
+        [*argv, *options],
+        input=os.fsencode(text),
+        cwd=folder,
+        env=env,
+        capture_output=True,
+        umask=0o022,
     )
     said = os.fsdecode(done.stderr)
     if done.returncode or "Skipped patch" in said:
@@ -54,33 +65,45 @@ def apply_patch(patch: Patch, tree: Path) -> list[str]:
 
 
 def _require_complete(patch: Patch, diff: diffs.Diff) -> None:
+    if diff.strays:
+        raise ForgeError(
+            f"{patch.path} has a line beyond the end of its hunk: {diff.strays[0]}",
+            "Correct the counts in that hunk's @@ line.",
+        )
+    lines = diff.other_lines
+    # What comes before git's first header is a commit message, and may say anything.
+    first = next((n for n, line in enumerate(lines) if line.startswith("diff --git ")), 0)
     for pattern, hint in _NOT_CARRIED.items():
-        for line in diff.other_lines:
+        for line in lines[first:]:
             if re.match(pattern, line):
                 raise ForgeError(f"{patch.path} names a change that it cannot make: {line}", hint)
 
 
 def _strip(patch: Patch, diff: diffs.Diff, folder: Path) -> int:
     """The one level at which the files that the patch changes are there."""
-    if not diff.files:
+    changed = [file for file in diff.files if file.hunks and file.hunks[0].start]
+    levels = [_levels_that_fit(file, folder) for file in changed]
+    for file, fits in zip(changed, levels, strict=True):
+        if not fits:
+            raise ForgeError(f"{patch.path} changes {file.new}, which is not in the source", _MEND)
+    if levels and len(common := set.intersection(*levels)) == 1:
+        return common.pop()
+    if all(map(_compares_two_trees, diff.files)):
         return 1
-    names = [(file.old, file.new) for file in diff.files if file.hunks and file.hunks[0].start]
-    fits = [
-        level
-        for level in range(max((new.count("/") for _, new in names), default=0) + 1)
-        if all(any(_is_file(folder, name, level) for name in pair) for pair in names)
-    ]
-    if names and len(fits) == 1:
-        return fits[0]
-    tops = [(file.old.partition("/")[0], file.new.partition("/")[0]) for file in diff.files]
-    if (not names or 1 in fits) and all(old and new and old != new for old, new in tops):
-        return 1  # As from `diff -ru old new`.
-    if names and not fits:
-        raise ForgeError(f"{patch.path} changes {names[0][1]}, which is not in the source", _MEND)
     raise ForgeError(
         f"{patch.path} does not show how many leading folders to strip from its paths",
         f'List it as {{ file = "{patch.name}", strip = 0 }}, or with strip = 1.',
     )
+
+
+def _levels_that_fit(file: diffs.FileDiff, folder: Path) -> set[int]:
+    names = (file.old, file.new)
+    return {n for name in names for n in range(name.count("/") + 1) if _is_file(folder, name, n)}
+
+
+def _compares_two_trees(file: diffs.FileDiff) -> bool:
+    """As from `diff -ru old new`."""
+    return file.old != file.new and _stripped(file.old, 1) == _stripped(file.new, 1) != ""
 
 
 def _is_file(folder: Path, name: str, strip: int) -> bool:

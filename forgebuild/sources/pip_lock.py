@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import msgspec
 
 from forgebuild.sources.access import without_secrets
-from forgebuild.sources.folders import copy_folder
+from forgebuild.sources.folders import copy_folder, folder_contents
 from forgebuild.spec.stage import Archive, PackageFile, PipPackages
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import data_digest, file_digest, read_record, write_record
@@ -76,7 +76,7 @@ def copy_local_packages(source: PipPackages, destination: Path, home: Home) -> N
     destination.mkdir(parents=True, exist_ok=True)
     for number, path in enumerate(source.local):
         if path.is_dir():
-            copy_folder(path, destination / f"local-{number}", home)
+            copy_folder(path, folder_contents(path, home), destination / f"local-{number}")
         else:
             shutil.copyfile(path, destination / path.name)
 

@@ -14,7 +14,7 @@ from forgebuild.sources.access import Access, Unavailable, without_secrets
 from forgebuild.sources.archives import inside
 from forgebuild.spec.stage import Repository
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import data_digest, replacing
+from forgebuild.system.files import data_digest, read_record, replacing, write_record
 from forgebuild.system.lease import lease
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import walk
@@ -26,8 +26,15 @@ _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
 @dataclass(frozen=True)
+class _Pin:
+    ref: str
+    commit: str
+
+
+@dataclass(frozen=True)
 class Repositories:
     folder: Path
+    pins: Path  # Apart from the mirrors, which `gc` may remove.
     access: Access
     stop: Stop
 
@@ -35,13 +42,17 @@ class Repositories:
         """A branch or tag keeps the commit that it had when it was first fetched."""
         if _is_commit(source.ref):
             return source.ref.lower()
-        return self._commit(source.url, _pin_ref(source.ref))
+        pin = read_record(self._pin_file(source), _Pin)
+        return pin.commit if pin else None
 
     def fetch(self, source: Repository, *, update: bool = False) -> str:
         """Mirror the commit and all its submodules, and return its id."""
-        commit = self._commit(source.url, _pin_ref(source.ref))
+        commit = self.known_commit(source)
         if not commit or (update and not _is_commit(source.ref)):
             commit = self._fetch_ref(source)
+            write_record(self._pin_file(source), _Pin(source.ref, commit))
+        elif not self._commit(source.url, _kept_ref(commit)):
+            self._fetch_ref(Repository(source.url, commit))
         for _, submodule in self._submodules(source.url, commit):
             self.fetch(submodule)
         return commit
@@ -70,7 +81,7 @@ class Repositories:
                     without_secrets(f"cannot fetch {source.ref} from {source.url}: {problem}"),
                     "Check the source's git and ref, and that this machine can reach it.",
                 ) from problem
-            self._git(source.url).update_ref(_pin_ref(source.ref), commit)
+            self._git(source.url).update_ref(_kept_ref(commit), commit)
         return commit
 
     def _download(self, source: Repository, mirror: Path) -> str:
@@ -114,6 +125,9 @@ class Repositories:
         )
         return str(found) or None
 
+    def _pin_file(self, source: Repository) -> Path:
+        return self.pins / f"{data_digest([source.url, source.ref])[:16]}.json"
+
     def _mirror(self, url: str) -> Path:
         return self.folder / f"{data_digest(url)[:16]}.git"
 
@@ -135,8 +149,9 @@ def _is_commit(ref: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-fA-F]{40}", ref))
 
 
-def _pin_ref(ref: str) -> str:
-    return f"refs/forgebuild/{data_digest(ref)[:16]}"
+def _kept_ref(commit: str) -> str:
+    """Written last, so it also shows that the commit was fetched whole."""
+    return f"refs/forgebuild/{commit}"
 
 
 def _submodule_url(parent: str, address: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from forgebuild.spec.document import Document, suggest
 from forgebuild.spec.recipe import Recipe
 from forgebuild.system.errors import InputError
+from forgebuild.system.files import real_path, user_path
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the data inside the package; a checkout has it at the top level.
@@ -74,4 +75,4 @@ def root_of(file: Path) -> Path:
 
 
 def beside(file: Path, reference: str) -> Path:
-    return (file.parent / Path(reference).expanduser()).resolve()
+    return real_path(file.parent / user_path(reference))

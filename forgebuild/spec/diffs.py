@@ -1,6 +1,7 @@
 """Reading a unified diff: enough to vet it beforehand, and to explain a hunk that does not fit."""
 
 import difflib
+import os
 import re
 from dataclasses import dataclass, field
 
@@ -34,6 +35,7 @@ class FileDiff:
 class Diff:
     files: list[FileDiff]
     other_lines: list[str]  # Descriptions and headers: all that is in no hunk.
+    strays: list[str]  # Lines that look like part of the hunk before, but are beyond its count.
 
     @property
     def has_git_names(self) -> bool:
@@ -47,11 +49,23 @@ class Diff:
         return [hunk for file in self.files for hunk in file.hunks]
 
 
+def messages(text: str) -> list[str]:
+    """Each commit of a mailbox. git applies one that holds several wrongly, in silence."""
+    parts = re.split(r"(?m)^(?=From [0-9a-f]{40,64} )", text)
+    with_changes = [part for part in parts if re.search(r"(?m)^(diff |--- )", part)]
+    return with_changes if len(with_changes) > 1 else [text]
+
+
 def parse(text: str) -> Diff:
-    diff = Diff([], [])
+    diff = Diff([], [], [])
     old_left = new_left = 0
+    follows_hunk = False
     for line in text.split("\n"):
-        if (old_left > 0 or new_left > 0) and line[:1] in (" ", "-", "+", ""):
+        is_in_hunk = old_left > 0 or new_left > 0
+        if follows_hunk and not is_in_hunk and re.match(r"(?!--- |-- ?\r?$)[-+]", line):
+            diff.strays.append(line)
+        follows_hunk = is_in_hunk or (follows_hunk and line.startswith((" ", "\\")))
+        if is_in_hunk and line[:1] in (" ", "-", "+", ""):
             diff.files[-1].hunks[-1].lines.append(line)
             old_left -= not line.startswith("+")
             new_left -= not line.startswith("-")
@@ -78,4 +92,7 @@ def closest(hunk: Hunk, lines: list[str]) -> int:
 
 
 def _name(header: str) -> str:
-    return header[4:].partition("\t")[0].rstrip("\r").strip('"')
+    name = header[4:].partition("\t")[0].rstrip("\r")
+    if not name.startswith('"'):
+        return name
+    return os.fsdecode(os.fsencode(name[1:-1]).decode("unicode_escape").encode("latin-1"))

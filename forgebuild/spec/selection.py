@@ -11,6 +11,7 @@ from forgebuild.spec.fields import Level, split_request
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stack import Stack
 from forgebuild.system.errors import InputError
+from forgebuild.system.files import user_path
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def read_stack(path: Path) -> StackFile:
 
 def _first_stack(reference: str) -> StackFile:
     if is_path(reference):
-        return read_stack(Path(reference).expanduser().absolute())
+        return read_stack(user_path(reference).absolute())
     catalog = Catalog((Path.cwd(),))
     stacks, recipes = catalog.files("stack"), catalog.files("recipe")
     name, version = split_request(reference)
@@ -78,7 +79,7 @@ def _lineage(youngest: StackFile) -> tuple[StackFile, ...]:
 
 def _profile_file(chosen: str | None, lineage: Sequence[StackFile], catalog: Catalog) -> Path:
     if chosen and is_path(chosen):
-        return Path(chosen).expanduser().absolute()
+        return user_path(chosen).absolute()
     if not chosen:
         for file in reversed(lineage):
             if file.stack.profile:

@@ -13,6 +13,7 @@ class Root(msgspec.Struct, frozen=True):
     prefix: str
     slots: tuple[str, ...]
     keys: dict[str, str]  # By stage: its build, or until that exists the one before.
+    is_assembled: bool = False  # Whether the prefix holds this, or it is only the last attempt.
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,13 @@ class Roots:
         return {path: root for path in paths if (root := read_hint(path, Root))}
 
     def latest(self, stack: str) -> Root | None:
-        return next((root for root in reversed(self.all().values()) if root.stack == stack), None)
+        attempts = (root for root in reversed(self.all().values()) if not root.is_assembled)
+        return next((root for root in attempts if root.stack == stack), None)
 
     def record(self, root: Root) -> None:
-        path = self.folder / f"{data_digest([root.stack, root.prefix])[:16]}.json"
+        path = (
+            self.folder / f"{data_digest([root.stack, root.prefix, root.is_assembled])[:16]}.json"
+        )
         before = read_hint(path, Root) or self.latest(root.stack)
         keys = {
             stage: key
@@ -36,5 +40,5 @@ class Roots:
             if any(slot.rpartition("-")[0] == stage for slot in root.slots)
         }
         root = msgspec.structs.replace(root, keys=keys)
-        if root != self.latest(root.stack):
+        if root != (read_hint(path, Root) if root.is_assembled else self.latest(root.stack)):
             write_record(path, root, indent=1)

@@ -1,6 +1,7 @@
 """Finished stages. An output is named by its contents, and a build key points to an output."""
 
 import errno
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,11 +45,15 @@ class Store:
         return built if built and self._listing(built.output).exists() else None
 
     def builds(self) -> list[Built]:
-        return [built for path in self.root.glob("keys/*.json") if (built := self.find(path.stem))]
+        """The newest comes last."""
+        times = {}
+        for path in self.root.glob("keys/*.json"):
+            with suppress(FileNotFoundError):
+                times[path.stem] = path.stat().st_mtime_ns
+        return list(filter(None, map(self.find, sorted(times, key=times.__getitem__))))
 
     def newest(self, stage: str) -> Built | None:
-        builds = (built for built in self.builds() if built.inputs["name"] == stage)
-        return max(builds, key=lambda b: self._key_file(b.key).stat().st_mtime_ns, default=None)
+        return next((b for b in reversed(self.builds()) if b.inputs["name"] == stage), None)
 
     def outputs(self) -> list[str]:
         return sorted(path.name for path in self.root.glob("outputs/*"))

@@ -126,3 +126,16 @@ def fresh_folder(path: Path) -> Path:
     remove(path)
     path.mkdir(parents=True)
     return path
+
+
+def user_path(text: str | Path) -> Path:
+    """With `~` expanded. A shell does not expand one in `--prefix=~/x`, nor in a file."""
+    try:
+        return Path(text).expanduser()
+    except RuntimeError as error:
+        raise InputError(f"{text}: there is no such user", "Correct the path.") from error
+
+
+def real_path(text: str | Path) -> Path:
+    """Unlike `Path.resolve`, it leaves a loop of links for the caller to find unusable."""
+    return Path(os.path.realpath(user_path(text)))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forgebuild.system.errors import ForgeError, InputError
-from forgebuild.system.files import read_hint, write_record
+from forgebuild.system.files import read_hint, real_path, write_record
 from forgebuild.system.lease import Owner, lease, live_owner
 from forgebuild.system.stop import Stop
 
@@ -24,7 +24,7 @@ class Home:
     def locate(cls) -> "Home":
         data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
         chosen = os.environ.get("FORGEBUILD_HOME") or f"{data}/forgebuild"
-        home = cls(Path(chosen).expanduser().resolve())
+        home = cls(real_path(chosen))
         read_hint(home._marker, dict)  # Refuses a folder in a later format.
         return home
 
@@ -44,6 +44,9 @@ class Home:
                 if not live_owner(path):
                     path.unlink(missing_ok=True)
             yield
+
+    def exists(self) -> bool:
+        return self._marker.exists()
 
     def users(self) -> list[Owner]:
         return [owner for path in self.root.glob("users/*") if (owner := live_owner(path))]
@@ -88,3 +91,7 @@ class Home:
     @property
     def roots(self) -> Path:
         return self.root / "roots"
+
+    @property
+    def pins(self) -> Path:
+        return self.root / "pins"

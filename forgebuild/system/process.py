@@ -39,7 +39,9 @@ class Supervisor:
             finally:
                 child.kill()
                 end_marked(self.mark)
-                child.communicate()
+                child.wait()
+                if child.stdout:
+                    child.stdout.close()
         if child.returncode:
             # A scheduler signals the whole job, so the child may hear of a stop before we do.
             self.stop.sleep(0.1)
