@@ -2,15 +2,16 @@
 
 import os
 import random
+import re
 import shutil
 import signal
-import subprocess
 import time
+from collections import Counter
 from contextlib import suppress
 
 import pytest
 from support import samples
-from support.project import snapshot
+from support.project import snapshot, wait_for
 
 from forgebuild.system.process import marked
 
@@ -40,6 +41,18 @@ ENDINGS = [
 ]
 
 
+def is_running_at_a_random_moment(child, log, dice):
+    """Counted in steps and not seconds, so that on a busy machine not every kill hits the first."""
+
+    def steps():
+        return len(re.findall(r"(?m): [a-z]+$", log.read_text()))
+
+    wanted, delay = steps() + dice.randint(1, 7), dice.uniform(0, dice.choice([0.1, 0.5, 2]))
+    wait_for(lambda: steps() >= wanted or child.poll() is not None, seconds=600)
+    time.sleep(delay)
+    return child.poll() is None
+
+
 @pytest.mark.parametrize(
     "kills",
     [pytest.param(36, marks=pytest.mark.slow), pytest.param(200, marks=pytest.mark.hours)],
@@ -52,24 +65,26 @@ def test_every_disturbed_build_equals_an_undisturbed_one(python_project, kills):
     stack = project.stack("zlib", "libffi", "hello", "adder")
     project.forge("fetch", stack)
     seed = shutil.copytree(project.home, project.root / "seed", symlinks=True)
-    started = time.monotonic()
     prefix = project.build(stack, "-j", "2")
-    seconds, undisturbed = time.monotonic() - started, snapshot(prefix)
+    undisturbed = snapshot(prefix)
 
     dice, builds = random.Random(SEED), 0
-    while kills > 0:
+    log = project.write("running.log", "")
+    while kills:
         for folder in (project.home, prefix):
             shutil.rmtree(folder)
         shutil.copytree(seed, project.home, symlinks=True)
-        while True:
+        status = None
+        while status != 0:
             with project.running("build", stack, "-j", "2") as child:
-                try:
-                    status = child.wait(dice.uniform(0.02, 0.4) * seconds if kills else None)
-                    break
-                except subprocess.TimeoutExpired:
+                if kills and is_running_at_a_random_moment(child, log, dice):
                     dice.choice(ENDINGS)(project, child)
                     kills -= child.wait() != 0
-        assert status == 0, (project.root / "running.log").read_text()[-4000:]
+                else:
+                    assert child.wait() == 0, log.read_text()[-4000:]
+                status = child.returncode
         assert snapshot(prefix) == undisturbed
         builds += 1
-    print(f"{builds} disturbed builds equalled the undisturbed one, which took {seconds:.0f} s")
+    resumed = Counter(re.findall(r"resuming in (\w+)", log.read_text()))
+    assert resumed["build"]
+    print(f"{builds} disturbed builds equalled the undisturbed one; resumed in {dict(resumed)}")
