@@ -70,6 +70,8 @@ def _amount(event: Progress) -> str:
     if event.unit == "B":
         return " of ".join(map(size, numbers))
     left = "" if event.seconds_left is None else f", about {duration(event.seconds_left)} left"
+    if event.unit == "%":
+        return f"{event.done}%{left}"
     return f"{'/'.join(map(str, numbers))} {event.unit}{left}"
 
 
