@@ -33,7 +33,7 @@ def command(as_json: bool) -> None:
         print_json(listing)
         return
     for rows in (
-        [("STACK", "TIME ON 2 CORES", "PURPOSE")]
+        [("STACK", "ROUGH TIME, 2 CORES", "PURPOSE")]
         + [(name, stack.build_time, stack.summary) for name, stack in stacks.items()],
         [("PROFILE", "PURPOSE")] + [(name, p.summary) for name, p in profiles.items()],
     ):
