@@ -71,6 +71,7 @@ def test_diff_u_needs_no_strip_where_only_one_fits(project, prefixes, path):
         ("--- ../o/sub/file\n+++ sub/file\n@@ -1 +1 @@\n-line 1\n+x\n", "strip = 0"),
         ("--- a/file\n+++ b/file\n@@ -1 +1 @@\n-line 1\n+x\n+lost\n", "beyond the end"),
         ("*** a/file\n--- b/file\n***************\n", "context diff"),
+        ("--- a/file\n+++ b/file\n@@ -2,0 +3 @@\n+x\n", "without context"),
         ("Just words.\n", "valid patches"),
         ("--- a/file\n+++ b/file\n@@ -1,3 +1,3 @@\n line 1\n-line 2\n", "corrupt patch"),
     ],

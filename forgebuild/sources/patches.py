@@ -45,8 +45,6 @@ def _apply(patch: Patch, text: str, folder: Path) -> list[str]:
     context = max((hunk.context for hunk in diff.hunks), default=0)
     if patch.fuzz:
         options.append(f"-C{max(0, context - patch.fuzz)}")
-    if not context:
-        options.append("--unidiff-zero")
     # Inside some outer repository, git would skip every file and report success.
     env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": os.devnull, "LC_ALL": "C"}
     argv = ["git", "-c", "core.quotePath=false", "apply", "--verbose", "--whitespace=nowarn"]
@@ -69,6 +67,11 @@ def _require_complete(patch: Patch, diff: diffs.Diff) -> None:
         raise ForgeError(
             f"{patch.path} has a line beyond the end of its hunk: {diff.strays[0]}",
             "Correct the counts in that hunk's @@ line.",
+        )
+    if any(hunk.start > 1 and not hunk.context for hunk in diff.hunks):
+        raise ForgeError(
+            f"{patch.path} has a hunk without context lines, so its place cannot be verified",
+            "Write it with `diff -u`, and not -U0.",
         )
     lines = diff.other_lines
     # What comes before git's first header is a commit message, and may say anything.
