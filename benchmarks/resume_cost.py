@@ -2,7 +2,8 @@
 
     python benchmarks/resume_cost.py [build options, such as --optimize none]
 
-Its libraries are built first, in $FORGEBUILD_HOME, and are not counted.
+The kills come at seeded random points of its compile. Its libraries are built first, in
+$FORGEBUILD_HOME, and are not counted.
 """
 
 import ctypes
@@ -10,6 +11,7 @@ import json
 import os
 import random
 import resource
+import shutil
 import subprocess
 import sys
 import time
@@ -31,13 +33,22 @@ def cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def python_log(options: list[str]) -> Path:
+    argv = [*FORGEBUILD, "log", *options, "python", "--path"]
+    return Path(subprocess.check_output(argv, text=True).strip())
+
+
 def forget_python(options: list[str]) -> None:
     """Take it out of the store and wipe its work folder."""
     status = json.loads(subprocess.check_output([*FORGEBUILD, "status", *options, "--json"]))
-    log = subprocess.check_output([*FORGEBUILD, "log", *options, "python", "--path"], text=True)
-    slot = Path(log.strip()).parent
+    slot = python_log(options).parent
     (slot.parents[1] / "store/keys" / f"{status['stages'][-1]['key']}.json").unlink()
-    subprocess.run(["rm", "-rf", slot], check=True)
+    shutil.rmtree(slot)
+
+
+def compiles(log: Path) -> int:
+    """Progress that does not depend on how busy the machine is."""
+    return log.read_bytes().count(b" -c ") if log.exists() else 0
 
 
 def main() -> None:
@@ -49,19 +60,22 @@ def main() -> None:
 
     with TemporaryDirectory() as scratch:
         build = [*FORGEBUILD, "build", *options, "--prefix"]
-        before, started = cpu_seconds(), time.monotonic()
+        before = cpu_seconds()
         subprocess.run([*build, f"{scratch}/alone", "--rebuild", "python"], check=True)
-        alone, wall = cpu_seconds() - before, time.monotonic() - started
+        alone, log = cpu_seconds() - before, python_log(options)
+        total = log.read_bytes().rpartition(b"python: build\n")[2].count(b" -c ")
 
         forget_python(options)
         dice = random.Random(0)
-        moments = sorted(dice.uniform(0, 0.9 * wall) for _ in range(KILLS))
         before = cpu_seconds()
-        for earlier, moment in zip([0, *moments], moments, strict=False):
+        for moment in sorted(dice.sample(range(1, total), KILLS)):
             with subprocess.Popen([*build, f"{scratch}/killed"]) as child:
-                time.sleep(moment - earlier)
+                wanted = max(moment, compiles(log) + 1)
+                while compiles(log) < wanted and child.poll() is None:
+                    time.sleep(0.2)
+                time.sleep(dice.random())
                 if child.poll() is not None:
-                    sys.exit("The build ended before all the kills. Run it on a quieter machine.")
+                    sys.exit("The build ended before all the kills.")
                 child.kill()
         subprocess.run([*build, f"{scratch}/killed"], check=True)
         killed = cpu_seconds() - before

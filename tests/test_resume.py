@@ -26,7 +26,7 @@ def stop_at_unit4(project, watched, number=signal.SIGKILL):
     with project.running("build", "units", "-j", "1", *watched.args) as child:
         wait_for(watched.hanging)
         child.send_signal(number)
-        return child.wait()
+        return child.wait(timeout=120)
 
 
 def kill_when(project, flag, *args):

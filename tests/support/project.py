@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import stat
 import subprocess
 import sys
@@ -91,6 +92,8 @@ class Project:
                 env={**self.env, **(env or {})},
                 stdout=subprocess.DEVNULL,
                 stderr=log,
+                # Under nohup it would inherit, and rightly keep, a deafness to SIGHUP.
+                preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
             )
         try:
             yield child
