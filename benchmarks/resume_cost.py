@@ -10,6 +10,7 @@ import ctypes
 import json
 import os
 import random
+import re
 import resource
 import shutil
 import subprocess
@@ -20,6 +21,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 KILLS = 5
+COMPILE = re.compile(rb"(?m)^\S*(?:gcc|clang|cc) (?:.* )?-c ")
 PR_SET_CHILD_SUBREAPER = 36
 FORGEBUILD = [sys.executable, "-m", "forgebuild"]
 
@@ -48,7 +50,7 @@ def forget_python(options: list[str]) -> None:
 
 def compiles(log: Path) -> int:
     """Progress that does not depend on how busy the machine is."""
-    return log.read_bytes().count(b" -c ") if log.exists() else 0
+    return len(COMPILE.findall(log.read_bytes())) if log.exists() else 0
 
 
 def main() -> None:
@@ -63,7 +65,7 @@ def main() -> None:
         before = cpu_seconds()
         subprocess.run([*build, f"{scratch}/alone", "--rebuild", "python"], check=True)
         alone, log = cpu_seconds() - before, python_log(options)
-        total = log.read_bytes().rpartition(b"python: build\n")[2].count(b" -c ")
+        total = len(COMPILE.findall(log.read_bytes().rpartition(b"python: build\n")[2]))
 
         forget_python(options)
         dice = random.Random(0)

@@ -283,3 +283,15 @@ def test_a_daemon_that_holds_the_log_open_does_not_hold_the_step(project):
     samples.note(project, "pkg", build=f"{daemon}\nuntil [ -s {pid} ]; do sleep 0.05; done")
     project.build("pkg")
     os.kill(int(pid.read_text()), signal.SIGKILL)  # Fails if the build waited for it to end.
+
+
+def test_a_kill_while_install_remakes_a_built_file_keeps_the_objects(project):
+    makefile = (
+        f"all: object script\nobject:\n\techo run >> {project.root}/runs; touch $@\n"
+        "script:\n\techo whole > $@\n"
+        f"install:\n\texec 3>> script; {pause_once(project)}; cp script $(PREFIX)\n"
+    )
+    project.recipe("pkg", '[build]\nsystem = "make"', files={"Makefile": makefile})
+    kill_when(project, "paused", "pkg")
+    assert (project.build("pkg") / "script").read_text() == "whole\n"
+    assert (project.root / "runs").read_text() == "run\n"

@@ -26,10 +26,11 @@ class Recovery:
     drop: frozenset[str] = frozenset()
     restore: frozenset[str] = frozenset()  # Files to take from the pristine source again.
     configure_again: bool = False
+    build_again: bool = False
     start_clean_because: str | None = None
 
 
-def assess(slot: Slot, *, incremental: bool) -> Recovery:
+def assess(slot: Slot, *, incremental: bool, by_make: bool = False) -> Recovery:
     note, baseline = watch.last_note(slot), watch.baseline(slot)
     if watch.was_watched(slot) and not (note and baseline):
         return Recovery(start_clean_because="its notes are damaged")
@@ -40,6 +41,9 @@ def assess(slot: Slot, *, incremental: bool) -> Recovery:
     older = {name for name in drop & baseline.files if not name.endswith(_PLACEHOLDERS)}
     sources = {f"source/{name}" for name in synced_source(slot) or ()} & baseline.files
     older |= _spoilt(sources - _implied_folders(files), files, baseline)
+    if older and by_make and baseline.step == "install" and older.isdisjoint(sources):
+        # `make install` often runs some of the build's rules again, and make can redo those.
+        return Recovery(drop=frozenset(drop), build_again=True)
     if older and not incremental:
         return Recovery(start_clean_because=f"{min(older)} was changed in place, or removed")
     return Recovery(

@@ -1,6 +1,6 @@
 """Taking up a work folder: deciding what of it still holds for this build's inputs."""
 
-from forgebuild.builders.systems import is_incremental
+from forgebuild.builders.systems import has_own_text, is_incremental
 from forgebuild.engine import recovery, staleness, watch
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.harvest import added_files
@@ -51,12 +51,16 @@ def start_clean(attempt: Attempt, reason: str) -> None:
 
 def _recover(attempt: Attempt, incremental: bool) -> None:
     slot, journal = attempt.slot, attempt.slot.journal()
-    found = recovery.assess(slot, incremental=incremental)
+    stage = attempt.stage
+    by_make = stage.build.system in ("autotools", "make") and not has_own_text(stage, "build")
+    found = recovery.assess(slot, incremental=incremental, by_make=by_make and not incremental)
     if found.start_clean_because:
         start_clean(attempt, found.start_clean_because)
         return
     if found.configure_again or journal.installs_early:
         slot.save(journal.keeping())
+    elif found.build_again:
+        slot.save(journal.keeping("patch", "configure"))
     if found.restore:
         distrust_source(slot, found.restore)
     recovery.carry_out(found, slot)
