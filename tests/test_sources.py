@@ -199,7 +199,7 @@ def test_a_project_can_be_its_own_source_with_the_prefix_and_state_below_it(proj
 
 def test_a_link_out_of_a_source_folder_counts_as_its_file(project):
     project.script("pkg", INSTALL_ALL, files={})
-    (project.root / "src/pkg/shared").symlink_to("../../shared")
+    (project.root / "src/pkg/link").symlink_to("../../outside")
     for text in ("one", "two"):
-        project.write("shared", text)
-        assert (project.build("pkg") / "src/shared").read_text() == text
+        project.write("outside", text)
+        assert (project.build("pkg") / "src/link").read_text() == text
