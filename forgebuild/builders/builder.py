@@ -42,6 +42,8 @@ class Builder:
     incremental: bool = False
     # Whether its parallel work goes through make or ninja, which can share the job pool.
     jobserver: bool = False
+    # What it adds to a stage's arguments to cross-compile for an architecture. None if it cannot.
+    cross_args: Callable[[str], tuple[str, ...]] | None = lambda arch: ()
     settings_cache: tuple[str, ...] = ()  # Files in the build folder that remember settings.
     host_programs: tuple[str, ...] = ()
     depends: tuple[str, ...] = ()

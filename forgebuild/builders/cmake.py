@@ -20,4 +20,18 @@ def _steps(stage: Stage) -> Steps:
     )
 
 
-BUILDER = Builder(_steps, jobserver=True, incremental=True, settings_cache=("CMakeCache.txt",))
+def _cross_args(arch: str) -> tuple[str, ...]:
+    return (
+        "-DCMAKE_SYSTEM_NAME=Linux",
+        f"-DCMAKE_SYSTEM_PROCESSOR={arch}",
+        "-DCMAKE_CROSSCOMPILING_EMULATOR=$EMULATOR",
+    )
+
+
+BUILDER = Builder(
+    _steps,
+    jobserver=True,
+    incremental=True,
+    cross_args=_cross_args,
+    settings_cache=("CMakeCache.txt",),
+)

@@ -5,10 +5,12 @@ from forgebuild.spec.stage import Stage
 from forgebuild.system.variables import Assignments
 from forgebuild.toolchain.compiler import Compiler, Machine
 from forgebuild.toolchain.families import FAMILIES
+from forgebuild.toolchain.flags import LEVEL_FLAGS, code_flags, translated
 
 # A library search path that never exists. It reserves room in each binary, so that relocation
 # can overwrite the search path in place.
 SEARCH_PATH_ROOM = "/dev/null/forgebuild-room-" + "x" * 128
+FLUSH_FLAG = "-Wl,--wrap=__libc_start_main,"  # Then the archive of toolchain/flush.c.
 
 _SETTINGS = {
     "LC_ALL": "C",
@@ -25,6 +27,7 @@ _SETTINGS = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PIP_ROOT_USER_ACTION": "ignore",
     "CMAKE_BUILD_PARALLEL_LEVEL": "$JOBS",
+    "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
     "GIT_CEILING_DIRECTORIES": "$FORGE_WORK",
     "CMAKE_PREFIX_PATH": "$PREFIX",
     "PKG_CONFIG_PATH": "$PREFIX/lib/pkgconfig:$PREFIX/share/pkgconfig",
@@ -40,32 +43,25 @@ _SEARCH_VARIABLES = ("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "CPATH", "LIBRARY_P
 def build_environment(
     stage: Stage, profile: Profile, compiler: Compiler, machine: Machine
 ) -> Assignments:
-    family = FAMILIES[compiler.family]
-    cflags = (
-        *family.optimisation(stage.optimize, machine.arch),
-        "-fPIC",
-        f"{family.path_map_flag(compiler.version)}=$FORGE_WORK=.",
-        *profile.compiler.cflags,
-        *stage.build.cflags,
-    )
-    ldflags = (
-        "-L$PREFIX/lib",
-        "-Wl,-rpath,$PREFIX/lib",
-        f"-Wl,-rpath,{SEARCH_PATH_ROOM}",
-        "-Wl,--disable-new-dtags",
-        "-Wl,--build-id=none",  # It would hash the search path, and so the work folder's name.
-        *profile.compiler.ldflags,
-        *stage.build.ldflags,
-    )
+    path_map = FAMILIES[compiler.family].path_map_flag(profile.compiler, compiler.version)
+    mapping = [f"{path_map}=$FORGE_WORK=."] if path_map else []
+    cflags = (*code_flags(stage, profile, compiler, machine), "-fPIC", *mapping)
+    cxxflags = (translated(flag, profile, compiler) for flag in stage.build.cxxflags)
     values = {
         **_SETTINGS,
         "CC": compiler.cc,
         "CXX": compiler.cxx,
+        "FC": compiler.fc,
+        "MPICC": compiler.mpicc,
+        "MPICXX": compiler.mpicxx,
         "CPPFLAGS": "-I$PREFIX/include",
         "CFLAGS": " ".join(cflags),
-        "CXXFLAGS": " ".join((*cflags, *stage.build.cxxflags)),
-        "LDFLAGS": " ".join(ldflags),
+        "CXXFLAGS": " ".join((*cflags, *cxxflags)),
+        "FFLAGS": f"{LEVEL_FLAGS[stage.optimize]} -fPIC",
+        "LDFLAGS": translated(" ".join(_link_flags(stage, profile, compiler)), profile, compiler),
         "FORGE_VERSION": stage.version,
+        "FORGE_COMPILER_ROOT": compiler.root,
+        **_cross_settings(profile),
     }
     for name, value in stage.options.items():
         text = str(int(value) if isinstance(value, bool) else value)
@@ -75,3 +71,31 @@ def build_environment(
         for name, value in profile.env.items()
     )
     return (*values.items(), *from_profile)
+
+
+def _link_flags(stage: Stage, profile: Profile, compiler: Compiler) -> tuple[str, ...]:
+    libraries = FAMILIES[compiler.family].LIBRARY_FOLDER
+    return (
+        "-L$PREFIX/lib",
+        "-Wl,-rpath,$PREFIX/lib",
+        f"-Wl,-rpath,{SEARCH_PATH_ROOM}",
+        *([f"-Wl,-rpath,{compiler.root}/{libraries}"] if libraries and compiler.root else []),
+        "-Wl,--disable-new-dtags",
+        "-Wl,--build-id=none",  # It would hash the search path, and so the work folder's name.
+        *([f"{FLUSH_FLAG}$FORGE_TOOLS/flush.a"] if stage.flushes else []),
+        *profile.compiler.ldflags,
+        *stage.build.ldflags,
+    )
+
+
+def _cross_settings(profile: Profile) -> dict[str, str]:
+    if not profile.cross:
+        return {"EMULATOR": ""}
+    triple = profile.cross.triple
+    return {
+        "EMULATOR": "$FORGE_TOOLS/emulate",
+        "host_alias": triple,  # Autoconf's --host.
+        "CHOST": triple,
+        **{tool.upper(): f"{triple}-{tool}" for tool in ("ar", "nm", "ranlib", "strip")},
+        "PKG_CONFIG_LIBDIR": "$PKG_CONFIG_PATH",  # Not the building machine's libraries.
+    }

@@ -18,6 +18,18 @@ def _steps(stage: Stage) -> Steps:
     )
 
 
+def cross_file(arch: str, emulator: str) -> str:
+    """The compilers and their flags come from the environment."""
+    return (
+        f"[binaries]\nexe_wrapper = '{emulator}'\npkg-config = 'pkg-config'\n[host_machine]\n"
+        f"system = 'linux'\ncpu_family = '{arch}'\ncpu = '{arch}'\nendian = 'little'\n"
+    )
+
+
 BUILDER = Builder(
-    _steps, jobserver=True, incremental=True, settings_cache=("meson-private/coredata.dat",)
+    _steps,
+    jobserver=True,
+    incremental=True,
+    cross_args=lambda arch: ("--cross-file=$FORGE_TOOLS/cross.ini",),
+    settings_cache=("meson-private/coredata.dat",),
 )

@@ -1,5 +1,7 @@
 """pip, run by the stack's own Python: offline, and with build tools that are stages themselves."""
 
+from dataclasses import replace
+
 from forgebuild.builders.builder import Builder, Script, Steps
 from forgebuild.spec.stage import PipPackages, Stage, Wheels
 
@@ -29,5 +31,7 @@ def _steps(stage: Stage) -> Steps:
     return wheel_steps(stage.build.args)
 
 
-BUILDER = Builder(_steps, depends=("python",), build_depends=("pip", "setuptools", "wheel"))
-PACKAGE_SET_BUILDER = Builder(_steps, depends=("python",), build_depends=("pip",))
+BUILDER = Builder(
+    _steps, cross_args=None, depends=("python",), build_depends=("pip", "setuptools", "wheel")
+)
+PACKAGE_SET_BUILDER = replace(BUILDER, build_depends=("pip",))

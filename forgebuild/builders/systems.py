@@ -1,11 +1,16 @@
 """The build systems, by the name that a recipe uses."""
 
+from dataclasses import replace
+
+import msgspec
+
 from forgebuild.builders import autotools, cmake, make, meson, python, scikit_build, script
 from forgebuild.builders.builder import Builder, Command, Script, Steps
 from forgebuild.builders.environment import build_environment
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Stage
 from forgebuild.toolchain.compiler import Compiler, Machine
+from forgebuild.toolchain.flags import translated
 
 _BUILDERS = {
     "autotools": autotools.BUILDER,
@@ -35,6 +40,11 @@ def joins_jobserver(stage: Stage) -> bool:
     return builder_for(stage).jobserver if declared is None else declared
 
 
+def can_cross_compile(stage: Stage) -> bool:
+    declared = stage.build.cross
+    return builder_for(stage).cross_args is not None if declared is None else declared
+
+
 def has_own_text(stage: Stage, step: str) -> bool:
     build = stage.build
     texts = {
@@ -47,7 +57,14 @@ def has_own_text(stage: Stage, step: str) -> bool:
 
 def steps_for(stage: Stage, profile: Profile, compiler: Compiler, machine: Machine) -> Steps:
     """The build system's steps, except where the recipe has a shell text of its own."""
-    usual, build = builder_for(stage).steps(stage), stage.build
+    builder = builder_for(stage)
+    crossing = builder.cross_args(machine.arch) if profile.cross and builder.cross_args else ()
+    build = msgspec.structs.replace(
+        stage.build,
+        args=(*crossing, *(translated(word, profile, compiler) for word in stage.build.args)),
+        env={name: translated(text, profile, compiler) for name, text in stage.build.env.items()},
+    )
+    usual = builder.steps(replace(stage, build=build))
 
     def own(text: str | None, otherwise: tuple[Command, ...] = ()) -> tuple[Command, ...]:
         return otherwise if text is None else (Script(text, build.args),)

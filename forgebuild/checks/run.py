@@ -10,6 +10,12 @@ from forgebuild.system.errors import CommandFailed
 from forgebuild.system.files import fresh_folder
 from forgebuild.system.process import Supervisor
 
+# In a cross build, each program of the prefix gets a function of its name that emulates it.
+_PREPARE = """\
+source "$PREFIX/activate"; [ -z "${EMULATOR-}" ] || for _file in "$PREFIX"/bin/*; do \
+    if [ -f "$_file" ] && [ "$(head -c 4 "$_file" | tr -d '\\0')" = $'\\177ELF' ]; then \
+        eval "$(printf '%q() { "$EMULATOR" %q "$@"; }' "${_file##*/}" "$_file")"; fi; done; """
+
 
 def run_check(check: Check, folder: Path, env: Mapping[str, str], supervisor: Supervisor) -> None:
     """`$PREFIX` in `env` is the tree to check. The check starts in `folder`, with its files."""
@@ -22,7 +28,7 @@ def run_check(check: Check, folder: Path, env: Mapping[str, str], supervisor: Su
         lines.append(line)
         supervisor.on_line(line)
 
-    argv = ["bash", "-euo", "pipefail", "-c", f'source "$PREFIX/activate"; {check.run}']
+    argv = ["bash", "-euo", "pipefail", "-c", _PREPARE + check.run]
     replace(supervisor, on_line=keep).run(argv, folder, env, title=check.run)
     if check.expect is not None and check.expect not in "\n".join(lines):
         first_line = check.run.strip().partition("\n")[0]

@@ -11,6 +11,7 @@ from forgebuild.cli.text import duration, parse_duration
 from forgebuild.engine.jobs import JobPool
 from forgebuild.engine.run import Run
 from forgebuild.engine.survey import survey, work_kept
+from forgebuild.host.probe import require_crossable
 from forgebuild.host.resources import default_jobs
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.assemble import assemble
@@ -63,6 +64,7 @@ def command(
     stop = stop_on_signals(time_limit)
     folder = real_path(prefix or f"install/{plan.name}")
     stages = _stages_to_reach(plan, until, rebuild)
+    require_crossable(plan.profile, stages)
     if not until:
         _require_apart(folder, home.root)
         require_usable(folder)
@@ -87,7 +89,7 @@ def command(
             if until:
                 emit(Notice(plan.name, f"built as far as {until}"))
                 return
-            assemble(plan, ledger.built, ledger.store, folder, emit, stop)
+            assemble(plan, ledger.host, ledger.built, ledger.store, folder, emit, stop)
             ledger.record_use(folder, is_assembled=True)
         outcome = f"finished in {duration(time.monotonic() - started)}" if todo else "up to date"
         activate = shlex.quote(str(folder / "activate"))
@@ -99,6 +101,9 @@ def _build(run: Run, todo: list[Stage], rebuild: tuple[str, ...], *, is_timed: b
     ledger, plan = run.ledger, run.ledger.plan
     how = f"{ledger.host.compiler}, optimize {plan.profile.optimize}, -j {run.pool.size}"
     run.emit(Notice(plan.name, f"{len(todo)} of {len(plan.stages)} stages to do ({how})"))
+    for flags, added in ledger.host.compiler.repairs.items():
+        why = "so that NaN is detected and shared libraries link"
+        run.emit(Notice(plan.name, f"adding {' '.join(added)} to {flags}, {why}"))
     before = work_kept(ledger, todo) if is_timed else None
     try:
         run.take_from_remote([stage for stage in todo if stage.name not in rebuild])

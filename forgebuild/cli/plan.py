@@ -2,13 +2,17 @@ from typing import Any
 
 import click
 
+from forgebuild.builders.systems import steps_for
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.cli.status import standings
 from forgebuild.cli.text import json_option, print_json
 from forgebuild.engine.survey import Standing
+from forgebuild.host.compilers import presumed_compiler
 from forgebuild.sources.access import without_secrets
 from forgebuild.spec.stage import Archive, Folder, PipPackages, Repository, Source, Stage, Wheels
+from forgebuild.system.variables import assign
 from forgebuild.toolchain.compiler import Compiler
+from forgebuild.toolchain.flags import code_flags
 
 
 @click.command("plan")
@@ -18,7 +22,10 @@ def command(request: Request, as_json: bool) -> None:
     """Show what building STACK would do, in order. Changes nothing."""
     plan, found = request.plan, standings(request)
     delivered = {stage.name for stage in plan.delivered}
-    stages = [_describe(s, found[s.name], s.name in delivered) for s in plan.stages.values()]
+    stages = [
+        _describe(s, found[s.name], s.name in delivered) | _flags(request, s)
+        for s in plan.stages.values()
+    ]
     compiler = str(request.compiler) if isinstance(request.compiler, Compiler) else None
     if as_json:
         head = {"stack": plan.name, "profile": plan.profile.name, "compiler": compiler}
@@ -51,6 +58,18 @@ def _describe(stage: Stage, standing: Standing, is_delivered: bool) -> dict[str,
     }
 
 
+def _flags(request: Request, stage: Stage) -> dict[str, Any]:
+    """Without the compiler, these are what it would be given before any probe."""
+    profile = request.plan.profile
+    compiler = request.host.compiler if request.host else presumed_compiler(profile.compiler)
+    env = assign({}, steps_for(stage, profile, compiler, request.machine).env)
+    return {
+        "flags": code_flags(stage, profile, compiler, request.machine),
+        "flushes_denormals": stage.flushes,
+        "env": env,
+    }
+
+
 def _locations(source: Source) -> list[str]:
     match source:
         case Archive():
@@ -77,6 +96,7 @@ def _print_stage(stage: dict[str, Any]) -> None:
     click.echo(f"\n{stage['name']} {stage['version']} ({', '.join(traits)}): {state}")
     lists = {
         "source": [place for source in stage["sources"] for place in source["locations"]],
+        "flags": [" ".join(stage["flags"]), *["denormals flushed"] * stage["flushes_denormals"]],
         "patches": stage["patches"],
         "options": [f"{name}={value}" for name, value in stage["options"].items()],
         "depends": stage["depends"],

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from forgebuild.engine.ledger import Ledger
-from forgebuild.host.probe import find_compiler, probe_host, probe_machine
+from forgebuild.host.probe import Host, find_compiler, probe_host, target_machine, with_own_cpu
 from forgebuild.plan.layers import Target
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.resolve import resolve
@@ -32,12 +32,19 @@ class Request:
     machine: Machine
     compiler: Compiler | ForgeError  # A login node may lack it, and can still show a plan.
 
-    def ledger(self, stop: Stop | None = None, *, offline: bool = False) -> Ledger:
+    @functools.cached_property
+    def host(self) -> Host | None:
         if isinstance(self.compiler, ForgeError):
+            return None
+        stages = list(self.plan.stages.values())
+        return probe_host(self.plan.profile, self.machine, self.compiler, stages)
+
+    def ledger(self, stop: Stop | None = None, *, offline: bool = False) -> Ledger:
+        if not self.host:
+            assert isinstance(self.compiler, ForgeError)
             raise self.compiler
-        profile = self.plan.profile
-        host = probe_host(profile, self.machine, self.compiler, list(self.plan.stages.values()))
-        return Ledger(self.plan, host, self.home, self.fetcher(stop or Stop(), offline=offline))
+        fetcher = self.fetcher(stop or Stop(), offline=offline)
+        return Ledger(self.plan, self.host, self.home, fetcher)
 
     def fetcher(self, stop: Stop, *, offline: bool = False) -> Fetcher:
         return Fetcher(self.home, Access.of(self.plan.profile, offline=offline), stop)
@@ -83,14 +90,15 @@ def takes_stack(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _request(selection: Selection) -> Request:
-    machine, family = probe_machine(), selection.profile.compiler.family
+    machine, family = target_machine(selection.profile), selection.profile.compiler.family
     compiler: Compiler | ForgeError
     try:
-        compiler = find_compiler(selection.profile)
+        compiler = find_compiler(selection.profile, machine)
         family = compiler.family
     except InputError:
         raise
     except ForgeError as error:
         compiler = error
     plan = resolve(selection, Target(selection.profile, machine, family))
-    return Request(selection, plan, Home.locate(), machine, compiler)
+    home = Home.locate(selection.profile.data_area)
+    return Request(selection, plan, home, with_own_cpu(machine, plan.stages.values()), compiler)

@@ -39,7 +39,7 @@ class Attempt:
         with lease(self.slot.lease, self.stop, lambda owner: self.say(f"waiting for {owner}")):
             end_marked(str(self.slot.root))
             self.slot.reveal_work()
-            provide_tools(self.slot, self.ledger.plan.profile, self.ledger.host.compiler)
+            provide_tools(self.slot, self.stage, self.ledger.plan.profile, self.ledger.host)
             yield
 
     def announce(self, step: str) -> None:

@@ -8,18 +8,22 @@ from forgebuild.builders.builder import Command, Script
 from forgebuild.builders.environment import build_environment
 from forgebuild.engine.jobs import Share
 from forgebuild.engine.ledger import Ledger
+from forgebuild.engine.slot import Slot
 from forgebuild.engine.tools import launched_compilers
 from forgebuild.host.environment import inherited_environment
 from forgebuild.spec.stage import Stage
 from forgebuild.system.process import Supervisor
 from forgebuild.system.variables import assign, expand
 
-_COMPILER_VARIABLES = ("CC", "CXX", "CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS")
+_COMPILER_VARIABLES = (
+    *("CC", "CXX", "FC", "MPICC", "MPICXX", "EMULATOR"),
+    *("CPPFLAGS", "CFLAGS", "CXXFLAGS", "FFLAGS", "LDFLAGS"),
+)
 
 
 def step_environment(ledger: Ledger, stage: Stage, share: Share) -> dict[str, str]:
     slot = ledger.slots[stage.name]
-    start = _base(ledger, slot.prefix, slot.work, share.jobs) | {
+    start = _base(ledger, slot, slot.prefix, slot.work, share.jobs) | {
         "FORGE_JOBSERVER": share.jobserver,
         "FORGE_SOURCE": str(slot.source),
         "FORGE_BUILD": str(slot.build),
@@ -43,7 +47,7 @@ def check_environment(ledger: Ledger, stage: Stage, copy: Path, folder: Path) ->
     profile, host, slot = ledger.plan.profile, ledger.host, ledger.slots[stage.name]
     settings = build_environment(stage, profile, host.compiler, host.machine)
     wanted = [(n, v) for n, v in settings if n in _COMPILER_VARIABLES or n.startswith("FORGE_")]
-    start = _base(ledger, copy, folder, 1) | {"LC_ALL": "C", "PYTHONUTF8": "1"}
+    start = _base(ledger, slot, copy, folder, 1) | {"LC_ALL": "C", "PYTHONUTF8": "1"}
     env = assign(start, (*wanted, *profile.env.items()))
     return env | {"PATH": f"{slot.tools}:{env['PATH']}"}
 
@@ -60,10 +64,11 @@ def run_command(
         supervisor.run(argv, cwd, env, title=shlex.join(argv))
 
 
-def _base(ledger: Ledger, prefix: Path, work: Path, jobs: int) -> dict[str, str]:
+def _base(ledger: Ledger, slot: Slot, prefix: Path, work: Path, jobs: int) -> dict[str, str]:
     return inherited_environment(ledger.plan.profile) | {
         "HOME": str(work / "home"),  # Keeps the user's dotfiles out, and caches in.
         "PREFIX": str(prefix),
         "JOBS": str(jobs),
         "FORGE_WORK": str(work),
+        "FORGE_TOOLS": str(slot.tools),
     }

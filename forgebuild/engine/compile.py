@@ -8,7 +8,7 @@ from functools import partial
 
 from forgebuild.builders.builder import Command
 from forgebuild.builders.systems import has_own_text, is_incremental
-from forgebuild.engine import resume, staleness, watch
+from forgebuild.engine import arrival, resume, staleness, watch
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.commands import run_command, step_environment
 from forgebuild.engine.harvest import added_files, require_only_additions
@@ -16,10 +16,12 @@ from forgebuild.engine.jobs import Share
 from forgebuild.engine.source_tree import Edits, restore_times, sync_source
 from forgebuild.engine.tools import launched_compilers
 from forgebuild.prefix.layout import combine, mirror
-from forgebuild.store.store import Built
+from forgebuild.store.store import Arrival, Built
 from forgebuild.system.errors import CommandFailed
 from forgebuild.system.files import data_digest, fresh_folder
 from forgebuild.system.trees import describe
+from forgebuild.system.variables import assign
+from forgebuild.toolchain.flags import is_tuned
 
 
 class Compilation:
@@ -90,8 +92,19 @@ class Compilation:
             staleness.drop_cached_settings(self._stage, self._slot)
             self._run_step("configure", steps.configure, compiles=False)
         if not journal.is_done("build"):
+            self._require_arrival()  # CMake and Meson already know, so no hours are lost.
             self._run_step("build", steps.build, compiles=True)
+        self._require_arrival()
         self._run_step("install", steps.install, compiles=not steps.build)
+
+    def _arrival(self) -> Arrival | None:
+        env = assign({}, self._ledger.steps[self._stage.name].env)
+        return arrival.measure_arrival(self._slot, env["CFLAGS"], env["CXXFLAGS"])
+
+    def _require_arrival(self) -> None:
+        if is_tuned(self._stage):
+            self._attempt.current_step = "configure"
+            arrival.require_arrival(self._arrival())
 
     def _run_step(self, name: str, commands: Sequence[Command], *, compiles: bool) -> None:
         attempt, slot = self._attempt, self._slot
@@ -133,9 +146,12 @@ class Compilation:
                 leftovers=tuple(leftovers),
                 patch_names=tuple(patch.name for patch in self._stage.patches),
                 seconds=self._attempt.meter.reading.seconds,
+                arrival=self._arrival(),
             )
             store.record(built)
             slot.update(is_rebuilding=False)
+        if text := arrival.complaint(built.arrival):
+            self._attempt.say(f"warning: {text}")
         if not contents:
             self._attempt.say("warning: it installed nothing into $PREFIX")
         if leftovers:

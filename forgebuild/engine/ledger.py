@@ -10,7 +10,7 @@ from forgebuild.engine.slot import Slot
 from forgebuild.host.probe import Host
 from forgebuild.plan import keys
 from forgebuild.plan.plan import Plan
-from forgebuild.prefix.assemble import activation_variables
+from forgebuild.prefix.runtime import Runtime, runtime_of
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.stage import Stage
 from forgebuild.store.roots import Root, Roots
@@ -73,11 +73,11 @@ class Ledger:
         used = {name: built.key for name, built in self.built.items()}
         self.roots.record(Root(self.plan.name, str(prefix), slots, used, is_assembled))
 
-    def activation(self, stage: Stage) -> dict[str, str]:
-        return activation_variables(self.plan.closure([stage.name]), self.plan.profile)
+    def runtime(self, stage: Stage) -> Runtime:
+        return runtime_of(self.plan.closure([stage.name]), self.plan.profile, self.host)
 
     def check_key(self, stage: Stage) -> str:
-        return keys.check_key(stage, self.activation(stage), self.outputs([stage.name]))
+        return keys.check_key(stage, self.runtime(stage), self.outputs([stage.name]))
 
     def is_checked(self, stage: Stage) -> bool:
         return not stage.checks or self.store.has_passed(self.check_key(stage))

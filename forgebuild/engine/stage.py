@@ -111,7 +111,7 @@ def _check(attempt: Attempt) -> None:
     with attempt.step("check"):
         copy = fresh_folder(slot.scratch) / "moved/copy"
         mirror(combine(ledger.store, ledger.outputs([stage.name])), copy, attempt.stop)
-        (copy / "activate").write_text(activate_script(ledger.activation(stage)))
+        (copy / "activate").write_text(activate_script(ledger.runtime(stage)))
         (slot.scratch / "home").mkdir()
         env = check_environment(ledger, stage, copy, slot.scratch)
         if slot.work.exists():

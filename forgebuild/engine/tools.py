@@ -5,18 +5,23 @@ import shlex
 import shutil
 from pathlib import Path
 
+from forgebuild import toolchain
+from forgebuild.builders.meson import cross_file
 from forgebuild.engine.slot import Slot
 from forgebuild.engine.watch import MAKE_HOOK
-from forgebuild.host.probe import profile_environment
+from forgebuild.host.probe import Host, probe_environment, profile_environment
+from forgebuild.host.requirements import run_probe
 from forgebuild.host.tools import tool
 from forgebuild.spec.profile import Profile
+from forgebuild.spec.stage import Stage
+from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import fresh_folder
 from forgebuild.toolchain.compiler import Compiler
 
 _LAUNCHER_SETTINGS = ("CCACHE_", "DISTCC_", "SCCACHE_", "ICECC_", "XDG_")
 
 
-def provide_tools(slot: Slot, profile: Profile, compiler: Compiler) -> None:
+def provide_tools(slot: Slot, stage: Stage, profile: Profile, host: Host) -> None:
     fresh_folder(slot.tools)
     for name in ("cmake", "meson"):
         (slot.tools / name).symlink_to(tool(name))
@@ -26,8 +31,29 @@ def provide_tools(slot: Slot, profile: Profile, compiler: Compiler) -> None:
             _join_pool(slot.tools / name, make, "descriptors")
     (slot.tools / "hook.mk").write_text(MAKE_HOOK)
     # Written with or without a launcher, as a resumed build may have been configured with one.
-    for path, command in launched_compilers(slot, compiler).items():
+    for path, command in launched_compilers(slot, host.compiler).items():
         _write_script(Path(path), _launch(profile.compiler.launcher, command))
+    if profile.cross:
+        emulate = slot.tools / "emulate"
+        _write_script(emulate, f'exec {shlex.join(profile.cross.emulator)} "$@"\n')
+        (slot.tools / "cross.ini").write_text(cross_file(host.machine.arch, str(emulate)))
+    if stage.flushes:
+        _compile_flush(slot, profile, host.compiler)
+
+
+def _compile_flush(slot: Slot, profile: Profile, compiler: Compiler) -> None:
+    shutil.copyfile(Path(toolchain.__file__).with_name("flush.c"), slot.tools / "flush.c")
+    archiver = f"{profile.cross.triple}-ar" if profile.cross else "ar"
+    # With a fixed time, since a build system may relink whatever is older than the archive.
+    text = (
+        'cd "$1"; $CC -O1 -fPIC -c flush.c; "$2" rcs flush.a flush.o; touch -d @315532800 flush.a'
+    )
+    done = run_probe(text, probe_environment(profile, compiler), "", str(slot.tools), archiver)
+    if not done.met:
+        raise ForgeError(
+            f"cannot compile the code that flushes denormals: {done.detail}",
+            "Mend the compiler, or build with --optimize release.",
+        )
 
 
 def launched_compilers(slot: Slot, compiler: Compiler) -> dict[str, str]:

@@ -6,15 +6,16 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 
 from forgebuild.spec.fields import Family
 from forgebuild.spec.profile import CompilerChoice
 from forgebuild.system.errors import ForgeError, InputError
-from forgebuild.system.files import data_digest
 from forgebuild.toolchain.compiler import Compiler
 from forgebuild.toolchain.families import FAMILIES
 
-_CHOOSE = "Install or load GCC or Clang, or name one with --set compiler.cc=PATH."
+_CHOOSE = "Install or load the compiler, or name one with --set compiler.cc=PATH."
+_FUJITSU_BANNER = re.compile(r"\(FCC\) (\d+)\.(\d+)\.(\d+)")
 # Clang defines GCC's macros too, so it is looked for first.
 _VERSION_MACROS: dict[Family, tuple[str, ...]] = {
     "clang": ("__clang_major__", "__clang_minor__", "__clang_patchlevel__"),
@@ -26,44 +27,76 @@ def probe_compiler(choice: CompilerChoice, env: Mapping[str, str]) -> Compiler:
     wanted = choice.cc or _usual_name(choice.family, env)
     if not (cc := _locate(wanted, env)):
         raise ForgeError(f"the C compiler {wanted!r} was not found", _CHOOSE)
-    family, version = _identify(cc, env)
+    banner = _banner(cc, env)
+    family, version = _identify(cc, banner, env)
     if choice.family not in (None, family):
         raise InputError(
             f"the profile says compiler.family = {choice.family!r}, but {cc} is {family}",
             "Correct one of them, or leave the family out to have it detected.",
         )
-    # Stacks written in C alone build without a C++ compiler.
-    cxx = _locate(choice.cxx or _cxx_beside(wanted), env)
-    if choice.cxx and not cxx:
+    names = _program_names(choice, family, wanted)
+    # Stacks written in C alone build without the other compilers.
+    found = {role: _locate(name, env) for role, name in names.items()}
+    if choice.cxx and not found["cxx"]:
         raise ForgeError(f"the C++ compiler {choice.cxx!r} was not found", "Correct compiler.cxx.")
     if choice.launcher and not _locate(choice.launcher[0], env):
         raise ForgeError(
             f"the compiler launcher {choice.launcher[0]!r} was not found",
             "Install it, or take compiler.launcher out of the profile.",
         )
-    banners = tuple(_ask(c, env, "--version").partition("\n")[0] for c in (cc, cxx) if c)
-    return Compiler(family, version, cc, cxx or _cxx_beside(wanted), banners)
+    # The other three keep their bare names: installing one must not change the key of every stage.
+    programs = _with_driver_flags(
+        choice, family, names | {"cc": cc, "cxx": found["cxx"] or names["cxx"]}
+    )
+    banners = (banner, *([_banner(found["cxx"], env)] if found["cxx"] else []))
+    root = str(Path(cc.split()[0]).parents[1]) if FAMILIES[family].LIBRARY_FOLDER else ""
+    return Compiler(family, version, *programs, banners, root)
 
 
-def native_cpu(compiler: Compiler, arch: str, env: Mapping[str, str]) -> str:
-    """What "native" means on this machine, so that a tuned build is not reused on another CPU."""
-    flag = FAMILIES[compiler.family].native_flag(arch)
-    return data_digest(_macros(compiler.cc, env, flag))[:16]
+def presumed_compiler(choice: CompilerChoice) -> Compiler:
+    """What can be said of a compiler that is not on this machine."""
+    family = choice.family or "gcc"
+    names = _program_names(choice, family, choice.cc or FAMILIES[family].PROGRAMS["cc"])
+    return Compiler(family, (), *_with_driver_flags(choice, family, names))
+
+
+def target_libc(compiler: Compiler, env: Mapping[str, str]) -> str:
+    macros = _macros(compiler.cc, env, "-include", "limits.h")
+    return f"glibc {macros.get('__GLIBC__')}.{macros.get('__GLIBC_MINOR__')}"
 
 
 def _usual_name(family: Family | None, env: Mapping[str, str]) -> str:
     if family:
-        return FAMILIES[family].PROGRAMS[0]
+        return FAMILIES[family].PROGRAMS["cc"]
     # gcc comes first because a loaded module usually adds gcc, and leaves cc as the system's.
     return next((name for name in ("gcc", "clang") if _locate(name, env)), "cc")
 
 
-def _cxx_beside(cc: str) -> str:
-    for c_name, cxx_name in (*(family.PROGRAMS for family in FAMILIES.values()), ("cc", "c++")):
-        cxx, count = re.subn(rf"{c_name}(?=[\d.-]*(\s|$))", cxx_name, cc, count=1)
-        if count:
-            return cxx
-    return "c++"
+def _program_names(choice: CompilerChoice, family: Family, cc: str) -> dict[str, str]:
+    """Where the profile is silent, each is named after cc: gcc-12 has g++-12, fccpx has FCCpx."""
+    usual = FAMILIES[family].PROGRAMS
+    names = usual | {"cc": cc, "cxx": "c++"}
+    for own in (usual, FAMILIES["gcc"].PROGRAMS | {"cc": "cc", "cxx": "c++"}):
+        if found := re.fullmatch(rf"(\S*?)(mpi)?{own['cc']}(px|[\d.-]*)(\s.*)?", cc):
+            before, mpi, after, flags = found.groups("")
+            names["cxx"] = f"{before}{mpi}{own['cxx']}{after}{flags}"
+            if family != "clang" and own is usual:
+                names["fc"] = f"{before}{usual['fc']}{after}"
+            if family == "fujitsu":
+                names |= {role: f"{before}{usual[role]}{after}" for role in ("mpicc", "mpicxx")}
+            break
+    return {role: getattr(choice, role) or name for role, name in names.items()}
+
+
+def _with_driver_flags(
+    choice: CompilerChoice, family: Family, names: dict[str, str]
+) -> tuple[str, str, str, str, str]:
+    def driver(role: str) -> str:
+        words = names[role].split()
+        flags = FAMILIES[family].driver_flags(choice)
+        return " ".join([words[0], *(flag for flag in flags if flag not in words), *words[1:]])
+
+    return driver("cc"), driver("cxx"), names["fc"], driver("mpicc"), driver("mpicxx")
 
 
 def _locate(command: str, env: Mapping[str, str]) -> str | None:
@@ -72,12 +105,18 @@ def _locate(command: str, env: Mapping[str, str]) -> str | None:
     return " ".join((os.path.abspath(found), *arguments)) if found else None
 
 
-def _identify(cc: str, env: Mapping[str, str]) -> tuple[Family, tuple[int, ...]]:
+def _banner(compiler: str, env: Mapping[str, str]) -> str:
+    return _ask(compiler, env, "--version").strip().partition("\n")[0]
+
+
+def _identify(cc: str, banner: str, env: Mapping[str, str]) -> tuple[Family, tuple[int, ...]]:
+    if found := _FUJITSU_BANNER.search(banner):
+        return "fujitsu", tuple(map(int, found.groups()))
     macros = _macros(cc, env)
     for family, names in _VERSION_MACROS.items():
         if all(name in macros for name in names):
             return family, tuple(int(macros[name]) for name in names)
-    raise ForgeError(f"{cc} is neither GCC nor Clang", _CHOOSE)
+    raise ForgeError(f"{cc} is not GCC, Clang or Fujitsu's compiler", _CHOOSE)
 
 
 def _macros(cc: str, env: Mapping[str, str], *flags: str) -> dict[str, str]:
@@ -90,4 +129,4 @@ def _ask(compiler: str, env: Mapping[str, str], *arguments: str) -> str:
     done = subprocess.run(argv, env=env, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise ForgeError(f"`{shlex.join(argv)}` failed: {done.stderr.strip()}", _CHOOSE)
-    return done.stdout
+    return done.stdout or done.stderr

@@ -44,14 +44,14 @@ def _program(name: str, env: Mapping[str, str]) -> Finding:
 def _header(name: str, env: Mapping[str, str]) -> Finding:
     # Asking is much quicker than including, and works for C++ headers too.
     text = f"#if !__has_include(<{name}>)\n#error\n#endif\n"
-    found = _shell("$CC $CFLAGS -E -x c -", env, text).met
+    found = run_probe("$CC $CFLAGS -E -x c -", env, text).met
     return Finding(found, "" if found else f"the header {name} was not found")
 
 
 def _library(name: str, env: Mapping[str, str]) -> Finding:
     with tempfile.TemporaryDirectory() as folder:
         link = '$CC -shared -nostdlib -Wl,--trace -x c /dev/null $LDFLAGS -l"$1" -o "$2"'
-        linked = _shell(link, env, "", name, f"{folder}/probe.so")
+        linked = run_probe(link, env, "", name, f"{folder}/probe.so")
     if not linked.met:
         return Finding(False, f"the library lib{name} was not found")
     # The real file's name carries the version, as in libdnnl.so.2.6.
@@ -60,10 +60,10 @@ def _library(name: str, env: Mapping[str, str]) -> Finding:
 
 
 def _script(text: str, env: Mapping[str, str]) -> Finding:
-    return _shell(text, env, "")
+    return run_probe(text, env, "")
 
 
-def _shell(text: str, env: Mapping[str, str], stdin: str, *arguments: str) -> Finding:
+def run_probe(text: str, env: Mapping[str, str], stdin: str, *arguments: str) -> Finding:
     try:
         done = subprocess.run(
             ["bash", "-euo", "pipefail", "-c", text, "probe", *arguments],

@@ -42,9 +42,9 @@ def build_inputs(
     return inputs
 
 
-def check_key(stage: Stage, settings: Mapping[str, str], outputs: Mapping[str, str]) -> str:
+def check_key(stage: Stage, settings: object, outputs: Mapping[str, str]) -> str:
     checks = [(c.run, c.expect, [(p.name, sha) for p, sha in c.files]) for c in stage.checks]
-    return data_digest({"checks": checks, "settings": dict(settings), "outputs": dict(outputs)})
+    return data_digest({"checks": checks, "settings": settings, "outputs": dict(outputs)})
 
 
 def _setup(stage: Stage, steps: Steps, facts: Mapping[str, str]) -> Inputs:

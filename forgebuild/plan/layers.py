@@ -29,6 +29,7 @@ from forgebuild.system.errors import InputError
 from forgebuild.system.files import file_digest
 from forgebuild.system.variables import expand
 from forgebuild.toolchain.compiler import Machine
+from forgebuild.toolchain.flags import names_kfast
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def stage_from(
     version, options = _version(recipe, choice), _options(recipe, choice)
     level = choice.optimize or target.profile.optimize
     layer = _merged(recipe, version, options, level, target)
+    is_fast_anyway = names_kfast(layer.build) or (level == "fast" and layer.build.flush_when_fast)
     level = min(level, layer.build.max_optimize or level, key=LEVELS.index)
     if not layer.build.system:
         raise InputError(f"{file}: 'system' is missing in [build]", 'Add one, as system = "cmake".')
@@ -68,6 +70,7 @@ def stage_from(
         build=layer.build,
         checks=tuple(_check(check, file) for check in layer.check),
         activate=layer.activate,
+        flushes=level == "fast" or bool(is_fast_anyway),
     )
     return _with_builder_needs(stage)
 
@@ -155,7 +158,9 @@ def _holds(
         (condition.compiler, at.family),
         (condition.profile, at.profile.name),
         (condition.arch, at.machine.arch),
+        (condition.target, at.profile.target),
         (condition.os, at.machine.os),
+        (condition.blas, at.profile.blas),
     )
     return condition.options.items() <= options.items() and all(
         not allowed or actual in several(allowed) for allowed, actual in pairs
@@ -193,7 +198,10 @@ def _patch(recipe: str, patch: str | PatchTable, origin: str, catalog: Catalog) 
 
 
 def _check(table: CheckTable, recipe_file: Path) -> Check:
-    paths = [recipe_file.with_suffix("") / name for name in table.files]
+    # A file of another recipe's is named with that recipe's folder.
+    own = [recipe_file.with_suffix("") / name for name in table.files]
+    shared = [recipe_file.parent / name for name in table.files]
+    paths = [b if b.is_file() and not a.is_file() else a for a, b in zip(own, shared, strict=True)]
     for path in paths:
         if not path.is_file():
             raise InputError(

@@ -73,7 +73,7 @@ class _Walk:
             return
         catalog = self._selection.catalog
         recipe, file = catalog.recipe(name, wanted_by)
-        if name not in self._host_askers:
+        if name not in self._host_askers and not recipe.is_host_only:
             choice = self._choices.get(name, Choice())
             self._add(stage_from(recipe, file, choice, self._target, catalog), trail)
         elif recipe.host:

@@ -2,13 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Mapping
 
-_SEARCH_PATHS = {
-    "PATH": "$PREFIX/bin",
-    "PKG_CONFIG_PATH": "$PREFIX/lib/pkgconfig:$PREFIX/share/pkgconfig",
-    "CMAKE_PREFIX_PATH": "$PREFIX",
-}
+from forgebuild.prefix.runtime import Runtime, Setting
 
 _HEAD = """\
 # Source this file from bash or zsh. `deactivate` undoes it.
@@ -41,7 +36,8 @@ deactivate() {
         fi
         unset "_forge_old_$_forge_name"
     done
-    unset _forge_name
+    if [ -n "${_forge_old_stack-}" ]; then ulimit -S -s "$_forge_old_stack"; fi
+    unset _forge_name _forge_old_stack
     unset -f deactivate
     hash -r 2>/dev/null || true
 }
@@ -54,18 +50,63 @@ export FORGEBUILD_PREFIX="${_forge_file%/*}"
 unset PYTHONHOME
 """
 
+_CHECK_CPU = """
+_forge_lacks=
+if [ "$(uname -m)" != @ARCH@ ]; then
+    _forge_lacks=" "@ARCH@
+else
+    _forge_has=" $(grep -m 1 -E '^(flags|Features)' /proc/cpuinfo || true) "
+    for _forge_name in @FEATURES@; do
+        case $_forge_has in *" $_forge_name "*) ;; *) _forge_lacks+=" $_forge_name" ;; esac
+    done
+fi
+if [ -n "$_forge_lacks" ]; then
+    echo "warning: this is built for "@CPU@", and this CPU lacks:$_forge_lacks" >&2
+fi
+"""
+
+_CHECK_COMPILER = """
+if [ ! -d @ROOT@ ]; then
+    echo "warning: the compiler release that this was built with is gone: "@ROOT@ >&2
+    echo "Its programs need that release's libraries. Build it again with one that exists." >&2
+fi
+"""
+
+_STACK_LIMIT = """
+_forge_old_stack=$(ulimit -S -s)
+ulimit -S -s @LIMIT@ || true
+"""
+
 _TAIL = """
-unset _forge_file _forge_name
+unset _forge_file _forge_name _forge_has _forge_lacks
 unset -f _forge_save
 hash -r 2>/dev/null || true
 """
 
 
-def activate_script(variables: Mapping[str, str]) -> str:
-    names = dict.fromkeys(("FORGEBUILD_PREFIX", "PYTHONHOME", *_SEARCH_PATHS, *variables))
-    lines = [f'export {n}={_word(v)}"${{{n}:+:${n}}}"' for n, v in _SEARCH_PATHS.items()]
-    lines += [f"export {name}={_word(value)}" for name, value in variables.items()]
-    return _HEAD.replace("@NAMES@", " ".join(names)) + "\n".join(lines) + "\n" + _TAIL
+def activate_script(runtime: Runtime) -> str:
+    names = dict.fromkeys(("FORGEBUILD_PREFIX", "PYTHONHOME", *(s.name for s in runtime.settings)))
+    parts = [
+        _HEAD.replace("@NAMES@", " ".join(names)),
+        _CHECK_CPU.replace("@ARCH@", shlex.quote(runtime.arch))
+        .replace("@CPU@", shlex.quote(runtime.cpu or runtime.arch))
+        .replace("@FEATURES@", shlex.join(runtime.cpu_features)),
+    ]
+    if runtime.compiler_root:
+        parts.append(_CHECK_COMPILER.replace("@ROOT@", shlex.quote(runtime.compiler_root)))
+    if runtime.stack_limit_kb:
+        parts.append(_STACK_LIMIT.replace("@LIMIT@", str(runtime.stack_limit_kb)))
+    return "".join([*parts, "\n", *(f"{_line(s)}\n" for s in runtime.settings), _TAIL])
+
+
+def _line(setting: Setting) -> str:
+    name, line = setting.name, f"export {setting.name}={_word(setting.value)}"
+    if setting.how == "default":
+        line = f'if [ -z "${{{name}-}}" ]; then {line}; fi'
+    elif setting.how == "prepend":
+        line += f'"${{{name}:+:${name}}}"'
+    # On a login node of another kind, a preloaded library would break every command.
+    return f'if [ -z "$_forge_lacks" ]; then {line}; fi' if name == "LD_PRELOAD" else line
 
 
 def _word(value: str) -> str:

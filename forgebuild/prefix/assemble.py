@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
+from forgebuild.host.probe import Host
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.activate import activate_script
 from forgebuild.prefix.layout import Layout, combine, deliver
@@ -18,8 +19,8 @@ from forgebuild.prefix.manifest import (
     PatchRecord,
     StageRecord,
 )
+from forgebuild.prefix.runtime import runtime_of
 from forgebuild.prefix.update import PENDING, Update
-from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Stage
 from forgebuild.store.store import Built, Store
 from forgebuild.system.events import Emit, StageIdle, StepStarted
@@ -28,20 +29,24 @@ from forgebuild.system.stop import Stop
 from forgebuild.system.trees import Contents, Entry, holds
 
 
-def activation_variables(stages: Iterable[Stage], profile: Profile) -> dict[str, str]:
-    return {k: v for stage in stages for k, v in stage.activate.items()} | profile.activate
-
-
 def assemble(
-    plan: Plan, built: Mapping[str, Built], store: Store, prefix: Path, emit: Emit, stop: Stop
+    plan: Plan,
+    host: Host,
+    built: Mapping[str, Built],
+    store: Store,
+    prefix: Path,
+    emit: Emit,
+    stop: Stop,
 ) -> None:
     stages = plan.delivered
     layout = combine(store, {stage.name: built[stage.name].output for stage in stages})
-    activate = activate_script(activation_variables(stages, plan.profile))
+    runtime = runtime_of(stages, plan.profile, host)
+    activate = activate_script(runtime)
     manifest = Manifest(
         stack=plan.name,
         profile=plan.profile.name,
         from_host=plan.from_host,
+        runtime=runtime,
         stages=tuple(_stage_record(stage, built[stage.name], layout) for stage in stages),
         generated={"activate": _text_entry(activate)},
     )

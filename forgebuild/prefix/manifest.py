@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from forgebuild.prefix.runtime import Runtime
 from forgebuild.spec.fields import OptionValue
 from forgebuild.system.files import read_record
 from forgebuild.system.trees import Contents
@@ -43,6 +44,7 @@ class Manifest(msgspec.Struct, frozen=True):
     stack: str
     profile: str
     from_host: tuple[str, ...]
+    runtime: Runtime
     stages: tuple[StageRecord, ...]
     generated: Contents
 

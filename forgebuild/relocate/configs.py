@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from fnmatch import fnmatch
 
-from forgebuild.builders.environment import SEARCH_PATH_ROOM
+from forgebuild.builders.environment import FLUSH_FLAG, SEARCH_PATH_ROOM
 from forgebuild.relocate.place import Place
 
 _SYSCONFIG_TAIL = """
@@ -64,4 +64,5 @@ def relocate_config(text: str, place: Place) -> str:
 def without_build_flags(text: str, place: Place) -> str:
     """Drop the flags that served only this build from a record of its flags."""
     text = text.replace(f"-Wl,-rpath,{SEARCH_PATH_ROOM}", "")
+    text = re.sub(rf"{FLUSH_FLAG}\S*/flush\.a", "", text)
     return re.sub(rf"-f(file|debug)-prefix-map={re.escape(str(place.work))}=\.", "", text)

@@ -7,6 +7,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from forgebuild.relocate import configs, elf, python, scripts
+from forgebuild.relocate.linkage import MAGIC
 from forgebuild.relocate.place import Place
 from forgebuild.system.files import replacing
 from forgebuild.system.trees import discard
@@ -54,7 +55,7 @@ def _relocate(place: Place, aliases: Mapping[str, str]) -> bool:
     _make_private(place.path)
     with place.path.open("rb") as stream:
         head = stream.read(8192)
-    if head.startswith(elf.MAGIC):
+    if head.startswith(MAGIC):
         elf.relocate_elf(place)
     if b"\0" in head:
         return True

@@ -25,13 +25,27 @@ Inside = Annotated[
 
 Level = Literal["none", "release", "fast"]
 LEVELS: tuple[Level, ...] = ("none", "release", "fast")
-Family = Literal["gcc", "clang"]
+Family = Literal["gcc", "clang", "fujitsu"]
+Blas = Literal["openblas", "ssl2"]
 OptionValue = bool | int | str
 
 
 class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """A TOML table, in which an unknown key is an error."""
 
+
+class SoftValue(Table, frozen=True, kw_only=True):
+    """A value for `activate` to set in another way than outright. Give one of the two."""
+
+    default: str | None = None  # Only if the user has not set the variable.
+    prepend: str | None = None  # In front of what it holds, with a colon between.
+
+    def __post_init__(self) -> None:
+        if (self.default is None) == (self.prepend is None):
+            raise ValueError("give either default or prepend")
+
+
+RunSettings = dict[VariableName, str | SoftValue]
 
 Item = TypeVar("Item")
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from forgebuild.spec.fields import (
+    Blas,
     Family,
     Inside,
     Level,
@@ -12,6 +13,7 @@ from forgebuild.spec.fields import (
     OptionName,
     OptionValue,
     Request,
+    RunSettings,
     Sha256,
     Table,
     VariableName,
@@ -59,6 +61,8 @@ class Build(Table, frozen=True, kw_only=True):
     install: str | None = None
     after_install: str | None = None
     max_optimize: Level | None = None
+    flush_when_fast: bool | None = None
+    cross: bool | None = None
     incremental: bool | None = None
     jobserver: bool | None = None
     job_memory_gb: Amount | None = None
@@ -94,7 +98,7 @@ class Layer(Table, frozen=True, kw_only=True):
     requires: tuple[Requirement, ...] = ()
     build: Build = Build()
     check: tuple[CheckTable, ...] = ()
-    activate: dict[VariableName, str] = {}
+    activate: RunSettings = {}
 
 
 class Condition(Table, frozen=True, kw_only=True):
@@ -105,7 +109,9 @@ class Condition(Table, frozen=True, kw_only=True):
     compiler: Family | tuple[Family, ...] = ()
     profile: str | tuple[str, ...] = ()
     arch: str | tuple[str, ...] = ()
+    target: str | tuple[str, ...] = ()
     os: str | tuple[str, ...] = ()
+    blas: Blas | tuple[Blas, ...] = ()
     options: dict[OptionName, OptionValue] = {}
 
 
@@ -123,3 +129,9 @@ class Recipe(Layer, frozen=True, kw_only=True):
     versions: dict[Name, Layer] = {}
     when: tuple[When, ...] = ()
     host: Requirement | None = None
+
+    @property
+    def is_host_only(self) -> bool:
+        """It names something that forgebuild never builds, such as MPI."""
+        layers = (self, *self.versions.values(), *self.when)
+        return bool(self.host) and not any(layer.build.system for layer in layers)

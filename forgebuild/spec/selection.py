@@ -120,7 +120,7 @@ def _parse_settings(settings: Sequence[str]) -> dict[str, Any]:
         if not (key and equals):
             raise InputError(f"--set {setting}: not KEY=VALUE", "Write it as compiler.cc=clang.")
         nested: Any = text if key.endswith(".version") else parse_value(text)
-        if key.startswith(("env.", "activate.")):
+        if key.startswith(("env.", "activate.")) and not isinstance(nested, dict):
             nested = text
         for part in reversed(key.split(".")):
             nested = {part: nested}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from forgebuild.spec.fields import Level, OptionValue
+from forgebuild.spec.fields import Level, OptionValue, RunSettings
 from forgebuild.spec.recipe import Build, Requirement
 
 
@@ -90,7 +90,8 @@ class Stage:
     requires: tuple[Requirement, ...]
     build: Build
     checks: tuple[Check, ...]
-    activate: dict[str, str]
+    activate: RunSettings
+    flushes: bool = False  # Whether its programs start with denormal numbers flushed to zero.
 
     @property
     def needs(self) -> tuple[str, ...]:

@@ -20,6 +20,14 @@ from forgebuild.system.files import (
 from forgebuild.system.trees import Contents, holds, place
 
 
+class Arrival(msgspec.Struct, frozen=True):
+    """How the level that was asked for fared in the recorded compile commands."""
+
+    level: str
+    units: int
+    cancelled: dict[str, str]  # Each source file that got another level, with that level.
+
+
 class Built(msgspec.Struct, frozen=True):
     key: str
     output: str
@@ -30,6 +38,7 @@ class Built(msgspec.Struct, frozen=True):
     leftovers: tuple[str, ...]  # Files that relocation could not free of the work folder.
     patch_names: tuple[str, ...] = ()
     seconds: float = 0
+    arrival: Arrival | None = None
 
 
 class _Listing(msgspec.Struct, frozen=True):

@@ -1,6 +1,7 @@
 """The state folder, which holds downloads, work trees and the store."""
 
 import errno
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -21,8 +22,11 @@ class Home:
     root: Path
 
     @classmethod
-    def locate(cls) -> "Home":
-        data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    def locate(cls, data_area: str | None = None) -> "Home":
+        """`data_area` is a pattern of folders, of which the first that can be written is used."""
+        areas = sorted(glob.glob(os.path.expandvars(data_area))) if data_area else []
+        area = next((area for area in areas if os.access(area, os.W_OK)), None)
+        data = area or os.environ.get("XDG_DATA_HOME") or "~/.local/share"
         chosen = os.environ.get("FORGEBUILD_HOME") or f"{data}/forgebuild"
         home = cls(real_path(chosen))
         read_hint(home._marker, dict)  # Refuses a folder in a later format.

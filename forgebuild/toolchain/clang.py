@@ -1,12 +1,22 @@
 """Clang's flags, which mostly follow GCC's."""
 
+from forgebuild.spec.profile import CompilerChoice
 from forgebuild.toolchain import gcc
+from forgebuild.toolchain.compiler import Flags
+from forgebuild.toolchain.cpus import tuning_flags
 
-PROGRAMS = ("clang", "clang++")
+PROGRAMS = gcc.PROGRAMS | {"cc": "clang", "cxx": "clang++"}
+LIBRARY_FOLDER = None
+FAST = gcc.FAST
 
-native_flag = gcc.native_flag
-optimisation = gcc.optimisation
+driver_flags = gcc.driver_flags
+nan_repairs = gcc.nan_repairs
+shared_repairs = gcc.shared_repairs
 
 
-def path_map_flag(version: tuple[int, ...]) -> str:
-    return "-ffile-prefix-map" if version >= (10,) else "-fdebug-prefix-map"
+def cpu_flags(cpu: str, version: tuple[int, ...]) -> Flags:
+    return tuning_flags(cpu, "clang", version)
+
+
+def path_map_flag(choice: CompilerChoice, version: tuple[int, ...]) -> str | None:
+    return "-fdebug-prefix-map" if () < version < (10,) else "-ffile-prefix-map"

@@ -1,8 +1,10 @@
-"""What is known of the compiler and the machine, once they have been probed."""
+"""What is known of the compiler, and of the machine that it compiles for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from forgebuild.spec.fields import Family
+
+Flags = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -10,15 +12,21 @@ class Machine:
     arch: str
     os: str
     libc: str
+    cpu: str = ""  # archspec's name. Empty for this machine's own, until something is tuned for it.
 
 
 @dataclass(frozen=True)
 class Compiler:
     family: Family
-    version: tuple[int, ...]
+    version: tuple[int, ...]  # Empty if the compiler is not on this machine.
     cc: str
     cxx: str
-    banners: tuple[str, ...]  # The first line that each of the two prints for --version.
+    fc: str
+    mpicc: str
+    mpicxx: str
+    banners: tuple[str, ...] = ()  # The first line that cc and cxx print for --version.
+    root: str = ""  # Its own folder, if programs need libraries from there.
+    repairs: dict[str, Flags] = field(default_factory=dict)  # What each set of flags must gain.
 
     def __str__(self) -> str:
         return f"{self.family} {'.'.join(map(str, self.version))}"

@@ -2,16 +2,29 @@
 
 from typing import Protocol
 
-from forgebuild.spec.fields import Family, Level
-from forgebuild.toolchain import clang, gcc
+from forgebuild.spec.fields import Family
+from forgebuild.spec.profile import CompilerChoice
+from forgebuild.toolchain import clang, fujitsu, gcc
+from forgebuild.toolchain.compiler import Flags
 
 
-class Flags(Protocol):
-    PROGRAMS: tuple[str, str]
+class Dialect(Protocol):
+    @property
+    def PROGRAMS(self) -> dict[str, str]:
+        """The usual name for each of a profile's cc, cxx, fc, mpicc and mpicxx."""
 
-    def native_flag(self, arch: str) -> str: ...
-    def optimisation(self, level: Level, arch: str) -> tuple[str, ...]: ...
-    def path_map_flag(self, version: tuple[int, ...]) -> str: ...
+    @property
+    def LIBRARY_FOLDER(self) -> str | None:
+        """Where in its own folder it keeps run-time libraries that the system lacks."""
+
+    @property
+    def FAST(self) -> Flags: ...
+
+    def driver_flags(self, choice: CompilerChoice) -> Flags: ...
+    def cpu_flags(self, cpu: str, version: tuple[int, ...]) -> Flags: ...
+    def path_map_flag(self, choice: CompilerChoice, version: tuple[int, ...]) -> str | None: ...
+    def nan_repairs(self, choice: CompilerChoice) -> Flags: ...
+    def shared_repairs(self, choice: CompilerChoice) -> Flags: ...
 
 
-FAMILIES: dict[Family, Flags] = {"gcc": gcc, "clang": clang}
+FAMILIES: dict[Family, Dialect] = {"gcc": gcc, "clang": clang, "fujitsu": fujitsu}

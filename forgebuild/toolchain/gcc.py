@@ -1,30 +1,32 @@
 """GCC's flags."""
 
-from forgebuild.spec.fields import Level
+from forgebuild.spec.profile import CompilerChoice
+from forgebuild.toolchain.compiler import Flags
+from forgebuild.toolchain.cpus import tuning_flags
 
-PROGRAMS = ("gcc", "g++")
+PROGRAMS = {"cc": "gcc", "cxx": "g++", "fc": "gfortran", "mpicc": "mpicc", "mpicxx": "mpicxx"}
+LIBRARY_FOLDER = None
 
-# The parts of -ffast-math that speed up arithmetic. The flag itself would also assume away NaN,
-# and make every library that is linked with it flush denormals for the whole process.
-_RELAXED_MATH = (
-    "-fno-math-errno",
-    "-fno-trapping-math",
-    "-fno-signed-zeros",
-    "-fassociative-math",
-    "-freciprocal-math",
-    "-ffp-contract=fast",
-)
+# The parts of -ffast-math that keep NaN, infinity and the order of sums. The flag itself would
+# also make every library that is linked with it flush denormals for the whole process.
+FAST = ("-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
 
 
-def native_flag(arch: str) -> str:
-    return "-march=native" if arch == "x86_64" else "-mcpu=native"
+def driver_flags(choice: CompilerChoice) -> Flags:
+    return ()
 
 
-def optimisation(level: Level, arch: str) -> tuple[str, ...]:
-    if level == "fast":
-        return ("-O3", native_flag(arch), *_RELAXED_MATH)
-    return ("-O2",) if level == "release" else ("-O0",)
+def cpu_flags(cpu: str, version: tuple[int, ...]) -> Flags:
+    return tuning_flags(cpu, "gcc", version)
 
 
-def path_map_flag(version: tuple[int, ...]) -> str:
-    return "-ffile-prefix-map" if version >= (8,) else "-fdebug-prefix-map"
+def path_map_flag(choice: CompilerChoice, version: tuple[int, ...]) -> str | None:
+    return "-fdebug-prefix-map" if () < version < (8,) else "-ffile-prefix-map"
+
+
+def nan_repairs(choice: CompilerChoice) -> Flags:
+    return ("-fno-finite-math-only",)
+
+
+def shared_repairs(choice: CompilerChoice) -> Flags:
+    return ()

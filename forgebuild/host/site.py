@@ -1,0 +1,84 @@
+"""What a site's environment modules and compiler folder add to a build's environment."""
+
+import glob
+import os
+import re
+import subprocess
+from functools import cache
+
+import msgspec
+
+from forgebuild.spec.profile import Profile
+from forgebuild.system.errors import ForgeError
+
+_NO_MODULES = 90
+_LOAD = f"""
+for file in "${{MODULESHOME-}}/init/bash" /etc/profile.d/modules.sh /etc/profile.d/lmod.sh; do
+    if ! type module && [ -r "$file" ]; then . "$file"; fi
+done > /dev/null 2>&1
+type module > /dev/null 2>&1 || exit {_NO_MODULES}
+module purge > /dev/null 2>&1
+env -0
+printf '\\0'
+module load "$@" >&2 && env -0
+"""
+
+
+def site_variables(profile: Profile) -> dict[str, str]:
+    variables = dict(_module_variables(profile))
+    if root := compiler_root(profile):
+        for name, folder in (("PATH", "bin"), ("LD_LIBRARY_PATH", "lib64")):
+            before = variables.get(name, os.environ.get(name))
+            variables[name] = ":".join(filter(None, [f"{root}/{folder}", before]))
+    return variables
+
+
+def compiler_root(profile: Profile) -> str | None:
+    if not (pattern := profile.compiler.root):
+        return None
+    if not (found := glob.glob(pattern)):
+        raise ForgeError(
+            f"there is no compiler in {pattern}", "Name its folder with --set compiler.root=DIR."
+        )
+    return max(found, key=lambda path: [int(number) for number in re.findall(r"\d+", path)])
+
+
+def with_release_pinned(profile: Profile) -> Profile:
+    """With the compiler's release spelt out, so that a change of the site's default is ignored."""
+    choice = profile.compiler
+    module = choice.module and (_loaded(choice.module, _module_variables(profile)) or choice.module)
+    pinned = msgspec.structs.replace(choice, module=module, root=compiler_root(profile))
+    return msgspec.structs.replace(profile, compiler=pinned)
+
+
+def _module_variables(profile: Profile) -> dict[str, str]:
+    module = profile.compiler.module
+    if module and "/" not in module:  # No release is named, so the user's own choice stands.
+        module = _loaded(module, dict(os.environ)) or module
+    names = (*filter(None, [module]), *profile.modules)
+    return _load(names) if names else {}
+
+
+@cache
+def _load(names: tuple[str, ...]) -> dict[str, str]:
+    done = subprocess.run(["bash", "-c", _LOAD, "load", *names], capture_output=True)
+    if done.returncode == _NO_MODULES and not any("/" in name for name in names):
+        return {}  # No release was asked for, and the programs may be on PATH already.
+    before, after = map(_variables, os.fsdecode(done.stdout).partition("\0\0")[::2])
+    if missing := [name for name in names if not _loaded(name, after)]:
+        said = " ".join(done.stderr.decode(errors="replace").split())[:300]
+        raise ForgeError(
+            f"cannot load the module {missing[0]}: {said or 'there is no module command'}",
+            "Choose one that `module avail` lists, as in --set compiler.module=NAME/VERSION.",
+        )
+    changed = {n: v for n, v in after.items() if before.get(n) != v and not n.startswith("_")}
+    return changed | {"PATH": after["PATH"]}
+
+
+def _variables(listing: str) -> dict[str, str]:
+    return dict(item.partition("=")[::2] for item in listing.split("\0") if item)
+
+
+def _loaded(name: str, variables: dict[str, str]) -> str | None:
+    loaded = variables.get("LOADEDMODULES", "").split(":")
+    return next((full for full in loaded if f"{full}/".startswith(f"{name}/")), None)
