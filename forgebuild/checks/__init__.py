@@ -1,1 +1,1 @@
-"""Runs a stage's checks in a moved copy."""
+"""Runs checks, audits and verifies a tree, and recognises known issues."""

@@ -1,6 +1,6 @@
 """Runs checks in an activated prefix."""
 
-import shutil
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,8 +20,9 @@ source "$PREFIX/activate"; [ -z "${EMULATOR-}" ] || for _file in "$PREFIX"/bin/*
 def run_check(check: Check, folder: Path, env: Mapping[str, str], supervisor: Supervisor) -> None:
     """`$PREFIX` in `env` is the tree to check. The check starts in `folder`, with its files."""
     fresh_folder(folder)
-    for path, _ in check.files:
-        shutil.copy(path, folder)
+    for name, text in check.files.items():
+        (path := folder / Path(name).name).write_bytes(os.fsencode(text))
+        path.chmod(0o755 if text.startswith("#!") else 0o644)
     lines: list[str] = []
 
     def keep(line: str) -> None:

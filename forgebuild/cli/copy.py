@@ -10,7 +10,7 @@ from forgebuild.system.files import real_path
 @click.argument("source")
 @click.argument("dest")
 def command(source: str, dest: str) -> None:
-    """Make DEST a copy of the prefix SOURCE.
+    """Make DEST a copy of SOURCE, which is a prefix or a pack.
 
     An earlier copy is updated, and files that you added to it are kept.
     """

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from forgebuild.cli.text import duration, size
 from forgebuild.system.events import (
     Emit,
     Event,
@@ -19,6 +18,7 @@ from forgebuild.system.events import (
     StageIdle,
     StepStarted,
 )
+from forgebuild.system.units import duration, size
 
 if TYPE_CHECKING:
     from tqdm import tqdm

@@ -3,19 +3,25 @@ import click
 from forgebuild.cli.display import display
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.cli.signals import stop_on_signals
-from forgebuild.engine.jobs import JobPool
-from forgebuild.engine.run import Run
+from forgebuild.engine.fetch import fetch_sources, resolve_lists
+from forgebuild.sources.mirror import Mirror
 from forgebuild.system.events import Notice
+from forgebuild.system.files import real_path
 
 
 @click.command("fetch")
 @takes_stack
-@click.option("--update", is_flag=True, help="Move git branches and tags to their newest commits.")
-def command(request: Request, update: bool) -> None:
-    """Download the sources of STACK's recipes, and build nothing."""
-    stop = stop_on_signals()
-    ledger = request.ledger(stop)
+@click.option("--mirror", metavar="DIR", help="Also collect them here, for `build --mirror`.")
+@click.option("--update", is_flag=True, help="Move the pins in forge.lock to what is newest.")
+def command(request: Request, mirror: str | None, update: bool) -> None:
+    """Download all that STACK needs under its profile, and build nothing."""
+    stop, stages = stop_on_signals(), list(request.plan.stages.values())
+    target = Mirror.create(real_path(mirror)) if mirror else None
+    fetcher = request.fetcher(stop, mirror=target)
     with request.home.in_use(stop), display() as emit:
-        run = Run(ledger, JobPool(1, stop), emit, stop)
-        run.fetch(list(request.plan.stages.values()), update=update)
-        emit(Notice(request.plan.name, f"its sources are in {request.home.root}"))
+        resolve_lists(stages, fetcher, emit, update=update)
+        fetch_sources(stages, fetcher, emit, stop, update=update)
+        if target:
+            for placed in (placed for stage in stages for placed in stage.sources):
+                fetcher.add_to(target, placed.source)
+        emit(Notice(request.plan.name, f"its sources are in {(target or request.home).root}"))

@@ -2,10 +2,12 @@ import sys
 
 import click
 
-from forgebuild.cli.text import print_table, size
+from forgebuild.cli.text import print_table
 from forgebuild.engine.garbage import Reach, find_garbage, remove_garbage
+from forgebuild.spec.selection import select_profile
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
+from forgebuild.system.units import size
 
 
 @click.command("gc")
@@ -14,12 +16,15 @@ from forgebuild.system.stop import Stop
 @click.option("--downloads", is_flag=True, help="Also downloads and git mirrors.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only show what would go.")
 @click.option("-y", "--yes", is_flag=True, help="Remove it without asking.")
-def command(work: bool, unfinished: bool, downloads: bool, dry_run: bool, yes: bool) -> None:
+@click.option("--profile", metavar="NAME|FILE", help="One that keeps its state in a data area.")
+def command(
+    profile: str | None, work: bool, unfinished: bool, downloads: bool, dry_run: bool, yes: bool
+) -> None:
     """Free space in the state folder, after showing what would go.
 
     What a stack last used stays, and so does what any existing prefix was built from.
     """
-    home, reach = Home.locate(), Reach(work, unfinished, downloads)
+    home, reach = Home.locate(select_profile(profile).data_area), Reach(work, unfinished, downloads)
     if users := home.users():
         click.echo(f"{users[0]} is building, so stored stages and downloads stay", err=True)
     if not (garbage := find_garbage(home, reach)):

@@ -3,6 +3,7 @@ import sys
 
 import click
 
+from forgebuild.cli.completion import complete_stage
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.engine.slot import Slot
 from forgebuild.engine.survey import survey
@@ -11,12 +12,12 @@ from forgebuild.system.errors import ForgeError
 
 @click.command("log")
 @takes_stack
-@click.argument("stage")
+@click.argument("stage", shell_complete=complete_stage)
 @click.option("--path", is_flag=True, help="Print the log's path, as for `tail -f`.")
 def command(request: Request, stage: str, path: bool) -> None:
     """Print the log of one STAGE of STACK, with every attempt."""
     request.plan.stage(stage)
-    ledger = request.ledger()
+    ledger = request.known_ledger() or request.ledger()
     survey(ledger)
     logs = [ledger.slots[stage].log]
     if built := ledger.built.get(stage):  # Another slot may have built the same thing first.

@@ -21,7 +21,13 @@ _COMMANDS = (
     "patch",
     "fetch",
     "copy",
+    "pack",
+    "publish",
+    "audit",
     "push",
+    "submit",
+    "cancel",
+    "job-script",
     "gc",
 )
 
@@ -33,7 +39,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"forgebuild.cli.{cmd_name}").command
+        module = import_module(f"forgebuild.cli.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

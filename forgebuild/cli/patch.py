@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from forgebuild.cli.completion import complete_stage
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.cli.text import print_table
 from forgebuild.sources.fetcher import Fetcher
@@ -28,7 +29,7 @@ def command() -> None:
 
 @command.command()
 @takes_stack
-@click.argument("stage", required=False)
+@click.argument("stage", shell_complete=complete_stage, required=False)
 def check(request: Request, stage: str | None) -> None:
     """Try the patches of STACK, or of one STAGE, without building."""
     stages = [request.plan.stage(stage)] if stage else request.plan.stages.values()
@@ -43,7 +44,7 @@ def check(request: Request, stage: str | None) -> None:
 
 @command.command()
 @takes_stack
-@click.argument("stage")
+@click.argument("stage", shell_complete=complete_stage)
 @_dir_option
 def edit(request: Request, stage: str, folder: str | None) -> None:
     """Make a git tree of STAGE's source, with one commit per patch, and print its path."""
@@ -60,7 +61,7 @@ def edit(request: Request, stage: str, folder: str | None) -> None:
 
 @command.command()
 @takes_stack
-@click.argument("stage")
+@click.argument("stage", shell_complete=complete_stage)
 @click.option("--to", "version", required=True, help="Another version of STAGE's recipe.")
 @_dir_option
 def refresh(request: Request, stage: str, version: str, folder: str | None) -> None:
@@ -84,7 +85,7 @@ def refresh(request: Request, stage: str, version: str, folder: str | None) -> N
 
 @command.command()
 @takes_stack
-@click.argument("stage")
+@click.argument("stage", shell_complete=complete_stage)
 @_dir_option
 def save(request: Request, stage: str, folder: str | None) -> None:
     """Write the git tree's commits to patches/STAGE beside the stack, and list them in it."""

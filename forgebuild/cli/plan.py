@@ -8,8 +8,8 @@ from forgebuild.cli.status import standings
 from forgebuild.cli.text import json_option, print_json
 from forgebuild.engine.survey import Standing
 from forgebuild.host.compilers import presumed_compiler
-from forgebuild.sources.access import without_secrets
-from forgebuild.spec.stage import Archive, Folder, PipPackages, Repository, Source, Stage, Wheels
+from forgebuild.sources.locations import locations
+from forgebuild.spec.stage import Stage
 from forgebuild.system.variables import assign
 from forgebuild.toolchain.compiler import Compiler
 from forgebuild.toolchain.flags import code_flags
@@ -47,7 +47,7 @@ def _describe(stage: Stage, standing: Standing, is_delivered: bool) -> dict[str,
         "optimize": stage.optimize,
         "options": stage.options,
         "build_only": not is_delivered,
-        "sources": [{"dir": s.dir, "locations": _locations(s.source)} for s in stage.sources],
+        "sources": [{"dir": s.dir, "locations": locations(s.source)} for s in stage.sources],
         "patches": [patch.name for patch in stage.patches],
         "depends": stage.depends,
         "build_depends": stage.build_depends,
@@ -68,22 +68,6 @@ def _flags(request: Request, stage: Stage) -> dict[str, Any]:
         "flushes_denormals": stage.flushes,
         "env": env,
     }
-
-
-def _locations(source: Source) -> list[str]:
-    match source:
-        case Archive():
-            registries = (("pypi", source.pypi), ("debian", source.debian))
-            named = [f"{registry}:{name}" for registry, name in registries if name]
-            return [*named, *map(without_secrets, source.urls)]
-        case Repository():
-            return [f"git:{without_secrets(source.url)}@{source.ref}"]
-        case Folder():
-            return [str(source.path)]
-        case Wheels():
-            return [f"pypi:{file.name}" for file in source.files]
-        case PipPackages():
-            return [*(f"pypi:{line}" for line in source.requirements), *map(str, source.local)]
 
 
 def _print_stage(stage: dict[str, Any]) -> None:

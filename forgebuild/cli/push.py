@@ -15,7 +15,7 @@ from forgebuild.system.stop import Stop
 def command(request: Request, remote: str) -> None:
     """Share STACK's finished stages, for `build --remote` to take."""
     target = open_remote(remote, Access.of(request.plan.profile), request.home)
-    ledger = request.ledger()
+    ledger = request.known_ledger() or request.ledger()
     with request.home.in_use(Stop()):
         done = [name for name, standing in survey(ledger).items() if standing.state == "done"]
         if not done:

@@ -3,17 +3,21 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import click
 
+from forgebuild.cli.completion import complete_profile, complete_stack
 from forgebuild.engine.ledger import Ledger
+from forgebuild.host.memory import recall_host
 from forgebuild.host.probe import Host, find_compiler, probe_host, target_machine, with_own_cpu
 from forgebuild.plan.layers import Target
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.resolve import resolve
 from forgebuild.sources.access import Access
 from forgebuild.sources.fetcher import Fetcher
+from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.fields import LEVELS, Level
 from forgebuild.spec.selection import Selection, StackFile, read_stack, select
 from forgebuild.spec.stack import Adjustment, Stack
@@ -31,6 +35,7 @@ class Request:
     home: Home
     machine: Machine
     compiler: Compiler | ForgeError  # A login node may lack it, and can still show a plan.
+    arguments: tuple[str, ...] = ()  # STACK and its options, as they would be typed.
 
     @functools.cached_property
     def host(self) -> Host | None:
@@ -39,15 +44,22 @@ class Request:
         stages = list(self.plan.stages.values())
         return probe_host(self.plan.profile, self.machine, self.compiler, stages)
 
-    def ledger(self, stop: Stop | None = None, *, offline: bool = False) -> Ledger:
+    def ledger(self, fetcher: Fetcher | None = None, local_disk: Path | None = None) -> Ledger:
         if not self.host:
             assert isinstance(self.compiler, ForgeError)
             raise self.compiler
-        fetcher = self.fetcher(stop or Stop(), offline=offline)
-        return Ledger(self.plan, self.host, self.home, fetcher)
+        return Ledger(self.plan, self.host, self.home, fetcher or self.fetcher(Stop()), local_disk)
 
-    def fetcher(self, stop: Stop, *, offline: bool = False) -> Fetcher:
-        return Fetcher(self.home, Access.of(self.plan.profile, offline=offline), stop)
+    def known_ledger(self) -> Ledger | None:
+        """For looking only. On a login node, the last build's account of its host serves."""
+        host = self.host or recall_host(self.home, self.plan)
+        return Ledger(self.plan, host, self.home, self.fetcher(Stop())) if host else None
+
+    def fetcher(
+        self, stop: Stop, *, offline: bool = False, mirror: Mirror | None = None
+    ) -> Fetcher:
+        access = Access.of(self.plan.profile, offline=offline)
+        return Fetcher(self.home, self.selection.lock, access, stop, mirror)
 
     def reread(self) -> "Request":
         """After its stack file or recipes have been changed."""
@@ -65,26 +77,43 @@ class Request:
         return _request(replace(self.selection, lineage=lineage)).plan.stage(stage)
 
 
+def profile_options(function: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option(
+            "--profile",
+            shell_complete=complete_profile,
+            metavar="NAME|FILE",
+            help="The machine.  [default: native]",
+        ),
+        click.option(
+            "--optimize", type=click.Choice(LEVELS), help="Overrides the profile's level."
+        ),
+        click.option(
+            "--set",
+            "settings",
+            multiple=True,
+            metavar="KEY=VALUE",
+            help="Overrides a key of the profile, or a recipe.NAME key of the stack.",
+        ),
+    )
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
 def takes_stack(function: Callable[..., None]) -> Callable[..., None]:
     """Adds STACK and its options to a command, which gets a `Request` in their place."""
 
-    @click.argument("stack")
-    @click.option(
-        "--profile", metavar="NAME|FILE", help="The machine's profile.  [default: native]"
-    )
-    @click.option("--optimize", type=click.Choice(LEVELS), help="Overrides the profile's level.")
-    @click.option(
-        "--set",
-        "settings",
-        multiple=True,
-        metavar="KEY=VALUE",
-        help="Overrides a key of the profile, or a recipe.NAME key of the stack.",
-    )
+    @click.argument("stack", shell_complete=complete_stack)
+    @profile_options
     @functools.wraps(function)
     def command(
         stack: str, profile: str | None, optimize: Level | None, settings: list[str], **rest: Any
     ) -> None:
-        function(_request(select(stack, profile, optimize, settings)), **rest)
+        given = [("profile", profile), ("optimize", optimize), *(("set", s) for s in settings)]
+        arguments = (stack, *(f"--{name}={value}" for name, value in given if value))
+        request = _request(select(stack, profile, optimize, settings))
+        function(replace(request, arguments=arguments), **rest)
 
     return command
 

@@ -2,6 +2,7 @@ import signal
 
 import click
 
+from forgebuild.cli.completion import complete_stage
 from forgebuild.cli.display import display
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.engine.attempt import Attempt
@@ -15,14 +16,14 @@ from forgebuild.system.stop import Stop
 
 @click.command("shell")
 @takes_stack
-@click.argument("stage")
+@click.argument("stage", shell_complete=complete_stage)
 @click.option("-c", "--command", "text", metavar="TEXT", help="Run this, and exit with its status.")
 def command(request: Request, stage: str, text: str | None) -> None:
     """Open bash in STAGE's source folder, with the environment of its build."""
     chosen, stop = request.plan.stage(stage), Stop()
     # Inside the shell, Ctrl-C is meant for the shell's command, and must not end our lease.
     signal.signal(signal.SIGINT, lambda *_: stop.request(Interrupted("interrupted")))
-    ledger = request.ledger(stop)
+    ledger = request.ledger(request.fetcher(stop))
     with request.home.in_use(stop), display() as emit:
         standings = survey(ledger)
         if missing := [name for name in chosen.needs if standings[name].state != "done"]:

@@ -37,6 +37,10 @@ def _enforce(stop: Stop) -> None:
             stop.sleep(0.1)
     except Stopped as reason:
         time.sleep(_GRACE_SECONDS)
+        if stop.is_lingering:
+            while stop.is_lingering:
+                time.sleep(0.1)
+            time.sleep(_GRACE_SECONDS)
         end_descendants()
         with suppress(OSError):
             os.write(2, f"\nstopped: {reason.message}\n{reason.hint}\n".encode())

@@ -3,11 +3,13 @@ from typing import Any
 import click
 import msgspec
 
+from forgebuild.batch.submission import Submission
 from forgebuild.cli.request import Request, takes_stack
-from forgebuild.cli.text import duration, json_option, print_json, print_table
+from forgebuild.cli.text import json_option, print_json, print_table
 from forgebuild.engine.survey import Standing, survey, times
 from forgebuild.host.resources import default_jobs
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.units import duration
 
 
 @click.command("status")
@@ -15,24 +17,50 @@ from forgebuild.system.errors import ForgeError
 @json_option
 def command(request: Request, as_json: bool) -> None:
     """Show each stage of STACK: its state and step, the time spent and the time left."""
-    rows = _rows(request)
+    rows, submission = _rows(request), _submission(request)
     if as_json:
-        print_json({"stack": request.plan.name, "stages": rows})
+        print_json({"stack": request.plan.name, "stages": rows, "submission": submission})
         return
     heading = ("STAGE", "VERSION", "STATE", "SPENT", "LEFT", "")
     print_table([heading, *map(_cells, rows)])
+    if submission:
+        click.echo(f"\nSubmitted to {submission['scheduler']}: {submission['state']}")
+        print_table([(f"  job {job['id']}", job["state"]) for job in submission["jobs"]])
+        click.echo(f"  logs: {submission['logs']}")
+        if submission["state"] in ("ran out", "failed", "cancelled"):
+            click.echo(f"  to continue: {submission['command']}")
+
+
+def _submission(request: Request) -> dict[str, Any] | None:
+    """The latest."""
+    if not (found := Submission.all(request.home, request.plan.name)):
+        return None
+    latest, otherwise = found[-1], "ended"
+    try:
+        active = latest.active_jobs()
+    except ForgeError:
+        active, otherwise = {}, "unknown"
+    ids = [job for chain in latest.record.chains for job in chain]
+    unfinished = "active" if active else "ran out" if otherwise == "ended" else otherwise
+    return {
+        "scheduler": latest.record.scheduler,
+        "state": latest.outcome or unfinished,
+        "jobs": [{"id": job, "state": active.get(job, otherwise)} for job in ids],
+        "logs": str(latest.folder),
+        "command": latest.record.command,
+    }
 
 
 def standings(request: Request) -> dict[str, Standing]:
-    if isinstance(request.compiler, ForgeError):
-        detail = f"compiler not probed: {request.compiler.message}"
-        return dict.fromkeys(request.plan.stages, Standing("unknown", detail))
-    return survey(request.ledger())
+    if ledger := request.known_ledger():
+        return survey(ledger)
+    assert isinstance(request.compiler, ForgeError)
+    detail = f"compiler not probed: {request.compiler.message}"
+    return dict.fromkeys(request.plan.stages, Standing("unknown", detail))
 
 
 def _rows(request: Request) -> list[dict[str, Any]]:
-    stages = request.plan.stages
-    ledger = None if isinstance(request.compiler, ForgeError) else request.ledger()
+    stages, ledger = request.plan.stages, request.known_ledger()
     jobs = default_jobs(stages.values())
     rows = []
     for name, standing in (survey(ledger) if ledger else standings(request)).items():

@@ -1,37 +1,19 @@
 """Durations, tables and JSON, as the commands read and print them."""
 
-import re
 from collections.abc import Sequence
 
 import click
 
 from forgebuild.system.files import record_text
+from forgebuild.system.units import seconds_in
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def parse_duration(text: str) -> float:
-    if found := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", text):
-        return int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3])
-    if found := re.fullmatch(r"(\d+(?:\.\d+)?)([smh])", text):
-        return float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2]]
-    raise click.BadParameter(f"{text!r} is not a duration such as 90s, 45m, 3h or 02:30:00.")
-
-
-def duration(seconds: float) -> str:
-    if seconds < 10:
-        return f"{seconds:.1f}s"
-    hours, rest = divmod(round(seconds), 3600)
-    minutes, rest = divmod(rest, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
-
-
-def size(count: float) -> str:
-    for unit in ("B", "KiB", "MiB"):
-        if count < 1024:
-            return f"{count:.0f} {unit}"
-        count /= 1024
-    return f"{count:.1f} GiB"
+    if (found := seconds_in(text)) is None:
+        raise click.BadParameter(f"{text!r} is not a duration such as 90s, 45m, 3h or 02:30:00.")
+    return found
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -6,7 +6,6 @@ from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.reasons import reasons
 from forgebuild.engine.survey import Standing, survey
 from forgebuild.spec.stage import Stage
-from forgebuild.system.errors import ForgeError
 
 
 @click.command("why")
@@ -15,11 +14,10 @@ from forgebuild.system.errors import ForgeError
 def command(request: Request, as_json: bool) -> None:
     """Say why each stage of STACK would be built: which input changed since its last build."""
     stages = request.plan.stages
-    if isinstance(request.compiler, ForgeError):
-        found = {name: ("unknown", ["compiler not probed"]) for name in stages}
-    else:
-        ledger = request.ledger()
+    if ledger := request.known_ledger():
         found = {n: (s.state, _why(ledger, stages[n], s)) for n, s in survey(ledger).items()}
+    else:
+        found = {name: ("unknown", ["compiler not probed"]) for name in stages}
     if as_json:
         rows = [{"name": n, "state": state, "reasons": why} for n, (state, why) in found.items()]
         print_json({"stack": request.plan.name, "stages": rows})

@@ -16,7 +16,7 @@ from forgebuild.spec.stage import Patch, Stage
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit, Notice, Progress, StepStarted
 from forgebuild.system.files import flush_file_system
-from forgebuild.system.lease import lease
+from forgebuild.system.lease import Busy, Owner, lease
 from forgebuild.system.process import Supervisor, end_marked
 from forgebuild.system.stop import Stop
 
@@ -29,6 +29,7 @@ class Attempt:
         self.pool = pool
         self.emit = emit
         self.stop = stop
+        self.gives_way = False  # Whether to leave the stage to whoever has it, and not wait.
         self.current_step = "fetch"
         self.output = OutputReader()
         self.meter = Meter(self.slot)
@@ -36,11 +37,16 @@ class Attempt:
     @contextmanager
     def holding_slot(self) -> Iterator[None]:
         """Alone in the slot: no other forgebuild, and no survivor of one."""
-        with lease(self.slot.lease, self.stop, lambda owner: self.say(f"waiting for {owner}")):
+        with lease(self.slot.lease, self.stop, self._on_busy):
             end_marked(str(self.slot.root))
             self.slot.reveal_work()
             provide_tools(self.slot, self.stage, self.ledger.plan.profile, self.ledger.host)
             yield
+
+    def _on_busy(self, owner: Owner) -> None:
+        if self.gives_way:
+            raise Busy
+        self.say(f"waiting for {owner}")
 
     def announce(self, step: str) -> None:
         self.stop.check()

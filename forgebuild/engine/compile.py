@@ -15,9 +15,10 @@ from forgebuild.engine.harvest import added_files, require_only_additions
 from forgebuild.engine.jobs import Share
 from forgebuild.engine.source_tree import Edits, restore_times, sync_source
 from forgebuild.engine.tools import launched_compilers
+from forgebuild.engine.tripwire import without_downloads
 from forgebuild.prefix.layout import combine, mirror
 from forgebuild.store.store import Arrival, Built
-from forgebuild.system.errors import CommandFailed
+from forgebuild.system.errors import CommandFailed, TriedToDownload
 from forgebuild.system.files import data_digest, fresh_folder
 from forgebuild.system.trees import describe
 from forgebuild.system.variables import assign
@@ -66,6 +67,8 @@ class Compilation:
 
     def _arrange_retry(self, failure: CommandFailed) -> bool:
         output = self._attempt.output
+        if isinstance(failure, TriedToDownload):
+            return False
         if failure.was_killed or output.saw_kill:
             if self._jobs_used == 1:
                 failure.hint = "It was killed with a single job running. Give it more memory."
@@ -113,9 +116,9 @@ class Compilation:
             return
         pool = attempt.pool
         turn = pool.share(self._stage, self._job_limit) if compiles else nullcontext(Share(1))
-        with turn as share, attempt.step(name):
+        with turn as share, attempt.step(name), without_downloads() as proxies:
             self._jobs_used = share.jobs
-            env = step_environment(self._ledger, self._stage, share)
+            env = proxies | step_environment(self._ledger, self._stage, share)
             watcher = watch.Watch(slot, name, is_own_text=has_own_text(self._stage, name))
             supervisor = attempt.supervisor(watcher.tick)
             for command in commands:
@@ -134,16 +137,15 @@ class Compilation:
             require_only_additions(self._stage.name, prefix, self._dependencies)
             installed = added_files(prefix, self._dependencies)
             aliases = launched_compilers(slot, self._ledger.host.compiler)
-            leftovers = relocate_tree(slot.work, prefix, installed, aliases, self._run_in_prefix)
+            relocate_tree(slot.work, prefix, installed, aliases, self._run_in_prefix)
             contents = {n: describe(prefix / n) for n in added_files(prefix, self._dependencies)}
             built = Built(
                 key=data_digest(self._inputs),
-                output=store.take(prefix, contents, slot.scratch),
+                output=store.take(prefix, contents, slot.incoming),
                 inputs=self._inputs,
                 slot=slot.root.name,
                 host=socket.gethostname(),
                 finished=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-                leftovers=tuple(leftovers),
                 patch_names=tuple(patch.name for patch in self._stage.patches),
                 seconds=self._attempt.meter.reading.seconds,
                 arrival=self._arrival(),
@@ -154,9 +156,6 @@ class Compilation:
             self._attempt.say(f"warning: {text}")
         if not contents:
             self._attempt.say("warning: it installed nothing into $PREFIX")
-        if leftovers:
-            shown = ", ".join(leftovers[:5]) + (", ..." if leftovers[5:] else "")
-            self._attempt.say(f"warning: these still name the work folder: {shown}")
         return built
 
     def _run_in_prefix(self, argv: Sequence[str], title: str) -> None:

@@ -12,7 +12,7 @@ from forgebuild.store.roots import Root, Roots
 from forgebuild.store.store import Store
 from forgebuild.system.files import PARTIAL, remove
 from forgebuild.system.home import Home
-from forgebuild.system.lease import Owner, lease, live_owner
+from forgebuild.system.lease import Busy, Owner, lease, live_owner
 from forgebuild.system.process import end_marked
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import walk
@@ -72,7 +72,9 @@ def _live_roots(home: Home) -> list[Root]:
 
 def _work_trees(home: Home, in_use: set[str], reach: Reach) -> Iterator[Garbage]:
     for slot in (Slot(journal.parent) for journal in sorted(home.work.glob("*/journal.json"))):
-        if live_owner(slot.lease) or not (slot.work.exists() or slot.hidden_work.exists()):
+        if live_owner(slot.lease) or not any(
+            map(Path.exists, (slot.work, slot.hidden_work, slot.saved))
+        ):
             continue
         journal = slot.journal()
         if journal.has_objects and not journal.is_done("relocate"):
@@ -104,7 +106,7 @@ def _remove(home: Home, item: Garbage, stop: Stop) -> bool:
         doomed = item.path.rename(item.path.with_name(PARTIAL + item.path.name[-32:]))
         remove(doomed)  # Renamed first, so that half a git mirror is never used.
     else:
-        with suppress(_Busy), _if_free(Slot(item.path), stop) as slot:
+        with suppress(Busy), _if_free(Slot(item.path), stop) as slot:
             end_marked(str(slot.root))
             slot.reveal_work()
             slot.save(Journal())
@@ -115,14 +117,10 @@ def _remove(home: Home, item: Garbage, stop: Stop) -> bool:
     return True
 
 
-class _Busy(Exception):
-    pass
-
-
 @contextmanager
 def _if_free(slot: Slot, stop: Stop) -> Iterator[Slot]:
     def give_up(owner: Owner) -> None:
-        raise _Busy
+        raise Busy
 
     with lease(slot.lease, stop, give_up):
         yield slot

@@ -6,6 +6,7 @@ from pathlib import Path
 from forgebuild import relocate
 from forgebuild.builders.builder import Steps
 from forgebuild.builders.systems import steps_for
+from forgebuild.engine.placement import placed_slot
 from forgebuild.engine.slot import Slot
 from forgebuild.host.probe import Host
 from forgebuild.plan import keys
@@ -19,7 +20,9 @@ from forgebuild.system.home import Home
 
 
 class Ledger:
-    def __init__(self, plan: Plan, host: Host, home: Home, fetcher: Fetcher) -> None:
+    def __init__(
+        self, plan: Plan, host: Host, home: Home, fetcher: Fetcher, local_disk: Path | None = None
+    ) -> None:
         self.plan = plan
         self.host = host
         self.fetcher = fetcher
@@ -32,7 +35,7 @@ class Ledger:
             self.steps[name] = steps_for(stage, plan.profile, host.compiler, host.machine)
             below = [self.slots[dependency].root.name for dependency in stage.needs]
             slot = keys.slot_name(stage, self.steps[name], host.facts(stage), below)
-            self.slots[name] = Slot(home.work / slot)
+            self.slots[name] = placed_slot(home.work / slot, local_disk)
 
     def outputs(self, names: Iterable[str]) -> dict[str, str]:
         """Of these stages and of all that they need at run time."""
@@ -46,10 +49,7 @@ class Ledger:
         return [name for name in folders if name.rpartition("/")[0].endswith("site-packages")]
 
     def known_pins(self, stage: Stage) -> list[str] | None:
-        def installed() -> list[str] | None:
-            return self.python_packages(stage) if self._has_dependencies(stage) else None
-
-        pins = [self.fetcher.known_pin(placed.source, installed) for placed in stage.sources]
+        pins = [self.fetcher.known_pin(placed.source) for placed in stage.sources]
         return None if None in pins else [pin for pin in pins if pin]
 
     def build_inputs(self, stage: Stage, pins: Sequence[str]) -> keys.Inputs:
@@ -80,7 +80,7 @@ class Ledger:
         return keys.check_key(stage, self.runtime(stage), self.outputs([stage.name]))
 
     def is_checked(self, stage: Stage) -> bool:
-        return not stage.checks or self.store.has_passed(self.check_key(stage))
+        return self.store.has_passed(self.check_key(stage))
 
     def _has_dependencies(self, stage: Stage) -> bool:
         return all(name in self.built for name in stage.needs)

@@ -5,14 +5,14 @@ make trusts a truncated file that has a fresh time, and ninja sometimes does.
 
 import os
 import stat
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from forgebuild.engine import watch
 from forgebuild.engine.slot import Slot
 from forgebuild.engine.source_tree import synced_source
 from forgebuild.system.files import remove
-from forgebuild.system.trees import parents
+from forgebuild.system.trees import folders_of, parents
 
 # ninja repairs these itself, and would compile everything again without them.
 _SELF_REPAIRING = (".ninja_log", ".ninja_deps")
@@ -40,7 +40,7 @@ def assess(slot: Slot, *, incremental: bool, by_make: bool = False) -> Recovery:
     drop = _unfinished(files, note, baseline.files, incremental) if note else set()
     older = {name for name in drop & baseline.files if not name.endswith(_PLACEHOLDERS)}
     sources = {f"source/{name}" for name in synced_source(slot) or ()} & baseline.files
-    older |= _spoilt(sources - _implied_folders(files), files, baseline)
+    older |= _spoilt(sources - folders_of(files), files, baseline)
     if older and by_make and baseline.step == "install" and older.isdisjoint(sources):
         # `make install` often runs some of the build's rules again, and make can redo those.
         return Recovery(drop=frozenset(drop), build_again=True)
@@ -111,8 +111,4 @@ def _is_folder(status: os.stat_result) -> bool:
 
 def _folders(names: Set[str]) -> set[str]:
     """Empty folders are among the names themselves; the others are implied."""
-    return {*names, *_implied_folders(names)}
-
-
-def _implied_folders(names: Iterable[str]) -> set[str]:
-    return {folder for name in names for folder in parents(name)}
+    return {*names, *folders_of(names)}

@@ -32,7 +32,7 @@ def take_up(attempt: Attempt, inputs: Inputs, dependencies: Layout) -> None:
         # Resuming empties the prefix, and a finished step or rule would not fill it again.
         start_clean(attempt, "it writes into $PREFIX before its install step")
     else:
-        _recover(attempt, incremental)
+        recover(attempt)
         if journal.dependencies != against and slot.work.exists():
             _meet_new_dependencies(attempt, dependencies)
 
@@ -49,9 +49,9 @@ def start_clean(attempt: Attempt, reason: str) -> None:
     attempt.slot.clean()
 
 
-def _recover(attempt: Attempt, incremental: bool) -> None:
+def recover(attempt: Attempt, *, is_resuming: bool = True) -> None:
     slot, journal = attempt.slot, attempt.slot.journal()
-    stage = attempt.stage
+    stage, incremental = attempt.stage, is_incremental(attempt.stage)
     by_make = stage.build.system in ("autotools", "make") and not has_own_text(stage, "build")
     found = recovery.assess(slot, incremental=incremental, by_make=by_make and not incremental)
     if found.start_clean_because:
@@ -64,7 +64,7 @@ def _recover(attempt: Attempt, incremental: bool) -> None:
     if found.restore:
         distrust_source(slot, found.restore)
     recovery.carry_out(found, slot)
-    if journal.unfinished in ("configure", "build", "install"):
+    if is_resuming and journal.unfinished in ("configure", "build", "install"):
         count = len(found.drop)
         dropped = f"; dropped {count} unfinished file{'s' * (count > 1)}" if count else ""
         attempt.say(f"resuming in {journal.unfinished}{dropped}")

@@ -2,19 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 
 from forgebuild.engine.attempt import Attempt
+from forgebuild.engine.crew import Crew
 from forgebuild.engine.jobs import JobPool
 from forgebuild.engine.ledger import Ledger
-from forgebuild.engine.stage import StageFailure, find_built, finish_stage, reported
+from forgebuild.engine.stage import StageFailure, find_built, finish_stage
 from forgebuild.remote.supply import Supply
-from forgebuild.spec.stage import Folder, PipPackages, Stage
+from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit
+from forgebuild.system.lease import Busy
 from forgebuild.system.stop import Stop
-
-_PARALLEL_FETCHES = 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Run:
     emit: Emit
     stop: Stop
     supply: Supply | None = None
+    crew: Crew | None = None
 
     def take_from_remote(self, stages: Sequence[Stage]) -> None:
         """Before fetching, so that a stage which the remote has needs no source."""
@@ -33,53 +35,48 @@ class Run:
             can_be_keyed &= not ledger.slots[stage.name].journal().is_rebuilding
             if can_be_keyed and (pins := ledger.known_pins(stage)) is not None:
                 attempt = self._attempt(stage)
-                with attempt.holding_slot():
+                attempt.gives_way = bool(self.crew)
+                with suppress(Busy), attempt.holding_slot():
                     if built := find_built(attempt, pins, self.supply):
                         ledger.built[stage.name] = built
 
-    def fetch(self, stages: Sequence[Stage], *, update: bool = False) -> None:
-        """Done before any build, so that a missing source costs seconds and not hours."""
-
-        def fetch_one(stage: Stage) -> None:
-            attempt = self._attempt(stage)
-            with reported(attempt):
-                attempt.announce("fetch")
-                attempt.fetch(update=update)
-
-        remote = [stage for stage in stages if self._needs_fetch(stage, update)]
-        with ThreadPoolExecutor(_PARALLEL_FETCHES) as threads:
-            futures = {threads.submit(fetch_one, stage): stage.name for stage in remote}
-        _conclude(futures)
-
     def build(self, stages: Sequence[Stage], rebuild: Collection[str]) -> None:
         """After a failure the stages that do not depend on it go on: the time is paid for."""
-        waiting = {stage.name: stage for stage in self._longest_path_first(stages)}
+        ordered = self._longest_path_first(stages)
+        waiting = {stage.name for stage in ordered}
         unfinished = set(waiting)
         futures: dict[Future[None], str] = {}
         running: set[Future[None]] = set()
         with ThreadPoolExecutor(self.pool.size) as threads:
             while True:
-                ready = [stage for stage in waiting.values() if unfinished.isdisjoint(stage.needs)]
+                ready = [s for s in ordered if s.name in waiting and unfinished.isdisjoint(s.needs)]
+                if not (ready or running):
+                    break
+                if self.crew:
+                    ready = self.crew.my_share(ready, self.ledger.slots, is_idle=not running)
                 ready = ready[: self.pool.size - len(running)]
                 self.pool.running_stages = max(1, len(running) + len(ready))
                 for stage in ready:
-                    attempt, again = self._attempt(waiting.pop(stage.name)), stage.name in rebuild
+                    attempt, again = self._attempt(stage), stage.name in rebuild
+                    attempt.gives_way = bool(self.crew)
                     future = threads.submit(finish_stage, attempt, self.supply, rebuild=again)
                     futures[future] = stage.name
+                    waiting.remove(stage.name)
                     running.add(future)
                 if not running:
-                    break
+                    self.stop.sleep(0.2)
                 ended, running = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
-                unfinished -= {futures[future] for future in ended if not future.exception()}
-                if any(isinstance(future.exception(), Stopped) for future in ended):
-                    waiting.clear()
+                for future in ended:
+                    if not (error := future.exception()):
+                        unfinished.remove(futures[future])
+                    elif isinstance(error, Busy):
+                        waiting.add(futures.pop(future))
+                    elif isinstance(error, Stopped):
+                        ordered = []
+                    elif self.crew:
+                        self.crew.call_off()
+                        ordered = []
         _conclude(futures)
-
-    def _needs_fetch(self, stage: Stage, update: bool) -> bool:
-        sources = [
-            p.source for p in stage.sources if not isinstance(p.source, Folder | PipPackages)
-        ]
-        return any(update or not self.ledger.fetcher.has(source) for source in sources)
 
     def _attempt(self, stage: Stage) -> Attempt:
         return Attempt(stage, self.ledger, self.pool, self.emit, self.stop)

@@ -8,6 +8,7 @@ from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.commands import step_environment
 from forgebuild.engine.compile import Compilation
 from forgebuild.engine.jobs import Share
+from forgebuild.engine.local_work import work_in_place
 from forgebuild.engine.stage import settle_pins
 from forgebuild.system.events import StageIdle
 from forgebuild.system.process import MARK
@@ -15,7 +16,7 @@ from forgebuild.system.process import MARK
 
 def open_shell(attempt: Attempt, command: str | None) -> int:
     stage, slot = attempt.stage, attempt.slot
-    with attempt.holding_slot():
+    with attempt.holding_slot(), work_in_place(attempt):
         Compilation(attempt, settle_pins(attempt)).prepare()
         # Whatever the user changes is then newer than the note, and the next build undoes it.
         # Otherwise it would be stored under the key of a source that does not have it.

@@ -42,6 +42,22 @@ class Journal(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class Slot:
     root: Path
+    local: Path | None = None  # The slot's folder on a node's own disk, if its work is done there.
+
+    @property
+    def near(self) -> Path:
+        """On the same disk as the work."""
+        return self.local or self.root
+
+    @property
+    def saved(self) -> Path:
+        """The work of a local slot, between jobs."""
+        return self.root / "saved.tar"
+
+    @property
+    def incoming(self) -> Path:
+        """Scratch space on the same disk as the store."""
+        return self.root / "incoming"
 
     @property
     def lease(self) -> Path:
@@ -67,11 +83,11 @@ class Slot:
     @property
     def work(self) -> Path:
         """All that the build's commands see and write."""
-        return self.root / "tree"
+        return self.near / "tree"
 
     @property
     def hidden_work(self) -> Path:
-        return self.root / "tree.hidden"
+        return self.near / "tree.hidden"
 
     @property
     def source(self) -> Path:
@@ -87,7 +103,7 @@ class Slot:
 
     @property
     def scratch(self) -> Path:
-        return self.root / "scratch"
+        return self.near / "scratch"
 
     def journal(self) -> Journal:
         return read_hint(self.root / "journal.json", Journal) or Journal()
@@ -101,7 +117,7 @@ class Slot:
     def clean(self) -> None:
         # First, so that a half-deleted folder is never trusted.
         self.save(Journal(is_rebuilding=self.journal().is_rebuilding))
-        for path in (self.work, self.notes, self.meter):
+        for path in (self.saved, self.work, self.notes, self.meter):
             remove(path)
 
     def reveal_work(self) -> None:

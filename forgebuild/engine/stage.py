@@ -1,13 +1,15 @@
 """One stage from start to finish, under its slot's lease."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from forgebuild.checks.run import run_check
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.commands import check_environment
 from forgebuild.engine.compile import Compilation
+from forgebuild.engine.ledger import Ledger
+from forgebuild.engine.local_work import work_in_place
 from forgebuild.engine.reasons import reasons
 from forgebuild.engine.slot import Journal, Slot
 from forgebuild.prefix.activate import activate_script
@@ -19,6 +21,8 @@ from forgebuild.store.store import Built
 from forgebuild.system.errors import CommandFailed, ForgeError, Stopped
 from forgebuild.system.events import StageFailed, StageFinished, StageIdle
 from forgebuild.system.files import data_digest, fresh_folder, remove
+from forgebuild.system.lease import lease
+from forgebuild.system.stop import Stop
 
 
 class StageFailure(Exception):
@@ -54,10 +58,14 @@ def finish_stage(attempt: Attempt, supply: Supply | None, *, rebuild: bool) -> N
         # Looked up under the lease, since whoever held it may have just built this.
         found = None if rebuild else find_built(attempt, pins, supply)
         ledger.built[stage.name] = found or _build(attempt, pins)
-        must_check = bool(stage.checks) and (rebuild or not ledger.is_checked(stage))
+        must_check = rebuild or not ledger.is_checked(stage)
         if must_check:
-            _check(attempt)
-        is_reused = bool(found) and not must_check
+            with attempt.step("check"):
+                _refuse_traces(attempt)
+                if stage.checks:
+                    _check(attempt)
+                ledger.store.record_pass(ledger.check_key(stage))
+        is_reused = bool(found) and not (must_check and stage.checks)
         attempt.emit(StageFinished(stage.name, time.monotonic() - started, is_reused))
 
 
@@ -66,7 +74,14 @@ def find_built(attempt: Attempt, pins: list[str], supply: Supply | None) -> Buil
     address = Address(stage.name, stage.version, data_digest(ledger.build_inputs(stage, pins)))
     if (found := ledger.store.find(address.key)) or not supply:
         return found
-    return supply.take(address, attempt.slot.scratch, attempt.say)
+    return supply.take(address, attempt.slot.incoming, attempt.say)
+
+
+def begin_rebuilds(ledger: Ledger, names: Iterable[str], stop: Stop) -> None:
+    """Whoever next takes up these stages builds them again."""
+    for slot in (ledger.slots[name] for name in names):
+        with lease(slot.lease, stop, lambda owner: None):
+            _begin_rebuild(slot)
 
 
 def _begin_rebuild(slot: Slot) -> None:
@@ -82,7 +97,8 @@ def _build(attempt: Attempt, pins: list[str]) -> Built:
         attempt.slot.meter.unlink(missing_ok=True)  # It timed the build before this one.
     if why := reasons(attempt.ledger, attempt.stage, pins):
         attempt.say(f"rebuilding: {'; '.join(why[:3])}{'; and more' if why[3:] else ''}")
-    return Compilation(attempt, pins).run()
+    with work_in_place(attempt):
+        return Compilation(attempt, pins).run()
 
 
 def settle_pins(attempt: Attempt) -> list[str]:
@@ -95,31 +111,50 @@ def settle_pins(attempt: Attempt) -> list[str]:
         if isinstance(placed.source, PipPackages):
             copy = fresh_folder(attempt.slot.scratch)
             mirror(combine(ledger.store, ledger.outputs(stage.needs)), copy, attempt.stop)
-            ledger.fetcher.resolve(
-                placed.source, ledger.python_packages(stage), copy / "bin/python3"
-            )
-            attempt.say(f"locked in {placed.source.lock}")
+            python, installed = copy / "bin/python3", ledger.python_packages(stage)
+            ledger.fetcher.resolve(placed.source, python, installed)
+            attempt.say(f"locked in {ledger.fetcher.lock.path}")
     attempt.fetch()
     if (pins := ledger.known_pins(stage)) is None:
         raise ForgeError("its source changed while it was fetched", "Run the same command again.")
     return pins
 
 
+def _refuse_traces(attempt: Attempt) -> None:
+    from forgebuild.relocate.traces import find_traces, membership
+
+    stage, store = attempt.stage, attempt.ledger.store
+    output = attempt.ledger.built[stage.name].output
+    exists = membership(combine(store, attempt.ledger.outputs([stage.name])))
+    lines = [
+        f"  {trace.file} ({trace.kind}): {trace.text}"
+        for name in store.contents(output)
+        for trace in find_traces(store.files(output), name, exists, stage.harmless_traces)
+        if trace.breaks_a_copy
+    ]
+    if lines:
+        more = [f"  and {len(lines) - 10} more"] if lines[10:] else []
+        raise ForgeError(
+            "\n".join(["a copy would be broken by these traces of the build:", *lines[:10], *more]),
+            "Have it find the path from its own location, or from a variable in [activate]. If a "
+            'copy does not need it, add "FILE PATTERN" = "the reason" to the recipe\'s '
+            "[harmless_traces], which compiles nothing again.",
+        )
+
+
 def _check(attempt: Attempt) -> None:
     """In a copy of what the user will get, with the work folder out of the way."""
     stage, slot, ledger = attempt.stage, attempt.slot, attempt.ledger
-    with attempt.step("check"):
-        copy = fresh_folder(slot.scratch) / "moved/copy"
-        mirror(combine(ledger.store, ledger.outputs([stage.name])), copy, attempt.stop)
-        (copy / "activate").write_text(activate_script(ledger.runtime(stage)))
-        (slot.scratch / "home").mkdir()
-        env = check_environment(ledger, stage, copy, slot.scratch)
-        if slot.work.exists():
-            slot.work.rename(slot.hidden_work)
-        try:
-            for check in stage.checks:
-                run_check(check, slot.scratch / "check", env, attempt.supervisor())
-        finally:
-            slot.reveal_work()
-        ledger.store.record_pass(ledger.check_key(stage))
-        remove(slot.scratch)
+    copy = fresh_folder(slot.scratch) / "moved/copy"
+    mirror(combine(ledger.store, ledger.outputs([stage.name])), copy, attempt.stop)
+    (copy / "activate").write_text(activate_script(ledger.runtime(stage)))
+    (slot.scratch / "home").mkdir()
+    env = check_environment(ledger, stage, copy, slot.scratch)
+    if slot.work.exists():
+        slot.work.rename(slot.hidden_work)
+    try:
+        for check in stage.checks:
+            run_check(check, slot.scratch / "check", env, attempt.supervisor())
+    finally:
+        slot.reveal_work()
+    remove(slot.scratch)

@@ -89,7 +89,9 @@ def work_kept(ledger: Ledger, stages: Sequence[Stage]) -> int:
         slot = ledger.slots[stage.name]
         count += sum(ledger.fetcher.has(placed.source) for placed in stage.sources)
         count += stage.name in ledger.built and 1 + ledger.is_checked(stage)
-        if slot.journal().is_done("configure"):
+        if slot.local:
+            count += slot.saved.stat().st_size if slot.saved.exists() else 0
+        elif slot.journal().is_done("configure"):
             lost = recovery.assess(slot, incremental=is_incremental(stage))
             count += 0 if lost.start_clean_because else len(watch.work_files(slot)) - len(lost.drop)
     return count

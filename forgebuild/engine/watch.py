@@ -58,15 +58,32 @@ def forget(slot: Slot, *, keep_baseline: bool = False) -> None:
         (slot.notes / "baseline.json").unlink(missing_ok=True)
 
 
+def rebase(slot: Slot) -> None:
+    """After the tree was unpacked anew, which made every file look just changed."""
+    if before := baseline(slot):
+        since = _next_tick(slot)
+        write_record(slot.notes / "baseline.json", msgspec.structs.replace(before, since=since))
+
+
+def _file_clock(slot: Slot) -> int:
+    (clock := slot.near / "clock").touch()
+    return clock.stat().st_mtime_ns
+
+
+def _next_tick(slot: Slot) -> int:
+    """With coarse file times, what was just written could look as new as what comes next."""
+    start = _file_clock(slot)
+    while (now := _file_clock(slot)) == start:
+        time.sleep(0.002)
+    return now
+
+
 class Watch:
     def __init__(self, slot: Slot, step: str, *, is_own_text: bool = False) -> None:
         self._slot = slot
         self._step = step
         self._noted_at = 0.0
-        # With coarse file times, what the last step wrote could look as new as our first note.
-        start = self._file_clock()
-        while (since := self._file_clock()) == start:
-            time.sleep(0.002)
+        since = _next_tick(slot)
         before = baseline(slot)
         if not before or before.step != step:
             self._note_baseline(step, since, is_own_text)
@@ -85,16 +102,11 @@ class Watch:
         if time.monotonic() - self._noted_at < 1:
             return
         # The time comes first: a file opened while we look is then newer than the note.
-        since = self._file_clock()
+        since = _file_clock(self._slot)
         root = f"{self._slot.work}/"
         names = {path[len(root) :] for path in self._being_written() if path.startswith(root)}
         write_record(self._slot.notes / "note.json", Note(since, tuple(sorted(names))))
         self._noted_at = time.monotonic()
-
-    def _file_clock(self) -> int:
-        clock = self._slot.notes / "clock"
-        clock.touch()
-        return clock.stat().st_mtime_ns
 
     def _being_written(self) -> Iterator[str]:
         for pid, variables in marked(str(self._slot.root)):

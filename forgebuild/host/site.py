@@ -2,14 +2,13 @@
 
 import glob
 import os
-import re
 import subprocess
+from contextlib import suppress
 from functools import cache
-
-import msgspec
 
 from forgebuild.spec.profile import Profile
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.units import numbers
 
 _NO_MODULES = 90
 _LOAD = f"""
@@ -40,15 +39,19 @@ def compiler_root(profile: Profile) -> str | None:
         raise ForgeError(
             f"there is no compiler in {pattern}", "Name its folder with --set compiler.root=DIR."
         )
-    return max(found, key=lambda path: [int(number) for number in re.findall(r"\d+", path)])
+    return max(found, key=numbers)
 
 
-def with_release_pinned(profile: Profile) -> Profile:
-    """With the compiler's release spelt out, so that a change of the site's default is ignored."""
-    choice = profile.compiler
-    module = choice.module and (_loaded(choice.module, _module_variables(profile)) or choice.module)
-    pinned = msgspec.structs.replace(choice, module=module, root=compiler_root(profile))
-    return msgspec.structs.replace(profile, compiler=pinned)
+def pinned_release(profile: Profile) -> list[str]:
+    """Settings that spell out the compiler's release, so that a queued build keeps it."""
+    pins = []
+    if module := profile.compiler.module:
+        with suppress(ForgeError):  # The compute nodes may have what this one lacks.
+            module = _loaded(module, _module_variables(profile)) or module
+        pins.append(f"compiler.module={module}")
+    with suppress(ForgeError):
+        pins += [f"compiler.root={root}" for root in [compiler_root(profile)] if root]
+    return pins
 
 
 def _module_variables(profile: Profile) -> dict[str, str]:

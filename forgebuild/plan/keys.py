@@ -43,8 +43,8 @@ def build_inputs(
 
 
 def check_key(stage: Stage, settings: object, outputs: Mapping[str, str]) -> str:
-    checks = [(c.run, c.expect, [(p.name, sha) for p, sha in c.files]) for c in stage.checks]
-    return data_digest({"checks": checks, "settings": settings, "outputs": dict(outputs)})
+    allowed = sorted(stage.harmless_traces)
+    return data_digest([stage.checks, allowed, settings, dict(outputs)])
 
 
 def _setup(stage: Stage, steps: Steps, facts: Mapping[str, str]) -> Inputs:

@@ -1,5 +1,6 @@
 """One recipe becomes one stage: its version's layer and those whose conditions hold are merged."""
 
+import os
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
@@ -70,6 +71,10 @@ def stage_from(
         build=layer.build,
         checks=tuple(_check(check, file) for check in layer.check),
         activate=layer.activate,
+        summary=recipe.summary,
+        provides=layer.provides,
+        harmless_traces=layer.harmless_traces,
+        measure=layer.measure,
         flushes=level == "fast" or bool(is_fast_anyway),
     )
     return _with_builder_needs(stage)
@@ -208,4 +213,4 @@ def _check(table: CheckTable, recipe_file: Path) -> Check:
                 f"{recipe_file}: the check's file {path.name!r} is missing",
                 f"Put it in {path.parent}.",
             )
-    return Check(table.run, table.expect, tuple((path, file_digest(path)) for path in paths))
+    return Check(table.run, table.expect, {p.name: os.fsdecode(p.read_bytes()) for p in paths})

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.document import suggest
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Stage
@@ -16,6 +17,7 @@ class Plan:
     stages: dict[str, Stage]  # Each comes after everything that it needs.
     wanted: tuple[str, ...]
     from_host: tuple[str, ...]
+    catalog: Catalog
 
     def stage(self, name: str) -> Stage:
         if name not in self.stages:

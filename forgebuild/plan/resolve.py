@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from forgebuild.plan.choices import Choice, choices_in
 from forgebuild.plan.layers import Target, stage_from
-from forgebuild.plan.pip_stage import pip_stage
+from forgebuild.plan.pip_stage import knowing, pip_stage
 from forgebuild.plan.plan import Plan
 from forgebuild.spec.document import suggest
 from forgebuild.spec.fields import split_request
@@ -50,7 +50,7 @@ class _Walk:
         for name, origin in asked.items():
             self._visit(name, origin, ())
         wanted = tuple(name for name in asked if name in self._stages)
-        if extra := pip_stage(selection, wanted):
+        if extra := pip_stage(selection, wanted, self._target.machine):
             self._add(extra, ())
             wanted += (extra.name,)
         if not wanted:
@@ -61,7 +61,13 @@ class _Walk:
         if not self.late_pins:
             self._refuse_idle_adjustments()
         from_host = tuple(self._taken_from_host)
-        return Plan(selection.name, selection.profile, self._stages, wanted, from_host)
+        plan = Plan(
+            selection.name, selection.profile, self._stages, wanted, from_host, selection.catalog
+        )
+        if extra:
+            stage = self._stages[extra.name]
+            self._stages[extra.name] = knowing(stage, plan.closure(stage.depends))
+        return plan
 
     def _visit(self, name: str, wanted_by: str, trail: tuple[str, ...]) -> None:
         if name in trail:

@@ -1,9 +1,8 @@
 """The `activate` script, for bash and zsh. It holds no path, so that a copy needs no fix-up."""
 
-import re
 import shlex
 
-from forgebuild.prefix.runtime import Runtime, Setting
+from forgebuild.prefix.runtime import PREFIX, Runtime, Setting
 
 _HEAD = """\
 # Source this file from bash or zsh. `deactivate` undoes it.
@@ -99,6 +98,12 @@ def activate_script(runtime: Runtime) -> str:
     return "".join([*parts, "\n", *(f"{_line(s)}\n" for s in runtime.settings), _TAIL])
 
 
+def posix_settings(runtime: Runtime, prefix: str) -> str:
+    """For an image, in which the prefix has a fixed place and the shell need not be bash."""
+    head = f"export FORGEBUILD_PREFIX={shlex.quote(prefix)}\n_forge_lacks=\n"
+    return head + "".join(f"{_line(setting)}\n" for setting in runtime.settings)
+
+
 def _line(setting: Setting) -> str:
     name, line = setting.name, f"export {setting.name}={_word(setting.value)}"
     if setting.how == "default":
@@ -111,5 +116,5 @@ def _line(setting: Setting) -> str:
 
 def _word(value: str) -> str:
     """One shell word, in which `$PREFIX` is the only thing that is not plain text."""
-    parts = re.split(r"\$PREFIX\b|\$\{PREFIX\}", value)
+    parts = PREFIX.split(value)
     return '"$FORGEBUILD_PREFIX"'.join(shlex.quote(part) if part else "" for part in parts)

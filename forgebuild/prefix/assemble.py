@@ -8,25 +8,28 @@ from pathlib import Path
 from forgebuild.host.probe import Host
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.activate import activate_script
-from forgebuild.prefix.layout import Layout, combine, deliver
+from forgebuild.prefix.layout import Layout, collision, combine, damaged
 from forgebuild.prefix.manifest import (
-    HISTORY,
-    MANIFEST,
-    CheckRecord,
     History,
     Manifest,
     Origin,
     PatchRecord,
+    SourceRecord,
     StageRecord,
 )
+from forgebuild.prefix.modulefile import modulefile
 from forgebuild.prefix.runtime import runtime_of
-from forgebuild.prefix.update import PENDING, Update
+from forgebuild.prefix.transfer import copy_file, new_file
+from forgebuild.prefix.update import Delivery, updating
+from forgebuild.sources.locations import locations
+from forgebuild.spec.issues import known_issues
 from forgebuild.spec.stage import Stage
 from forgebuild.store.store import Built, Store
-from forgebuild.system.events import Emit, StageIdle, StepStarted
-from forgebuild.system.files import record_text, write_durably, write_record
+from forgebuild.system.events import Emit
+from forgebuild.system.files import record_text
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Contents, Entry, holds
+from forgebuild.system.trees import Contents, Entry
+from forgebuild.toolchain.flags import code_flags
 
 
 def assemble(
@@ -34,73 +37,108 @@ def assemble(
     host: Host,
     built: Mapping[str, Built],
     store: Store,
-    prefix: Path,
+    to: Path,
     emit: Emit,
     stop: Stop,
 ) -> None:
-    stages = plan.delivered
-    layout = combine(store, {stage.name: built[stage.name].output for stage in stages})
-    runtime = runtime_of(stages, plan.profile, host)
-    activate = activate_script(runtime)
-    manifest = Manifest(
-        stack=plan.name,
-        profile=plan.profile.name,
-        from_host=plan.from_host,
-        runtime=runtime,
-        stages=tuple(_stage_record(stage, built[stage.name], layout) for stage in stages),
-        generated={"activate": _text_entry(activate)},
-    )
-    text = record_text(manifest)
-    if _is_current(prefix, text, manifest.files):
-        return
+    layout = combine(store, {stage.name: built[stage.name].output for stage in plan.delivered})
+    runtime = runtime_of(plan.delivered, plan.profile, host)
+    texts = {
+        "activate": os.fsencode(activate_script(runtime)),
+        f"modulefiles/{plan.name}": os.fsencode(modulefile(plan.name, runtime, "..")),
+    }
+    for name in texts.keys() & layout.keys():
+        raise collision(name, "forgebuild", layout[name].owner)
+    generated = {name: _entry(text) for name, text in texts.items()}
+    manifest = _manifest(plan, host, built, layout, generated)
 
-    def write(name: str) -> None:
-        if name == "activate":
-            write_durably(prefix / name, activate)
+    def write(name: str, path: str) -> None:
+        if name in texts:
+            with new_file(path, generated[name]) as file, open(file, "wb", closefd=False) as stream:
+                stream.write(texts[name])
+        elif os.path.isfile(origin := f"{layout[name].root}/{name}"):
+            copy_file(origin, path, layout[name].entry)
         else:
-            deliver(name, layout[name], prefix)
+            raise damaged(name, layout[name])
 
-    emit(StepStarted("prefix", "assemble"))
-    Update(prefix, "prefix", emit, stop).apply(manifest.files, write, text)
-    origins = {s.name: Origin(built[s.name].host, built[s.name].finished) for s in stages}
-    write_record(prefix / HISTORY, History(origins), indent=1)
-    emit(StageIdle("prefix"))
+    origins = {
+        name: Origin(built[name].host, built[name].finished, built[name].seconds, stage.needs)
+        for name, stage in plan.stages.items()
+    }
+    with updating(to, "prefix", emit, stop) as update:
+        update.apply(
+            Delivery(
+                files=manifest.files,
+                write=write,
+                damage=lambda name: damaged(name, layout[name]),
+                manifest=record_text(manifest),
+                history=History(origins),
+                changes=None,
+            )
+        )
 
 
-def _stage_record(stage: Stage, built: Built, layout: Layout) -> StageRecord:
+def _manifest(
+    plan: Plan, host: Host, built: Mapping[str, Built], layout: Layout, generated: Contents
+) -> Manifest:
+    profile, stages = plan.profile, plan.delivered
+    files: dict[str, Contents] = {stage.name: {} for stage in stages}
+    for name, item in layout.items():
+        files[item.owner][name] = item.entry
+    issues = known_issues(plan.catalog)
+    return Manifest(
+        stack=plan.name,
+        profile=profile.name,
+        optimize=profile.optimize,
+        blas=profile.blas,
+        compiler=host.compiler.banners[0],
+        emulator=profile.cross.emulator if profile.cross else (),
+        from_host=plan.from_host,
+        runtime=runtime_of(stages, profile, host),
+        known_issues=tuple(
+            issue for issue in issues if issue.concerns(set(files), host.machine.arch, profile.blas)
+        ),
+        stages=tuple(_stage_record(s, plan, host, built[s.name], files[s.name]) for s in stages),
+        generated=generated,
+    )
+
+
+def _stage_record(
+    stage: Stage, plan: Plan, host: Host, built: Built, files: Contents
+) -> StageRecord:
+    # A local path says nothing at the far end, and would make equal builds differ.
+    sources = (
+        SourceRecord(placed.dir, tuple(map(_portable, locations(placed.source))), given["pin"])
+        for placed, given in zip(stage.sources, built.inputs["sources"], strict=True)
+    )
     return StageRecord(
         name=stage.name,
         version=stage.version,
+        summary=stage.summary,
         license=stage.license,
         optimize=stage.optimize,
+        flags=code_flags(stage, plan.profile, host.compiler, host.machine),
+        flushes_denormals=stage.flushes,
+        arrival=built.arrival,
         options=stage.options,
         depends=stage.depends,
+        requires={need.name: host.findings[need].detail for need in stage.requires},
+        sources=tuple(sources),
         patches=tuple(PatchRecord(patch.name, patch.sha256) for patch in stage.patches),
-        checks=tuple(CheckRecord(check.run, check.expect) for check in stage.checks),
+        checks=stage.checks,
+        measure=stage.measure,
+        harmless_traces=stage.harmless_traces,
         key=built.key,
         output=built.output,
         inputs=built.inputs,
-        leftovers=built.leftovers,
-        files={name: item.entry for name, item in layout.items() if item.owner == stage.name},
+        files=files,
     )
 
 
-def _text_entry(text: str) -> Entry:
-    data = text.encode()
+def _portable(location: str) -> str:
+    is_local = location.startswith(("/", "file:", "git:/", "git:file:"))
+    return f"local:{location.rpartition('/')[2]}" if is_local else location
+
+
+def _entry(data: bytes) -> Entry:
     return Entry("file", size=len(data), sha256=hashlib.sha256(data).hexdigest())
-
-
-def _is_current(prefix: Path, manifest: str, files: Contents) -> bool:
-    """Quick: only a file that changed after the manifest was written is read."""
-    try:
-        if (prefix / PENDING).exists() or (prefix / MANIFEST).read_text() != manifest:
-            return False
-        assembled = (prefix / MANIFEST).stat().st_mtime_ns
-        for name, entry in files.items():
-            status = os.lstat(f"{prefix}/{name}")
-            resized = entry.kind == "file" and status.st_size != entry.size
-            if (resized or status.st_ctime_ns >= assembled) and not holds(prefix / name, entry):
-                return False
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    return (prefix / HISTORY).exists()

@@ -46,14 +46,18 @@ def collision(name: str, first: str, second: str) -> ForgeError:
     )
 
 
+def damaged(name: str, item: Item) -> ForgeError:
+    return ForgeError(
+        f"the stored copy of {item.owner}'s {name} is damaged",
+        f"Run the command again with --rebuild {item.owner}.",
+    )
+
+
 def deliver(name: str, item: Item, destination: Path) -> None:
     """Copy one item, and make sure that the store gave what its listing promised."""
     origin = item.root / name
     if item.entry.kind == "file" and not holds(origin, item.entry):
-        raise ForgeError(
-            f"the stored copy of {item.owner}'s {name} is damaged",
-            f"Run the command again with --rebuild {item.owner}.",
-        )
+        raise damaged(name, item)
     place(item.entry, origin, destination / name)
 
 

@@ -7,11 +7,18 @@ import msgspec
 
 from forgebuild.prefix.runtime import Runtime
 from forgebuild.spec.fields import OptionValue
-from forgebuild.system.files import read_record
-from forgebuild.system.trees import Contents
+from forgebuild.spec.issues import KnownIssue
+from forgebuild.spec.stage import Check
+from forgebuild.store.store import Arrival
+from forgebuild.system.errors import Damaged, InputError
+from forgebuild.system.files import read_hint, read_record
+from forgebuild.system.trees import Contents, is_one_tree
 
 MANIFEST = ".forgebuild/manifest.json"
 HISTORY = ".forgebuild/history.json"
+CHANGES = ".forgebuild/changes.json"
+# Present while an update is being put in place. It lists what that may have written.
+PENDING = ".forgebuild/pending.json"
 
 
 class PatchRecord(msgspec.Struct, frozen=True):
@@ -19,32 +26,45 @@ class PatchRecord(msgspec.Struct, frozen=True):
     sha256: str
 
 
-class CheckRecord(msgspec.Struct, frozen=True):
-    run: str
-    expect: str | None
+class SourceRecord(msgspec.Struct, frozen=True):
+    dir: str
+    locations: tuple[str, ...]
+    pin: str
 
 
 class StageRecord(msgspec.Struct, frozen=True):
     name: str
     version: str
+    summary: str
     license: str
     optimize: str
+    flags: tuple[str, ...]
+    flushes_denormals: bool
+    arrival: Arrival | None
     options: dict[str, OptionValue]
     depends: tuple[str, ...]
+    requires: dict[str, str]  # What the host provided, each with the version that was found.
+    sources: tuple[SourceRecord, ...]
     patches: tuple[PatchRecord, ...]
-    checks: tuple[CheckRecord, ...]
+    checks: tuple[Check, ...]
+    measure: tuple[str, ...]
+    harmless_traces: dict[str, str]
     key: str
     output: str
     inputs: dict[str, Any]
-    leftovers: tuple[str, ...]
     files: Contents
 
 
 class Manifest(msgspec.Struct, frozen=True):
     stack: str
     profile: str
+    optimize: str
+    blas: str
+    compiler: str
+    emulator: tuple[str, ...]
     from_host: tuple[str, ...]
     runtime: Runtime
+    known_issues: tuple[KnownIssue, ...]
     stages: tuple[StageRecord, ...]
     generated: Contents
 
@@ -54,16 +74,63 @@ class Manifest(msgspec.Struct, frozen=True):
         return {name: entry for listing in listings for name, entry in listing.items()}
 
 
+class Changes(msgspec.Struct, frozen=True):
+    """How the source of a copy differed from its manifest, by its user's doing."""
+
+    files: Contents = {}  # Added or changed.
+    removed: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.files or self.removed)
+
+    def applied_to(self, listed: Contents) -> Contents:
+        gone = set(self.removed)
+        return {name: entry for name, entry in listed.items() if name not in gone} | self.files
+
+
 class Origin(msgspec.Struct, frozen=True):
     host: str
     finished: str
+    seconds: float
+    needs: tuple[str, ...]
 
 
 class History(msgspec.Struct, frozen=True):
     """The only file that differs between two builds of the same thing."""
 
-    stages: dict[str, Origin]
+    stages: dict[str, Origin] = {}
 
 
 def read_manifest(prefix: Path) -> Manifest | None:
-    return read_record(prefix / MANIFEST, Manifest)
+    manifest = read_record(prefix / MANIFEST, Manifest)
+    if manifest:
+        require_inside(manifest.files, prefix / MANIFEST)
+    return manifest
+
+
+def require_inside(files: Contents, origin: object) -> None:
+    """A listing may have come from anywhere, and must not point us outside the tree."""
+    if not is_one_tree(files):
+        raise Damaged(f"{origin} lists a path outside the tree", "Get the tree again.")
+
+
+def whole_manifest(prefix: Path) -> Manifest:
+    is_begun = (prefix / ".forgebuild").is_dir() and not (prefix / MANIFEST).exists()
+    if is_begun or (prefix / PENDING).exists():
+        raise InputError(f"{prefix} is incomplete", "Finish the build or copy that was writing it.")
+    if not (manifest := read_manifest(prefix)):
+        raise InputError(
+            f"{prefix} is not a forgebuild prefix: it has no {MANIFEST}",
+            "Give the folder that `forgebuild build` printed.",
+        )
+    return manifest
+
+
+def read_history(prefix: Path) -> History:
+    return read_hint(prefix / HISTORY, History) or History()
+
+
+def read_changes(prefix: Path) -> Changes:
+    changes = read_hint(prefix / CHANGES, Changes) or Changes()
+    require_inside(changes.files, prefix / CHANGES)
+    return changes

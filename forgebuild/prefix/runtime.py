@@ -1,5 +1,6 @@
 """What a prefix needs in order to run: the facts behind `activate` and the modulefile."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -11,6 +12,8 @@ from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Stage
 from forgebuild.toolchain import cpus
 from forgebuild.toolchain.families import FAMILIES
+
+PREFIX = re.compile(r"\$PREFIX\b|\$\{PREFIX\}")
 
 
 class Setting(msgspec.Struct, frozen=True):

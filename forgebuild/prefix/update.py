@@ -1,33 +1,71 @@
-"""Bringing a user's folder up to date, without ever deleting a file of theirs."""
+"""Bringing a user's folder up to date, without ever deleting a file of theirs.
+
+All that is new is first written and verified in `.forgebuild/incoming`, and only then renamed
+into place. A failure therefore leaves the earlier tree as it was, and a second try continues.
+"""
 
 import itertools
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from forgebuild.prefix.manifest import MANIFEST, read_manifest
-from forgebuild.system.errors import InputError
-from forgebuild.system.events import Emit, Notice, Progress
+from forgebuild.prefix.manifest import (
+    CHANGES,
+    HISTORY,
+    MANIFEST,
+    PENDING,
+    Changes,
+    History,
+    read_changes,
+    read_manifest,
+)
+from forgebuild.prefix.transfer import in_parallel
+from forgebuild.system.errors import ForgeError, InputError
+from forgebuild.system.events import Emit, Notice, Progress, StageIdle, StepStarted
 from forgebuild.system.files import (
-    PARTIAL,
+    file_digest,
     flush_file_system,
     read_record,
+    record_text,
+    remove,
     write_durably,
     write_record,
 )
 from forgebuild.system.lease import lease
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Contents, Entry, describe, discard, holds, parents, walk
-
-# Present while an update is under way. It lists what an unfinished update may have written.
-PENDING = ".forgebuild/pending.json"
+from forgebuild.system.trees import (
+    Contents,
+    Entry,
+    describe,
+    discard,
+    folders_of,
+    holds,
+    parents,
+    walk,
+)
+from forgebuild.system.units import size
 
 
 class _Pending(msgspec.Struct, frozen=True):
     files: dict[str, list[Entry]]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a folder is to hold, and where that comes from."""
+
+    files: Contents
+    write: Callable[[str, str], None]  # Writes the regular file of this name, to this new path.
+    damage: Callable[[str], ForgeError]  # For a file that does not come out as listed.
+    manifest: str
+    history: History
+    changes: Changes | None  # None for a build, to which what a copy brought is the user's own.
+    is_stream: bool = False  # Whether files can only be written one by one, in their order.
 
 
 def require_usable(folder: Path) -> None:
@@ -35,90 +73,178 @@ def require_usable(folder: Path) -> None:
     existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not existing.is_dir():
         raise InputError(f"{existing} is not a folder", "Choose another destination.")
-    is_prefix = (folder / ".forgebuild").is_dir()
-    if existing == folder and not is_prefix and any(folder.iterdir()):
+    names = os.listdir(folder) if existing == folder else []
+    if names and ".forgebuild" not in names:
         raise InputError(
             f"{folder} is not empty, and is not a forgebuild prefix",
             "Choose a new or empty folder. Nothing was changed.",
         )
-    if not is_prefix and not os.access(existing, os.W_OK | os.X_OK):
+    if not names and not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"{existing} is not writable", "Choose another destination.")
-    if is_prefix and (folder / MANIFEST).exists():
-        read_record(folder / MANIFEST, dict)  # Refuses a prefix in a later format.
 
 
-@dataclass(frozen=True)
+def require_room(folder: Path, count: int, total: int) -> None:
+    """A quota does not show here. Running into one is as safe, only later."""
+    free = os.statvfs(folder)
+    has_inodes = not free.f_files or free.f_favail > count  # Some file systems count none.
+    if not has_inodes or free.f_bavail * free.f_frsize < total + count * free.f_frsize // 2:
+        inodes = f" and {free.f_favail} files" if free.f_files else ""
+        raise ForgeError(
+            f"{size(total)} in {count} files do not fit in {folder}, "
+            f"which has room for {size(free.f_bavail * free.f_frsize)}{inodes}",
+            "Free some space, then run the same command again. A pack needs only one file.",
+        )
+
+
+@contextmanager
+def updating(folder: Path, label: str, emit: Emit, stop: Stop) -> Iterator["Update"]:
+    """Of many processes that want the same, one does the work, and the others find it done."""
+    require_usable(folder)
+    lock = folder / ".forgebuild/lease"
+    with lease(lock, stop, lambda owner: emit(Notice(label, f"waiting for {owner}"))):
+        try:
+            yield Update(folder, label, emit, stop)
+        finally:
+            emit(StageIdle(label))
+
+
 class Update:
-    folder: Path
-    label: str
-    emit: Emit
-    stop: Stop
-    also_ours: Contents = field(default_factory=dict)  # Beyond what the manifest lists.
+    def __init__(self, folder: Path, label: str, emit: Emit, stop: Stop) -> None:
+        self._folder, self._label, self._emit, self._stop = folder, label, emit, stop
+        self._incoming = folder / ".forgebuild/incoming"
+        old = read_manifest(folder)
+        self._pending = read_record(folder / PENDING, _Pending)
+        self._held = old.files if old else {}
+        self._written_at = (folder / MANIFEST).stat().st_mtime_ns if old else 0
 
-    def apply(self, wanted: Contents, write: Callable[[str], None], manifest: str) -> None:
-        """`write` puts one of the wanted entries in place. The manifest goes last."""
-        require_usable(self.folder)
-        lock = self.folder / ".forgebuild/lease"
-        with lease(lock, self.stop, lambda owner: self._say(f"waiting for {owner}")):
-            ours = self._begin(wanted)
-            for name in ours.keys() - wanted.keys():
-                if self._is_one_of(name, ours[name]):
-                    discard(self.folder, name)
-            self._write_all(wanted, ours, write)
-            flush_file_system(self.folder)
-            write_durably(self.folder / MANIFEST, manifest)
-            (self.folder / PENDING).unlink()
+    def apply(self, delivery: Delivery) -> bool:
+        """Whether anything had to be done."""
+        wanted, brought = delivery.files, read_changes(self._folder)
+        if delivery.changes is not None:
+            self._held = brought.applied_to(self._held)
+        elif brought:
+            self._written_at = 0  # What was written then is not what the manifest lists.
+        missing = [name for name, entry in wanted.items() if not self._is_in_place(name, entry)]
+        records = {HISTORY: record_text(delivery.history, indent=1), MANIFEST: delivery.manifest}
+        if not (missing or self._pending or self._held != wanted):
+            for name, text in records.items():
+                if not self._says(name, text):
+                    write_durably(self._folder / name, text)
+            return False
+        self._receive(delivery, missing)
+        if self._held:  # Only an earlier tree could be lost, should the node fail now.
+            flush_file_system(self._folder)
+        self._stop.check()
+        self._put_in_place(wanted, missing)
+        if delivery.changes:
+            write_record(self._folder / CHANGES, delivery.changes)
+        else:
+            (self._folder / CHANGES).unlink(missing_ok=True)
+        for name, text in records.items():
+            write_durably(self._folder / name, text)
+        (self._folder / PENDING).unlink()
+        return True
 
-    def _begin(self, wanted: Contents) -> dict[str, list[Entry]]:
+    def _says(self, name: str, text: str) -> bool:
+        with suppress(FileNotFoundError):
+            return (self._folder / name).read_text(encoding="utf-8") == text
+        return False
+
+    def _is_in_place(self, name: str, entry: Entry) -> bool:
+        """Quick: only a file that was touched after the manifest was written is read."""
+        try:
+            status = os.lstat(path := f"{self._folder}/{name}")
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        is_untouched = status.st_ctime_ns < self._written_at and self._held.get(name) == entry
+        if is_untouched and stat.S_ISREG(status.st_mode) and status.st_size == entry.size:
+            return True
+        return holds(path, entry)
+
+    def _receive(self, delivery: Delivery, names: list[str]) -> None:
+        wanted = delivery.files
+        needed = {name: wanted[name] for name in names}
+        arrived = self._keep_arrived(needed)
+        names = [name for name in names if name not in arrived]
+        total = sum(wanted[name].size for name in names)
+        self._emit(StepStarted(self._label, f"writing {size(total)} in {len(names)} files"))
+        require_room(self._folder, len(names) + len(folders_of(names)), total)
+        for folder in sorted(folders_of(names) | {""}):
+            with suppress(FileExistsError):
+                os.mkdir(f"{self._incoming}/{folder}")
+
+        def receive(name: str) -> int:
+            self._stop.check()
+            entry, path = wanted[name], f"{self._incoming}/{name}"
+            if entry.kind == "link":
+                os.symlink(entry.target, path)
+            elif entry.kind == "folder":
+                os.mkdir(path)
+            else:
+                delivery.write(name, path)
+                if file_digest(path) != entry.sha256:
+                    raise delivery.damage(name)
+            return entry.size
+
+        sizes = map(receive, names) if delivery.is_stream else in_parallel(receive, names)
+        for count, done in enumerate(itertools.accumulate(sizes)):
+            if count % 64 == 0:
+                self._emit(Progress(self._label, done, total, "B"))
+
+    def _keep_arrived(self, needed: Contents) -> set[str]:
+        """Of what an earlier try left, keep what is right and still needed."""
+
+        def is_right(name: str) -> bool:
+            return name in needed and holds(f"{self._incoming}/{name}", needed[name])
+
+        names = [name for name, _ in walk(self._incoming)]
+        right = set(itertools.compress(names, in_parallel(is_right, names)))
+        for name in set(names) - right:
+            discard(self._incoming, name)
+        return right
+
+    def _put_in_place(self, wanted: Contents, missing: list[str]) -> None:
+        ours = self._note_pending({name: wanted[name] for name in missing})
+        for name in ours.keys() - wanted.keys():
+            if self._is_one_of(name, ours[name]) and not self._is_behind_link(name):
+                discard(self._folder, name)
+        self._merge("", wanted, ours)
+        remove(self._incoming)
+
+    def _note_pending(self, arriving: Contents) -> dict[str, list[Entry]]:
         """Returns each version of each file that forgebuild may have put here."""
-        pending = read_record(self.folder / PENDING, _Pending)
-        if pending:
-            for name in [name for name, _ in walk(self.folder) if PARTIAL in name]:
-                (self.folder / name).unlink()
-        ours = dict(pending.files) if pending else {}
-        old = read_manifest(self.folder)
-        listings = (old.files if old else {}, self.also_ours, wanted)
-        for name, entry in (pair for listing in listings for pair in listing.items()):
-            if entry not in ours.setdefault(name, []):
-                ours[name].append(entry)
-        write_record(self.folder / PENDING, _Pending(ours))
-        # A manifest may have come from anywhere, and must not point us outside the folder.
-        return {n: e for n, e in ours.items() if n[:1] != "/" and ".." not in n.split("/")}
+        written = dict(self._pending.files) if self._pending else {}
+        for name, entry in arriving.items():
+            written[name] = [*written.get(name, ()), entry]
+        write_record(self._folder / PENDING, _Pending(written))
+        inside = {n: e for n, e in written.items() if n[:1] != "/" and ".." not in n.split("/")}
+        return inside | {n: [entry, *inside.get(n, ())] for n, entry in self._held.items()}
 
-    def _write_all(
-        self, wanted: Contents, ours: dict[str, list[Entry]], write: Callable[[str], None]
-    ) -> None:
-        for folder in sorted({folder for name in wanted for folder in parents(name)}):
-            if os.path.lexists(self.folder / folder) and not (self.folder / folder).is_dir():
-                self._set_aside(folder)
-        done, total = 0, sum(entry.size for entry in wanted.values())
-        for name, entry in wanted.items():
-            self.stop.check()
-            path = self.folder / name
-            if not holds(path, entry):
-                if os.path.lexists(path) and not self._is_one_of(name, ours[name]):
-                    self._set_aside(name)
-                elif os.path.lexists(path) and (entry.kind == "folder" or path.is_dir()):
-                    self._clear(name)
-                write(name)
-            done += entry.size
-            self.emit(Progress(self.label, done, total, "B"))
+    def _merge(self, folder: str, wanted: Contents, ours: dict[str, list[Entry]]) -> None:
+        """A folder that is new moves in with one rename."""
+        for child in os.listdir(self._incoming / folder):
+            name = f"{folder}/{child}" if folder else child
+            path = self._folder / name
+            is_folder = path.is_dir() and not path.is_symlink()
+            if name not in wanted and is_folder:
+                self._merge(name, wanted, ours)
+                continue
+            is_ours = self._is_one_of(name, ours.get(name, []))
+            if os.path.lexists(path) and (not is_ours or (is_folder and os.listdir(path))):
+                self._set_aside(name)
+            elif is_ours and (is_folder or name not in wanted or wanted[name].kind == "folder"):
+                remove(path)  # A rename cannot turn a file into a folder, nor the reverse.
+            (self._incoming / name).rename(path)
 
     def _is_one_of(self, name: str, entries: list[Entry]) -> bool:
-        path = self.folder / name
+        path = self._folder / name
         return os.path.lexists(path) and describe(path) in entries
 
-    def _clear(self, name: str) -> None:
-        """Remove what a rename cannot replace. A folder may have gained the user's files."""
-        discard(self.folder, name)
-        if os.path.lexists(self.folder / name):
-            self._set_aside(name)
+    def _is_behind_link(self, name: str) -> bool:
+        return any((self._folder / folder).is_symlink() for folder in parents(name))
 
     def _set_aside(self, name: str) -> None:
         names = (f"{name}.saved-{number}" for number in itertools.count(1))
-        saved = next(name for name in names if not os.path.lexists(self.folder / name))
-        (self.folder / name).rename(self.folder / saved)
-        self._say(f"your {name} was in the way, and is now {saved}")
-
-    def _say(self, text: str) -> None:
-        self.emit(Notice(self.label, text))
+        saved = next(name for name in names if not os.path.lexists(self._folder / name))
+        (self._folder / name).rename(self._folder / saved)
+        self._emit(Notice(self._label, f"your {name} was in the way, and is now {saved}"))

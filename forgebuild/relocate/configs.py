@@ -56,8 +56,9 @@ _REWRITERS: dict[str, Callable[[str, Place], str]] = {
 def relocate_config(text: str, place: Place) -> str:
     for pattern, rewrite in _REWRITERS.items():
         if fnmatch(place.path.name, pattern):
-            # What is left names the source and build folders, which no user of the copy has.
-            return without_build_flags(rewrite(text, place), place).replace(str(place.work), ".")
+            text = without_build_flags(rewrite(text, place), place)
+            # make's and Python's files record the source folder, but never read it. Others would.
+            return text if pattern in ("*.pc", "*.cmake") else text.replace(str(place.work), ".")
     return text
 
 

@@ -5,6 +5,7 @@ The string is overwritten in place where it fits: growing an ELF file has broken
 with 64 KiB pages.
 """
 
+import mmap
 import os
 import re
 import struct
@@ -28,23 +29,35 @@ def relocate_elf(place: Place) -> None:
         _set_search_path(place, linkage, ":".join(entries))
     for name in by_path:  # A library without a soname is recorded by its whole path.
         _patchelf(place, "--replace-needed", name, os.path.basename(name))
+        _blank_folder_of(name, place)
+
+
+def _blank_folder_of(name: str, place: Place) -> None:
+    """patchelf leaves the old text behind, where it would count as a trace."""
+    old, folder = os.fsencode(name) + b"\0", os.fsencode(os.path.dirname(name))
+    with place.path.open("r+b") as stream, mmap.mmap(stream.fileno(), 0) as data:
+        while (at := data.find(old)) >= 0:
+            data[at : at + len(folder)] = bytes(len(folder))
 
 
 def _relative_entries(entries: list[str], linkage: Linkage, place: Place) -> list[str]:
-    def holds_needed(folder: str) -> bool:
+    def found_in(folder: str) -> set[str]:
+        folder = re.sub(
+            r"\$\{?ORIGIN\}?", lambda _: str((place.prefix / place.name).parent), folder
+        )
         names = (os.path.basename(name) for name in linkage.needed)
-        return any(os.path.exists(os.path.join(folder, name)) for name in names)
+        return {name for name in names if os.path.exists(os.path.join(folder, name))}
 
     # What make and the shell leave of an $ORIGIN that was not escaped for them.
     entries = [re.sub(r"^(RIGIN\b|(?=/\.\.(/|$)))", "$ORIGIN", entry) for entry in entries]
-    library_folder = str(place.prefix / "lib")
-    if not any("ORIGIN" in entry for entry in entries) and holds_needed(library_folder):
+    by_own_path = (found_in(entry) for entry in entries if "ORIGIN" in entry)
+    if found_in(library_folder := str(place.prefix / "lib")).difference(*by_own_path):
         entries.append(library_folder)
     kept = []
     for entry in entries:
         if place.in_prefix(entry):
             # The loader makes dozens of file-system calls for each folder, so none is idle.
-            if linkage.opens_libraries or holds_needed(entry):
+            if linkage.opens_libraries or found_in(entry):
                 kept.append(f"$ORIGIN/{place.relative(entry)}".removesuffix("/."))
         elif entry[:1] in ("/", "$") and entry != SEARCH_PATH_ROOM and not place.in_work(entry):
             kept.append(entry)

@@ -11,10 +11,11 @@ class Place:
     work: Path  # The stage's work folder, which holds the prefix.
     prefix: Path
     name: str
+    root: Path | None = None  # Where the tree is now, if not at the prefix.
 
     @property
     def path(self) -> Path:
-        return self.prefix / self.name
+        return (self.root or self.prefix) / self.name
 
     @property
     def up(self) -> str:
@@ -26,7 +27,7 @@ class Place:
         return re.escape(str(self.prefix)) + r"(?![\w.-])"
 
     def relative(self, target: str) -> str:
-        return os.path.relpath(target, self.path.parent)
+        return os.path.relpath(target, (self.prefix / self.name).parent)
 
     def in_prefix(self, target: str) -> bool:
         return Path(os.path.normpath(target)).is_relative_to(self.prefix)

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+from dataclasses import replace
+from pathlib import Path
 
 from forgebuild.relocate.place import Place
 
@@ -9,9 +11,16 @@ _HERE = '"$(dirname -- "$(readlink -f -- "$0")")"'
 _SHEBANG = re.compile(r"#![ \t]*(?P<interpreter>\S+)[ \t]*(?P<option>.*?)\r?\n")
 # What pip writes when the interpreter's path is too long for a #! line.
 _PIP_LAUNCHER = re.compile(
-    r"""#!/bin/sh\n'''exec' "?(?P<interpreter>[^\s"]+)"? ?(?P<option>.*?) ?"\$0" "\$@"\n' '''\n"""
+    r"#!/bin/sh\n'''exec' "
+    r'(")?(?P<interpreter>(?(1)[^"]+|\S+))"? ?(?P<option>.*?) ?"\$0" "\$@"\n'
+    r"' '''\n"
 )
 _CODING = re.compile(r"[ \t]*#.*coding[:=].*\n")
+
+
+def interpreter_of(text: str) -> str | None:
+    found = _PIP_LAUNCHER.match(text) or _SHEBANG.match(text)
+    return found["interpreter"] if found else None
 
 
 def relocate_interpreter(text: str, place: Place) -> tuple[str, str | None]:
@@ -29,8 +38,8 @@ def relocate_interpreter(text: str, place: Place) -> tuple[str, str | None]:
 
 
 def companion(place: Place) -> Place:
-    beside = place.path.with_name(f".{place.path.name}.script")
-    return Place(place.work, place.prefix, str(beside.relative_to(place.prefix)))
+    name = Path(place.name)
+    return replace(place, name=str(name.with_name(f".{name.name}.script")))
 
 
 def _python_script(command: str, body: str) -> str:

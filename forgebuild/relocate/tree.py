@@ -1,5 +1,6 @@
 """Relocates the files that one stage installed, choosing a rewriter for each."""
 
+import mmap
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -26,66 +27,61 @@ def relocate_tree(
     names: Sequence[str],
     aliases: Mapping[str, str],
     run: python.RunInPrefix,
-) -> list[str]:
-    """Returns the files that still name the work folder, other than in compiled code.
-
-    `aliases` are temporary programs, each with the real one that a file should name instead.
-    """
+) -> None:
+    """`aliases` are temporary programs, each with the real one that a file should name instead."""
     places = []
     for name in names:
         if any(fnmatch(name, pattern) for pattern in _DROPPED):
             discard(prefix, name)
         else:
             places.append(Place(work, prefix, name))
-    leftovers = [place.name for place in places if not _relocate(place, aliases)]
+    for place in places:
+        relocate_entry(place, aliases)
     for place in places:
         if place.name.endswith(".dist-info/RECORD"):
             python.refresh_record(place.path)
     files = [place.name for place in places if place.path.is_file()]
     python.compile_bytecode(prefix, files, work / "modules.txt", run)
-    return leftovers
 
 
-def _relocate(place: Place, aliases: Mapping[str, str]) -> bool:
-    """Whether the file is now free of the work folder."""
+def relocate_entry(place: Place, aliases: Mapping[str, str]) -> None:
     if place.path.is_symlink():
-        return _relocate_link(place)
-    if place.path.is_dir():
-        return True
-    _make_private(place.path)
-    with place.path.open("rb") as stream:
-        head = stream.read(8192)
-    if head.startswith(MAGIC):
-        elf.relocate_elf(place)
-    if b"\0" in head:
-        return True
+        _relocate_link(place)
+    elif place.path.is_file():
+        _make_private(place.path)
+        with place.path.open("rb") as stream:
+            head = stream.read(8192)
+        if head.startswith(MAGIC):
+            elf.relocate_elf(place)
+        elif b"\0" not in head and mentions(place.path, [str(place.work), *aliases]):
+            _relocate_text(place, aliases)
+
+
+def mentions(path: Path, texts: Sequence[str]) -> bool:
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return any(data.find(os.fsencode(text)) >= 0 for text in texts)
+
+
+def _relocate_text(place: Place, aliases: Mapping[str, str]) -> None:
     text = os.fsdecode(place.path.read_bytes())
     for alias, real in aliases.items():
-        if alias in text:
-            text = text.replace(alias, real)
-            place.path.write_bytes(os.fsencode(text))
-    return str(place.work) not in text or _relocate_text(text, place)
-
-
-def _relocate_text(text: str, place: Place) -> bool:
+        text = text.replace(alias, real)
     text, script = scripts.relocate_interpreter(text, place)
     if script is not None:
         scripts.companion(place).path.write_bytes(os.fsencode(script))
     elif scripts.is_shell_script(text) and "\f#/" not in text and str(place.prefix) in text:
         text = scripts.relocate_shell_script(configs.without_build_flags(text, place), place)
-    else:
+    elif str(place.work) in text:
         text = configs.relocate_config(text, place)
     place.path.write_bytes(os.fsencode(text))
-    return str(place.work) not in text + (script or "")
 
 
-def _relocate_link(place: Place) -> bool:
-    target = os.readlink(place.path)
-    if place.in_prefix(target):
+def _relocate_link(place: Place) -> None:
+    if place.in_prefix(target := os.readlink(place.path)):
         place.path.unlink()
         place.path.symlink_to(place.relative(target))
-        return True
-    return not place.in_work(target)
 
 
 def _make_private(path: Path) -> None:

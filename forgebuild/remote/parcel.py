@@ -1,6 +1,5 @@
 """A stage as it travels: its files, with a label that lets the receiver verify them."""
 
-import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import msgspec
 from forgebuild.store.store import Built, Store
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import data_digest, fresh_folder, read_record, remove, write_record
-from forgebuild.system.trees import Contents, holds, parents, place
+from forgebuild.system.trees import Contents, holds, is_one_tree, place
 
 _LABEL = ".forgebuild/stage.json"
 
@@ -55,7 +54,7 @@ def receive_parcel(folder: Path, key: str, store: Store, scratch: Path) -> Built
     label = read_record(folder / _LABEL, _Label)
     if not label or {label.built.key, data_digest(label.built.inputs)} != {key}:
         raise ForgeError("its label is missing, or is for another build")
-    if data_digest(label.files) != label.built.output or not _is_one_tree(label.files):
+    if data_digest(label.files) != label.built.output or not is_one_tree(label.files):
         raise ForgeError("its list of files is damaged")
     _copy_verified(label.files, folder, fresh_folder(scratch) / "files")
     store.take(scratch / "files", label.files, scratch / "staged")
@@ -70,13 +69,3 @@ def _copy_verified(contents: Contents, origin: Path, destination: Path) -> None:
             place(entry, origin / name, destination / name)
         if not holds(destination / name, entry):
             raise ForgeError(f"{name} is missing or damaged")
-
-
-def _is_one_tree(contents: Contents) -> bool:
-    """Whether every path stays inside, with no link on the way."""
-    return all(
-        name == os.path.normpath(name)
-        and name.split("/")[0] not in ("", ".", "..", ".forgebuild")
-        and contents.keys().isdisjoint(parents(name))
-        for name in contents
-    )

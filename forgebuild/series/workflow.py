@@ -32,7 +32,7 @@ def lay_out_pristine(fetcher: Fetcher, stage: Stage, folder: Path) -> None:
         if isinstance(placed.source, PipPackages):
             raise InputError(f"{stage.name} cannot be patched", "Give the package a recipe.")
         fetcher.fetch(placed.source, lambda done, total: None)
-        pins.append(fetcher.known_pin(placed.source, lambda: None) or "")
+        pins.append(fetcher.known_pin(placed.source) or "")
     fetcher.lay_out(stage, pins, folder)
 
 

@@ -12,6 +12,14 @@ class Unavailable(Exception):
     """One location could not supply a file; the next may."""
 
 
+class Passing(Unavailable):
+    """The same location may do better in a moment."""
+
+
+class BadStart(Exception):
+    """What an earlier try left cannot be the start of this file."""
+
+
 @dataclass(frozen=True)
 class Access:
     registries_only: bool = False

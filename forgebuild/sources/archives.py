@@ -1,6 +1,7 @@
 """Unpacking tar and zip files, keeping times: autotools regenerates whatever looks out of date."""
 
 import calendar
+import itertools
 import lzma
 import os
 import shutil
@@ -8,6 +9,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +18,13 @@ from forgebuild.system.files import fresh_folder, remove
 from forgebuild.system.stop import Stop
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError)
+# Well above the largest real source, and low enough to refuse a bomb before it fills a disk.
+_MOST_BYTES = 16 << 30
+_MOST_FILES = 300_000
+
+
+class _TooLarge(Exception):
+    pass
 
 
 def unpack(file: Path, name: str, destination: Path, stop: Stop) -> None:
@@ -30,6 +39,12 @@ def unpack(file: Path, name: str, destination: Path, stop: Stop) -> None:
             raise tarfile.ReadError("its format is not one that can be read")
         else:
             shutil.copyfile(file, scratch / name)
+    except _TooLarge:
+        remove(scratch)
+        raise ForgeError(
+            f"{name} unpacks to more than {_MOST_BYTES >> 30} GiB or {_MOST_FILES} files",
+            "If it really is a source, unpack it yourself and give the folder as `path`.",
+        ) from None
     except _DAMAGE as error:
         raise ForgeError(
             f"cannot unpack {name}: {error}", "Use a zip file, or a tar with gzip, bzip2 or xz."
@@ -50,8 +65,26 @@ def inside(root: Path, name: str) -> Path:
     return path
 
 
+def _require_modest(sizes: Iterable[int], stop: Stop) -> None:
+    """By the listing, before anything is written."""
+    for count, total in enumerate(itertools.accumulate(sizes), 1):
+        stop.check()
+        if count > _MOST_FILES or total > _MOST_BYTES:
+            raise _TooLarge
+
+
+def _sizes(tar: tarfile.TarFile) -> Iterator[int]:
+    """A hard link is unpacked as a copy."""
+    known: dict[str, int] = {}
+    for member in tar:
+        linked = known.get(os.path.normpath(member.linkname), 0) if member.islnk() else 0
+        known[os.path.normpath(member.name)] = size = member.size or linked
+        yield size
+
+
 def _untar(file: Path, root: Path, stop: Stop) -> None:
     with tarfile.open(file) as tar:
+        _require_modest(_sizes(tar), stop)
         for member in tar:
             stop.check()
             if member.isdir():
@@ -67,6 +100,7 @@ def _untar(file: Path, root: Path, stop: Stop) -> None:
 
 def _unzip(file: Path, root: Path, stop: Stop) -> None:
     with zipfile.ZipFile(file) as archive:
+        _require_modest((member.file_size for member in archive.infolist()), stop)
         for member in archive.infolist():
             stop.check()
             mode = member.external_attr >> 16

@@ -13,9 +13,11 @@ _HELPER = "/usr/lib/apt/apt-helper"
 def download(file: str, to: Path) -> None:
     problems = []
     for mirror in _mirrors():
+        to.unlink(missing_ok=True)  # apt would take it for the whole file.
         url = f"{mirror.rstrip('/')}/{pool_path(file)}"
         # As root, apt would otherwise switch to a user who cannot write to the state folder.
-        argv = [_HELPER, "-qq", "-o", "APT::Sandbox::User=root", "download-file", url, str(to)]
+        argv = [_HELPER, "-qq", "-o", "APT::Sandbox::User=root", "-o", "Acquire::Retries=3"]
+        argv += ["download-file", url, str(to)]
         done = subprocess.run(argv, capture_output=True, text=True, errors="replace")
         if done.returncode == 0:
             return

@@ -4,41 +4,82 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from forgebuild.sources.access import Access, Unavailable, without_secrets
+from forgebuild.sources.access import Access, BadStart, Passing, Unavailable, without_secrets
+from forgebuild.sources.archives import unpack
+from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.stage import Archive
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import file_digest, flush, replacing
+from forgebuild.system.files import PARTIAL, data_digest, file_digest, flush, real_path
+from forgebuild.system.lease import lease
+from forgebuild.system.stop import Stop
+from forgebuild.system.trees import scan
 
 OnBytes = Callable[[int, int | None], None]
+_PAUSES = (0.5, 1, 2)  # Seconds before each further try.
 
 
 @dataclass(frozen=True)
 class Downloads:
     folder: Path
     access: Access
+    stop: Stop
+    mirror: Mirror | None = None
 
     def path(self, archive: Archive) -> Path:
         return self.folder / archive.sha256
 
     def fetch(self, archive: Archive, on_bytes: OnBytes) -> Path:
         path = self.path(archive)
-        if path.is_file() and file_digest(path) == archive.sha256:
-            return path
-        problems = []
+        if not self.is_right(path, archive):
+            with lease(self.folder / f"{archive.sha256}.lease", self.stop, lambda owner: None):
+                if not self.is_right(path, archive):
+                    self._download(archive, on_bytes)
+        return path
+
+    def is_right(self, path: Path, archive: Archive) -> bool:
+        if not path.is_file() or file_digest(path) == archive.sha256:
+            return path.is_file()
+        wanted = archive.tree_sha256
+        return bool(wanted) and tree_digest(path, file_name(archive), self.stop) == wanted
+
+    def _download(self, archive: Archive, on_bytes: OnBytes) -> None:
+        # With a fixed name, so that a later run continues it.
+        part, problems = self.folder / f"{PARTIAL}{archive.sha256}", []
         for location, download in self._locations(archive, on_bytes):
             try:
-                with replacing(path) as scratch:
-                    download(scratch)
-                    _verify(scratch, archive)
-                    flush(scratch)
-                return path
+                self._insist(download, part, archive)
             except Unavailable as problem:
                 problems.append(without_secrets(f"  {location}: {problem}"))
+            else:
+                flush(part)
+                part.replace(self.path(archive))
+                return
         raise ForgeError(
             "\n".join([f"cannot fetch {file_name(archive)}:", *problems]),
-            f"Correct the source, or get the file some other way and save it as {path}",
+            f"Correct the source, or get the file otherwise and save it as {self.path(archive)}",
         )
+
+    def _insist(self, download: Callable[[Path], None], part: Path, archive: Archive) -> None:
+        pauses = list(_PAUSES)
+        while not self.is_right(part, archive):
+            before = part.stat().st_size if part.exists() else 0
+            try:
+                download(part)
+            except Passing:
+                has_grown = part.exists() and part.stat().st_size > before
+                if not (has_grown or pauses):
+                    raise
+                self.stop.sleep(_PAUSES[0] if has_grown else pauses.pop(0))
+            except BadStart:
+                part.unlink()
+            else:
+                if not self.is_right(part, archive):
+                    wrong = _mismatch(part, archive)
+                    part.unlink()
+                    if not before:  # Otherwise the earlier part may have been at fault.
+                        raise Unavailable(wrong)
 
     def _locations(
         self, archive: Archive, on_bytes: OnBytes
@@ -54,6 +95,12 @@ class Downloads:
             self.access.allow_registry()
             debian.download(file, to)
 
+        if self.mirror:
+            url = self.mirror.file(archive.sha256).as_uri()
+            yield (
+                "the mirror",
+                partial(web.download, url, on_bytes=on_bytes, allow=self.access.allow),
+            )
         if archive.pypi:
             yield "PyPI", partial(from_pypi, archive.pypi)
         if archive.debian:
@@ -67,6 +114,21 @@ def file_name(archive: Archive) -> str:
     return location.partition("?")[0].rpartition("/")[2]
 
 
-def _verify(path: Path, archive: Archive) -> None:
-    if (actual := file_digest(path)) != archive.sha256:
-        raise Unavailable(f"its sha256 is {actual}, but {archive.sha256} was expected")
+def tree_digest(file: Path, name: str, stop: Stop) -> str | None:
+    """Of the names, contents and executable bits that it unpacks to. None if it does not."""
+    with TemporaryDirectory() as scratch:
+        try:
+            unpack(file, name, tree := real_path(scratch) / "tree", stop)
+        except ForgeError:
+            stop.check()
+            return None
+        return data_digest(scan(tree))
+
+
+def _mismatch(path: Path, archive: Archive) -> str:
+    with path.open("rb") as stream:
+        is_page = stream.read(256).lstrip().lower().startswith((b"<!doctype", b"<html"))
+    arrived = f"{'a web page' if is_page else 'a file'} of {path.stat().st_size} bytes"
+    return (
+        f"it sent {arrived} whose sha256 is {file_digest(path)}, but {archive.sha256} was expected"
+    )

@@ -4,7 +4,7 @@ A source's *pin* identifies its content: a checksum, a commit id or a digest of 
 """
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from forgebuild.sources import pip_lock
@@ -12,6 +12,8 @@ from forgebuild.sources.access import Access
 from forgebuild.sources.archives import inside, unpack
 from forgebuild.sources.downloads import Downloads, OnBytes, file_name
 from forgebuild.sources.folders import copy_folder, folder_contents
+from forgebuild.sources.lock import Lock
+from forgebuild.sources.mirror import Mirror
 from forgebuild.sources.repositories import Repositories
 from forgebuild.spec.stage import (
     Archive,
@@ -24,25 +26,25 @@ from forgebuild.spec.stage import (
     Wheels,
 )
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import data_digest, file_digest, remove
+from forgebuild.system.files import data_digest, file_digest, remove, replacing
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import Contents
 
-# The .dist-info folders of the stage's dependencies, or None while some are unfinished.
-Installed = Callable[[], Sequence[str] | None]
-
 
 class Fetcher:
-    def __init__(self, home: Home, access: Access, stop: Stop) -> None:
+    def __init__(
+        self, home: Home, lock: Path, access: Access, stop: Stop, mirror: Mirror | None = None
+    ) -> None:
         self._home = home
         self._access = access
         self._stop = stop
-        self._downloads = Downloads(home.downloads, access)
+        self.lock = Lock(lock, mirror.lock if mirror else None)
+        self._downloads = Downloads(home.downloads, access, stop, mirror)
         self._listings: dict[str, Contents] = {}  # Of local folders, by pin.
-        self._repositories = Repositories(home.repositories, home.pins, access, stop)
+        self._repositories = Repositories(home.repositories, self.lock, access, stop, mirror)
 
-    def known_pin(self, source: Source, installed: Installed) -> str | None:
+    def known_pin(self, source: Source) -> str | None:
         """Changes nothing. None if the source must first be fetched or resolved."""
         match source:
             case Archive():
@@ -54,32 +56,58 @@ class Fetcher:
             case Wheels():
                 return _files_digest(source.files)
             case PipPackages():
-                held = installed()
-                files = None if held is None else pip_lock.locked_files(source, held)
+                files = pip_lock.locked_files(source, self.lock)
                 return None if files is None else self._packages_pin(source, files)
 
-    def resolve(self, source: PipPackages, installed: Sequence[str], python: Path) -> None:
+    def is_resolved(self, source: Source) -> bool:
+        is_list = isinstance(source, PipPackages)
+        return not is_list or self.known_pin(source) is not None
+
+    def resolve(
+        self, source: PipPackages, python: Path | None = None, installed: Sequence[str] = ()
+    ) -> None:
+        """With the stack's own Python if it is built, and else from what the recipes say."""
         if self._access.offline:
             raise ForgeError(
-                f"{source.lock} does not cover the stack's pip list",
-                "Build once without --offline, to resolve it.",
+                f"{self.lock.path} does not cover the stack's pip list",
+                "Run `forgebuild fetch` where there is a network, or build once without --offline.",
             )
-        pip_lock.resolve(source, installed, python, self._home)
+        if python:
+            resolution = pip_lock.resolve_with(source, python, installed, self._home)
+        else:
+            resolution = pip_lock.resolve_ahead(source, self._home)
+        self.lock.pin_resolution(source.stack, source.arch, resolution)
 
     def has(self, source: Source) -> bool:
         """Whether there is surely nothing to download. Submodules are only known by fetching."""
-        if isinstance(source, Archive):
-            return self._downloads.path(source).is_file()
-        files = _package_files(source)
-        return not isinstance(source, Repository) and all(self.has(f.archive) for f in files)
+        files = (self._downloads.path(archive) for archive in self._archives(source))
+        return not isinstance(source, Repository) and all(file.is_file() for file in files)
+
+    def parts(self, source: Source) -> list[Archive | Repository]:
+        """What can be fetched, and can fail, on its own."""
+        return [source] if isinstance(source, Repository) else [*self._archives(source)]
 
     def fetch(self, source: Source, on_bytes: OnBytes, *, update: bool = False) -> None:
-        if isinstance(source, Archive):
-            self._downloads.fetch(source, on_bytes)
-        elif isinstance(source, Repository):
+        if isinstance(source, Repository):
             self._repositories.fetch(source, update=update)
-        for file in _package_files(source):
-            self._downloads.fetch(file.archive, on_bytes)
+        for archive in self._archives(source):
+            self._downloads.fetch(archive, on_bytes)
+
+    def add_to(self, mirror: Mirror, source: Source) -> None:
+        """Once it has been fetched."""
+        pins = Lock(mirror.lock)
+        if isinstance(source, Repository) and (commit := self.known_pin(source)):
+            self._repositories.add_to(mirror, source, commit)
+            if commit != source.ref.lower():
+                pins.pin_commit(source, commit)
+        for archive in self._archives(source):
+            if not self._downloads.is_right(mirror.file(archive.sha256), archive):
+                with replacing(mirror.file(archive.sha256)) as scratch:
+                    shutil.copyfile(self._downloads.path(archive), scratch)
+        if isinstance(source, PipPackages):
+            place = source.stack, source.arch
+            if resolution := self.lock.resolution(*place, pip_lock.question(source)):
+                pins.pin_resolution(*place, resolution)
 
     def lay_out(self, stage: Stage, pins: Sequence[str], tree: Path) -> None:
         """Make `tree` the stage's pristine source, with its extra sources in place."""
@@ -103,12 +131,12 @@ class Fetcher:
                 destination.mkdir()
             case PipPackages():
                 pip_lock.copy_local_packages(source, destination, self._home)
-                now = self._packages_pin(source, _package_files(source))
+                now = self._packages_pin(source, self._package_files(source))
                 if now != pin:
                     raise ForgeError(
                         "a local pip package changed while it was read", "Run it again."
                     )
-        for file in _package_files(source):
+        for file in self._package_files(source):
             shutil.copyfile(self._downloads.path(file.archive), destination / file.name)
 
     def _folder_pin(self, folder: Path) -> str:
@@ -120,11 +148,15 @@ class Fetcher:
         local = [self._folder_pin(p) if p.is_dir() else file_digest(p) for p in source.local]
         return data_digest([_files_digest(files), local])
 
+    def _package_files(self, source: Source) -> Sequence[PackageFile]:
+        if isinstance(source, PipPackages):
+            return pip_lock.locked_files(source, self.lock) or ()
+        return source.files if isinstance(source, Wheels) else ()
 
-def _package_files(source: Source) -> Sequence[PackageFile]:
-    if isinstance(source, PipPackages):
-        return pip_lock.locked_files(source, None) or ()
-    return source.files if isinstance(source, Wheels) else ()
+    def _archives(self, source: Source) -> list[Archive]:
+        if isinstance(source, Archive):
+            return [source]
+        return [file.archive for file in self._package_files(source)]
 
 
 def _files_digest(files: Sequence[PackageFile]) -> str:

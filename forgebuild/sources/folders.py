@@ -10,7 +10,7 @@ from forgebuild.system.home import Home
 from forgebuild.system.trees import Contents, describe, holds, place, scan
 
 _NOT_SOURCE = (".git", "__pycache__", ".venv", "forge.lock")
-_OURS = (".forgebuild", ".git/forgebuild.json")  # What marks a prefix, and a patch tree.
+_OURS = (".forgebuild", ".git/forgebuild.json", "mirror.json")  # Marks of our own folders.
 
 
 def folder_contents(folder: Path, home: Home) -> Contents:
@@ -35,7 +35,7 @@ def copy_folder(folder: Path, contents: Contents, destination: Path) -> None:
     destination.mkdir(parents=True, exist_ok=True)
     for name, entry in contents.items():
         with suppress(FileNotFoundError):
-            place(entry, folder / name, destination / name, as_is=True)
+            place(entry, folder / name, destination / name, keep_time=True)
         # Otherwise the result would be stored under the key of other content.
         if not holds(destination / name, entry):
             raise ForgeError(

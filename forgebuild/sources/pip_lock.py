@@ -1,75 +1,75 @@
-"""Resolving a stack's `pip` list, and keeping the answer in `forge.lock`."""
+"""Resolving a stack's `pip` list to files with checksums."""
 
 import json
 import os
-import platform
+import re
 import shutil
 import subprocess
+import sys
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote
 
-import msgspec
-
 from forgebuild.sources.access import without_secrets
 from forgebuild.sources.folders import copy_folder, folder_contents
+from forgebuild.sources.lock import Lock, LockedFile, Question, Resolution
 from forgebuild.spec.stage import Archive, PackageFile, PipPackages
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import data_digest, file_digest, read_record, write_record
+from forgebuild.system.files import data_digest, file_digest
 from forgebuild.system.home import Home
+from forgebuild.system.units import numbers
 
 _METADATA_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "requirements.txt")
+# pip can choose wheels for another Python and machine, but would judge conditions by its own.
+_PIP_AS_IF = """
+import json, sys
+from pip._vendor.packaging import markers
+target = {**markers.default_environment(), **json.loads(sys.argv.pop(1))}
+markers.default_environment = lambda: dict(target)
+from pip._internal.cli.main import main
+sys.exit(main())
+"""
 
 
-class Question(msgspec.Struct, frozen=True):
-    """What was resolved. The answer stands for as long as this stays the same."""
-
-    requirements: tuple[str, ...]
-    local_metadata: tuple[str, ...]
-    installed: tuple[str, ...]  # The stack's own .dist-info folders, which also tell its Python.
-
-
-class LockedFile(msgspec.Struct, frozen=True):
-    name: str
-    version: str
-    file: str
-    sha256: str
-
-
-class Resolution(msgspec.Struct, frozen=True):
-    resolved_for: Question
-    packages: tuple[LockedFile, ...]
-
-
-class Lock(msgspec.Struct, frozen=True):
-    pip: dict[str, dict[str, Resolution]] = {}  # By stack, then by architecture.
-
-
-def locked_files(source: PipPackages, installed: Sequence[str] | None) -> list[PackageFile] | None:
-    """None if the lock has no answer. With `installed` left out, any answer is taken."""
-    lock = read_record(source.lock, Lock) or Lock()
-    found = lock.pip.get(source.stack, {}).get(platform.machine())
-    if not found or (installed is not None and found.resolved_for != _question(source, installed)):
+def locked_files(source: PipPackages, lock: Lock) -> list[PackageFile] | None:
+    """None if the lock has no answer."""
+    if not (found := lock.resolution(source.stack, source.arch, question(source))):
         return None
     return [PackageFile(Path(p.file).name, Archive(p.sha256, pypi=p.name)) for p in found.packages]
 
 
-def resolve(source: PipPackages, installed: Sequence[str], python: Path, home: Home) -> None:
+def resolve_with(
+    source: PipPackages, python: Path, installed: Sequence[str], home: Home
+) -> Resolution:
+    """By the stack's own pip, which sees what is installed, and can also take an sdist."""
+    held = ["==".join(Path(folder).stem.split("-", 1)) for folder in installed]
     with TemporaryDirectory() as scratch:
-        local = Path(scratch, "local")
-        copy_local_packages(source, local, home)
-        held = Path(scratch, "held.txt")
-        held.write_text("".join(f"{_as_pin(folder)}\n" for folder in installed))
-        wanted = [*source.requirements, *map(str, sorted(local.iterdir()))]
-        items = _ask_pip(python, held, wanted, Path(scratch, "report.json"))
-    from_index = (_locked(item) for item in items if not item["is_direct"])
-    packages = tuple(sorted(from_index, key=lambda package: package.name.lower()))
-    stacks = dict((read_record(source.lock, Lock) or Lock()).pip)
-    resolution = Resolution(_question(source, installed), packages)
-    stacks[source.stack] = stacks.get(source.stack, {}) | {platform.machine(): resolution}
-    write_record(source.lock, Lock(stacks), indent=2)
+        pip = [str(python), "-m", "pip", "install", "--prefer-binary", "--no-build-isolation"]
+        return _resolve(source, pip, held, Path(scratch), home)
+
+
+def resolve_ahead(source: PipPackages, home: Home) -> Resolution:
+    """Before the stack's Python exists, and perhaps on another kind of machine. Wheels only."""
+    version = ".".join(source.python.split(".")[:2])
+    markers = {
+        "platform_machine": source.arch,
+        "python_version": version,
+        "python_full_version": source.python,
+        "implementation_version": source.python,
+    }
+    with TemporaryDirectory() as scratch:
+        stand_ins = [_empty_wheel(package, Path(scratch)) for package in source.provided]
+        pip = [
+            *(sys.executable, "-c", _PIP_AS_IF, json.dumps(markers), "install"),
+            *("--ignore-installed", "--only-binary=:all:", f"--target={scratch}/unused"),
+            f"--python-version={source.python}",
+            *(f"--platform={tag}_{source.arch}" for tag in _platforms(source.glibc)),
+            *map(str, stand_ins),
+        ]
+        return _resolve(source, pip, source.provided, Path(scratch), home)
 
 
 def copy_local_packages(source: PipPackages, destination: Path, home: Home) -> None:
@@ -81,29 +81,44 @@ def copy_local_packages(source: PipPackages, destination: Path, home: Home) -> N
             shutil.copyfile(path, destination / path.name)
 
 
-def _question(source: PipPackages, installed: Sequence[str]) -> Question:
+def question(source: PipPackages) -> Question:
     metadata = []
     for path in source.local:
         files = [path / name for name in _METADATA_FILES] if path.is_dir() else [path]
         metadata.append(data_digest([file_digest(file) for file in files if file.is_file()]))
-    return Question(source.requirements, tuple(metadata), tuple(sorted(installed)))
+    return Question(source.requirements, tuple(metadata), source.python, source.provided)
 
 
-def _as_pin(dist_info: str) -> str:
-    name, _, version = Path(dist_info).stem.partition("-")
-    return f"{name}=={version}"
+def _platforms(glibc: str) -> list[str]:
+    minor = (*numbers(glibc), 17, 17)[1]
+    newer = (f"manylinux_2_{number}" for number in range(minor, 4, -1))
+    return [*newer, "manylinux2014", "manylinux2010", "manylinux1", "linux"]
 
 
-def _ask_pip(python: Path, held: Path, wanted: list[str], report: Path) -> list[dict[str, Any]]:
+def _empty_wheel(package: str, folder: Path) -> Path:
+    """Tells pip that the stack has this package, so that it fetches no other."""
+    name, _, version = package.partition("==")
+    stem = f"{re.sub(r'[-.]', '_', name)}-{version}"
+    with zipfile.ZipFile(path := folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        wheel.writestr(f"{stem}.dist-info/METADATA", about)
+        wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+    return path
+
+
+def _resolve(
+    source: PipPackages, pip: list[str], held: Sequence[str], scratch: Path, home: Home
+) -> Resolution:
     """Unlike a build, this reads the user's pip configuration and reaches its indexes."""
+    copy_local_packages(source, scratch / "local", home)
+    (scratch / "held.txt").write_text("".join(f"{pin}\n" for pin in held))
+    wanted = [*source.requirements, *map(str, sorted((scratch / "local").iterdir()))]
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     env |= {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
     env |= {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONNOUSERSITE": "1"}
-    options = ["--dry-run", "--prefer-binary", "--no-build-isolation", "--no-input"]
-    argv = [str(python), "-m", "pip", "install", *options, f"-c{held}", f"--report={report}"]
     done = subprocess.run(
-        [*argv, *wanted],
-        cwd=report.parent,
+        [*pip, "--dry-run", "--no-input", "-cheld.txt", "--report=report.json", *wanted],
+        cwd=scratch,
         env=env,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -114,10 +129,11 @@ def _ask_pip(python: Path, held: Path, wanted: list[str], report: Path) -> list[
         said = [f"  {line}" for line in without_secrets(done.stdout).splitlines() if line.strip()]
         raise ForgeError(
             "\n".join(["pip cannot resolve the stack's pip list:", *said[-15:]]),
-            "Choose versions that accept the stack's own: " + ", ".join(held.read_text().split()),
+            "Choose versions that accept the stack's own: " + ", ".join(held),
         )
-    items: list[dict[str, Any]] = json.loads(report.read_bytes())["install"]
-    return items
+    items = json.loads((scratch / "report.json").read_bytes())["install"]
+    files = (_locked(item) for item in items if not item["is_direct"])
+    return Resolution(question(source), tuple(sorted(files, key=lambda file: file.name.lower())))
 
 
 def _locked(item: dict[str, Any]) -> LockedFile:

@@ -17,7 +17,7 @@ from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from forgebuild.sources import web
-from forgebuild.sources.access import Unavailable
+from forgebuild.sources.access import Passing, Unavailable
 from forgebuild.system.files import file_digest
 
 # Only pip's own parser knows its defaults and the precedence of its files and variables.
@@ -58,16 +58,19 @@ def download(project: str, sha256: str, to: Path, on_bytes: web.OnBytes) -> None
     pip = _settings()
     name = normalised(re.split(r"[=@\s]", project)[0])
     pages = [*pip.find_links, *(f"{index.rstrip('/')}/{name}/" for index in pip.indexes)]
-    problems = []
+    problems, may_pass = [], False
     for page in sorted(map(_as_url, pages), key=lambda url: not url.startswith("file:")):
         try:
             for url in _candidates(page, name, sha256, pip):
                 web.download(url, to, on_bytes, _anywhere, **pip.for_requests(url))
                 if file_digest(to) == sha256:
                     return
+                to.unlink()
         except Unavailable as problem:
+            may_pass |= isinstance(problem, Passing)
             problems.append(f"{page}: {problem}")
-    raise Unavailable("; ".join(["no index of pip's has a file with this sha256", *problems]))
+    kind = Passing if may_pass else Unavailable
+    raise kind("; ".join(["no index of pip's has a file with this sha256", *problems]))
 
 
 def normalised(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Git sources: a bare mirror of each repository, exported with its nested submodules."""
+"""Git sources: a bare clone of each repository, exported with its nested submodules."""
 
 import os
 import posixpath
@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING
 
 from forgebuild.sources.access import Access, Unavailable, without_secrets
 from forgebuild.sources.archives import inside
+from forgebuild.sources.lock import Lock
+from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.stage import Repository
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import data_digest, read_record, replacing, write_record
+from forgebuild.system.files import data_digest, replacing
 from forgebuild.system.lease import lease
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import walk
@@ -23,39 +25,51 @@ if TYPE_CHECKING:
     import git
 
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-
-
-@dataclass(frozen=True)
-class _Pin:
-    ref: str
-    commit: str
+_PASSING = re.compile(r"early EOF|RPC failed|timed out|Connection reset|returned error: (429|50.)")
 
 
 @dataclass(frozen=True)
 class Repositories:
     folder: Path
-    pins: Path  # Apart from the mirrors, which `gc` may remove.
+    lock: Lock
     access: Access
     stop: Stop
+    mirror: Mirror | None = None
 
     def known_commit(self, source: Repository) -> str | None:
         """A branch or tag keeps the commit that it had when it was first fetched."""
-        if _is_commit(source.ref):
-            return source.ref.lower()
-        pin = read_record(self._pin_file(source), _Pin)
-        return pin.commit if pin else None
+        return source.ref.lower() if _is_commit(source.ref) else self.lock.commit(source)
 
     def fetch(self, source: Repository, *, update: bool = False) -> str:
-        """Mirror the commit and all its submodules, and return its id."""
+        """Keep the commit and all its submodules here, and return its id."""
         commit = self.known_commit(source)
         if not commit or (update and not _is_commit(source.ref)):
             commit = self._fetch_ref(source)
-            write_record(self._pin_file(source), _Pin(source.ref, commit))
+            self.lock.pin_commit(source, commit)
         elif not self._commit(source.url, _kept_ref(commit)):
-            self._fetch_ref(Repository(source.url, commit))
+            self._fetch_pinned(source, commit)
+        failures = []
         for _, submodule in self._submodules(source.url, commit):
-            self.fetch(submodule)
+            try:
+                self.fetch(submodule)
+            except ForgeError as failure:
+                self.stop.check()
+                failures.append(failure)
+        if failures:
+            raise ForgeError("\n".join(failure.message for failure in failures), failures[0].hint)
         return commit
+
+    def add_to(self, mirror: Mirror, source: Repository, commit: str) -> None:
+        with lease(mirror.root / "git.lease", self.stop, lambda owner: None):
+            _prepare(mirror.repository)
+            kept = _kept_ref(commit)
+            status, errors = _fetch(
+                mirror.repository, str(self._clone(source.url)), f"{kept}:{kept}"
+            )
+            if status:
+                raise ForgeError(f"cannot write to {mirror.repository}: {errors}", "Mend that.")
+        for _, submodule in self._submodules(source.url, commit):
+            self.add_to(mirror, submodule, submodule.ref)
 
     def export(self, source: Repository, commit: str, destination: Path) -> None:
         destination.mkdir(parents=True, exist_ok=True)
@@ -70,39 +84,61 @@ class Repositories:
         for path, submodule in self._submodules(source.url, commit):
             self.export(submodule, submodule.ref, inside(destination, path))
 
+    def _fetch_pinned(self, source: Repository, commit: str) -> None:
+        try:
+            self._fetch_ref(Repository(source.url, commit))
+        except ForgeError as error:
+            self.stop.check()
+            if _is_commit(source.ref) or not (now := self._commit(source.url, source.ref)):
+                raise
+            raise ForgeError(
+                f"{self.lock.path} has {source.ref} at {commit}, which "
+                f"{without_secrets(source.url)} no longer has. There it is now {now}",
+                "To take the new commit, run `forgebuild fetch` with --update.",
+            ) from error
+
     def _fetch_ref(self, source: Repository) -> str:
-        mirror = self._mirror(source.url)
-        with lease(mirror.with_suffix(".lease"), self.stop, lambda owner: None):
+        clone = self._clone(source.url)
+        with lease(clone.with_suffix(".lease"), self.stop, lambda owner: None):
+            _prepare(clone)
             try:
-                self.access.allow(source.url)
-                commit = self._download(source, mirror)
+                commit = self._from_mirror(source) or self._from_origin(source)
             except Unavailable as problem:
+                where = "the mirror or " if self.mirror else ""
                 raise ForgeError(
-                    without_secrets(f"cannot fetch {source.ref} from {source.url}: {problem}"),
+                    without_secrets(
+                        f"cannot fetch {source.ref} from {where}{source.url}: {problem}"
+                    ),
                     "Check the source's git and ref, and that this machine can reach it.",
                 ) from problem
             self._git(source.url).update_ref(_kept_ref(commit), commit)
         return commit
 
-    def _download(self, source: Repository, mirror: Path) -> str:
-        git_module = _gitpython()
-        if not mirror.exists():
-            with replacing(mirror) as scratch:
-                git_module.Repo.init(scratch, bare=True)
-        for stale in mirror.rglob("*.lock"):  # Left by a fetch that was killed.
-            stale.unlink()
-        repository = self._git(source.url)
-        env = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
-        redirects = f"http.followRedirects={'false' if self.access.registries_only else 'initial'}"
+    def _from_mirror(self, source: Repository) -> str | None:
+        if not (self.mirror and _is_commit(source.ref)):
+            return None
+        origin = str(self.mirror.repository)
+        status, _ = _fetch(self._clone(source.url), origin, _kept_ref(source.ref))
+        return None if status else self._commit(source.url, source.ref)
+
+    def _from_origin(self, source: Repository) -> str:
+        self.access.allow(source.url)
+        redirects = "false" if self.access.registries_only else "initial"
         # Asking for the one ref is quickest, but not every server gives out a commit by its id.
         for wanted, name in (((source.ref,), "FETCH_HEAD"), (_BRANCHES_AND_TAGS, source.ref)):
-            status, _, errors = repository(c=redirects).fetch(
-                "--", source.url, *wanted, env=env, with_extended_output=True, with_exceptions=False
-            )
-            self.stop.check()
+            status, errors = self._insist(source.url, wanted, redirects)
             if status == 0 and (commit := self._commit(source.url, name)):
                 return commit
-        raise Unavailable(errors.strip().partition("\n")[0] if status else "there is no such ref")
+        raise Unavailable(errors.partition("\n")[0] if status else "there is no such ref")
+
+    def _insist(self, url: str, refs: tuple[str, ...], redirects: str) -> tuple[int, str]:
+        for pause in (0, 1, 2, 4):
+            self.stop.sleep(pause)
+            status, errors = _fetch(self._clone(url), url, *refs, redirects=redirects)
+            if not (status and _PASSING.search(errors)):
+                break
+        self.stop.check()
+        return status, errors
 
     def _submodules(self, url: str, commit: str) -> Iterator[tuple[str, Repository]]:
         repository = self._git(url)
@@ -118,23 +154,41 @@ class Repositories:
                     yield path, Repository(_submodule_url(url, address), fields[2])
 
     def _commit(self, url: str, name: str) -> str | None:
-        if not self._mirror(url).exists():
+        if not self._clone(url).exists():
             return None
         found = self._git(url).rev_parse(
             "-q", "--verify", f"{name}^{{commit}}", with_exceptions=False
         )
         return str(found) or None
 
-    def _pin_file(self, source: Repository) -> Path:
-        return self.pins / f"{data_digest([source.url, source.ref])[:16]}.json"
-
-    def _mirror(self, url: str) -> Path:
+    def _clone(self, url: str) -> Path:
         return self.folder / f"{data_digest(url)[:16]}.git"
 
     def _git(self, url: str) -> "git.Git":
-        command: git.Git = _gitpython().Git(self._mirror(url))
-        command.update_environment(GIT_DIR=str(self._mirror(url)))
-        return command
+        return _git_in(self._clone(url))
+
+
+def _git_in(repository: Path) -> "git.Git":
+    command: git.Git = _gitpython().Git(repository)
+    command.update_environment(GIT_DIR=str(repository))
+    return command
+
+
+def _prepare(repository: Path) -> None:
+    """To be called under the repository's lease."""
+    if not repository.exists():
+        with replacing(repository) as scratch:
+            _gitpython().Repo.init(scratch, bare=True)
+    for stale in repository.rglob("*.lock"):  # Left by a fetch that was killed.
+        stale.unlink()
+
+
+def _fetch(repository: Path, origin: str, *refs: str, redirects: str = "false") -> tuple[int, str]:
+    env = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
+    status, _, errors = _git_in(repository)(c=f"http.followRedirects={redirects}").fetch(
+        "--", origin, *refs, env=env, with_extended_output=True, with_exceptions=False
+    )
+    return status, errors.strip()
 
 
 def _gitpython() -> ModuleType:

@@ -1,6 +1,7 @@
 """Reading http, https and file URLs."""
 
 import os
+import socket
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,13 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-from forgebuild.sources.access import Unavailable
+from forgebuild.sources.access import BadStart, Passing, Unavailable
 
 if TYPE_CHECKING:
     import requests
 
 OnBytes = Callable[[int, int | None], None]
 _TIMEOUT_SECONDS = 30
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 def local_path(url: str) -> Path | None:
@@ -24,22 +26,32 @@ def local_path(url: str) -> Path | None:
 def download(
     url: str, to: Path, on_bytes: OnBytes, allow: Callable[[str], None], **settings: Any
 ) -> None:
-    """`allow` is asked about the URL and about each redirect. `settings` go to requests."""
+    """`allow` is asked about the URL and about each redirect. `settings` go to requests.
+
+    If `to` exists, it is taken for the start of the file.
+    """
     allow(url)
     if path := local_path(url):
         _copy(path, to, on_bytes)
         return
-    with opened(url, allow, **settings) as response, to.open("wb") as file:
+    start = to.stat().st_size if to.exists() else 0
+    with opened(url, allow, start, **settings) as response:
+        if response.status_code != 206:  # The server sends it all, whatever was asked.
+            start = 0
         length = response.headers.get("Content-Length", "")
-        # Not decoded: some servers label a .tar.gz as gzip-encoded, and the checksum covers that.
-        for block in response.raw.stream(1 << 18, decode_content=False):
-            file.write(block)
-            on_bytes(file.tell(), int(length) if length.isdigit() else None)
+        total = start + int(length) if length.isdigit() else None
+        with to.open("ab" if start else "wb") as file:
+            # Not decoded: some servers label a .tar.gz as gzip-encoded, as the checksum has it.
+            for block in response.raw.stream(1 << 16, decode_content=False):
+                file.write(block)
+                on_bytes(file.tell(), total)
+            if total and file.tell() < total:
+                raise Passing(f"it ended after {file.tell()} of {total} bytes")
 
 
 @contextmanager
 def opened(
-    url: str, allow: Callable[[str], None], **settings: Any
+    url: str, allow: Callable[[str], None], start: int = 0, **settings: Any
 ) -> Iterator["requests.Response"]:
     import requests
     import urllib3
@@ -49,20 +61,27 @@ def opened(
             allow(urljoin(response.url, response.headers["Location"]))
 
     settings.setdefault("verify", _host_certificates())
+    headers = {"Accept-Encoding": "identity", "Accept": "text/html, */*;q=0.5"}
     try:
         with requests.get(
             url,
             stream=True,
             timeout=_TIMEOUT_SECONDS,
-            headers={"Accept-Encoding": "identity", "Accept": "text/html, */*;q=0.5"},
+            headers=headers | ({"Range": f"bytes={start}-"} if start else {}),
             hooks={"response": vet_redirect},
             **settings,
         ) as response:
+            if start and response.status_code == 416:
+                raise BadStart
             if not response.ok:
-                raise Unavailable(f"HTTP {response.status_code} {response.reason}")
+                kind = Passing if response.status_code in _PASSING_STATUSES else Unavailable
+                raise kind(f"HTTP {response.status_code} {response.reason}")
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise Unavailable(_root_cause(error)) from error
+        cause = _root_cause(error)
+        # No such host, nobody listening or a bad certificate will be the same in a moment.
+        is_lasting = isinstance(cause, socket.gaierror | ConnectionRefusedError | ssl.SSLError)
+        raise (Unavailable if is_lasting else Passing)(str(cause) or repr(cause)) from error
 
 
 def _copy(path: Path, to: Path, on_bytes: OnBytes) -> None:
@@ -82,7 +101,7 @@ def _host_certificates() -> str | bool:
     return named or ssl.get_default_verify_paths().cafile or True
 
 
-def _root_cause(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> BaseException:
     while deeper := error.__cause__ or error.__context__:
         error = deeper
-    return str(error) or type(error).__name__
+    return error

@@ -12,7 +12,12 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the data inside the package; a checkout has it at the top level.
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
-_FOLDERS = {"recipe": "recipes", "stack": "recipes/stacks", "profile": "recipes/profiles"}
+_FOLDERS = {
+    "recipe": "recipes",
+    "stack": "recipes/stacks",
+    "profile": "recipes/profiles",
+    "known issue": "recipes/known-issues",
+}
 
 
 @dataclass(frozen=True)

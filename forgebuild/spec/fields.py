@@ -19,6 +19,13 @@ Sha256 = Annotated[str, _text(r"^[0-9a-fA-F]{64}\Z", "64 hexadecimal digits")]
 VariableName = Annotated[str, _text(r"^[A-Za-z_][A-Za-z0-9_]*\Z", "a shell variable's name")]
 OptionName = Annotated[str, _text(r"^[a-z][a-z0-9_-]*\Z", "a name in lower case")]
 WheelName = Annotated[str, _text(r"^[\w.+!-]+\.whl\Z", "the name of a .whl file")]
+Word = Annotated[
+    str, _text(r"^[\w/][\w.,:/@+-]*\Z", "one word of letters, digits and . , : / @ + -")
+]
+Directive = Annotated[str, _text(r"^-[^\x00-\x1f]*\Z", "one line that starts with -")]
+Duration = Annotated[
+    str, _text(r"^(\d+:[0-5]\d:[0-5]\d|\d+(\.\d+)?[smh])\Z", "a time such as 45m or 02:30:00")
+]
 Inside = Annotated[
     str, _text(r"^(?!/)(?!(.*/)?\.\.(/|\Z))", "a relative path that does not use ..")
 ]
@@ -27,6 +34,7 @@ Level = Literal["none", "release", "fast"]
 LEVELS: tuple[Level, ...] = ("none", "release", "fast")
 Family = Literal["gcc", "clang", "fujitsu"]
 Blas = Literal["openblas", "ssl2"]
+SchedulerName = Literal["slurm", "pjm"]
 OptionValue = bool | int | str
 
 

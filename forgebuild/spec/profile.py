@@ -4,7 +4,19 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from forgebuild.spec.fields import Blas, Family, Level, Name, RunSettings, Table, VariableName
+from forgebuild.spec.fields import (
+    Blas,
+    Directive,
+    Duration,
+    Family,
+    Level,
+    Name,
+    RunSettings,
+    SchedulerName,
+    Table,
+    VariableName,
+    Word,
+)
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 
@@ -30,6 +42,24 @@ class Cross(Table, frozen=True, kw_only=True):
     emulator: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 
 
+class Batch(Table, frozen=True, kw_only=True):
+    scheduler: SchedulerName | None = None
+    queue: Word | None = None
+    account: Word | None = None
+    time_limit: Duration = "2h"  # Of each job.
+    nodes: Positive = 2
+    max_jobs: Positive = 5  # One after another, on each node.
+    patience: Duration = "10m"  # How long a node waits for another's stage before it is given back.
+    cpus: Positive | None = None  # Left out, a job takes a whole node.
+    memory: Word | None = None
+    local_disk: str | None = None
+    local_size: Word | None = None
+    volumes: tuple[Word, ...] = ()
+    directives: tuple[Directive, ...] = ()
+    submit_options: tuple[str, ...] = ()
+    launcher: tuple[str, ...] = ()  # In place of the scheduler's usual way to start MPI ranks.
+
+
 class Profile(Table, frozen=True, kw_only=True):
     format: int = 1
     name: Name
@@ -38,9 +68,11 @@ class Profile(Table, frozen=True, kw_only=True):
     optimize: Level = "release"
     target: Name = "native"
     os: Name | None = None
+    glibc: Name | None = None  # For choosing wheels on another machine.
     blas: Blas = "openblas"
     compiler: CompilerChoice = CompilerChoice()
     cross: Cross | None = None
+    batch: Batch = Batch()
     modules: tuple[str, ...] = ()
     data_area: str | None = None
     from_host: tuple[Name, ...] = ()

@@ -22,6 +22,7 @@ from forgebuild.spec.fields import (
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Amount = Annotated[float, msgspec.Meta(gt=0, lt=1e9)]
+Reason = Annotated[str, msgspec.Meta(min_length=1)]
 System = Literal["autotools", "cmake", "make", "meson", "python", "scikit-build", "script"]
 
 
@@ -30,6 +31,7 @@ class SourceTable(Table, frozen=True, kw_only=True):
     pypi: str | None = None
     debian: str | None = None
     sha256: Sha256 | None = None
+    tree_sha256: Sha256 | None = None
     git: str | None = None
     ref: str | None = None
     path: str | None = None
@@ -99,6 +101,9 @@ class Layer(Table, frozen=True, kw_only=True):
     build: Build = Build()
     check: tuple[CheckTable, ...] = ()
     activate: RunSettings = {}
+    harmless_traces: dict[str, Reason] = {}  # By the pattern of the files that hold them.
+    provides: tuple[str, ...] = ()
+    measure: tuple[str, ...] = ()
 
 
 class Condition(Table, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from forgebuild.spec.catalog import Catalog, beside, is_path, root_of
+from forgebuild.spec.catalog import BUNDLED, Catalog, beside, is_path, root_of
 from forgebuild.spec.document import Document, parse_value, suggest
 from forgebuild.spec.fields import Level, split_request
 from forgebuild.spec.profile import Profile
@@ -28,6 +28,13 @@ class Selection:
     profile: Profile
     catalog: Catalog
 
+    @property
+    def lock(self) -> Path:
+        """Beside the user's own stack file, and never inside the installation."""
+        file = self.lineage[-1].path
+        is_bundled = file.is_relative_to(BUNDLED / "recipes")
+        return (Path.cwd() if is_bundled else file.parent) / "forge.lock"
+
 
 def select(
     stack: str, profile: str | None, optimize: Level | None, settings: Sequence[str]
@@ -44,6 +51,13 @@ def select(
     fields = _merge(_profile_fields(_profile_file(profile, lineage, catalog), catalog), overrides)
     chosen = Document("--set", "", fields).decode(Profile)
     return Selection(own.stack.name, lineage, chosen, catalog)
+
+
+def select_profile(reference: str | None, settings: Sequence[str] = ()) -> Profile:
+    """For a command that takes no stack."""
+    catalog = Catalog((Path.cwd(),))
+    fields = _profile_fields(_profile_file(reference, (), catalog), catalog)
+    return Document("--set", "", _merge(fields, _parse_settings(settings))).decode(Profile)
 
 
 def read_stack(path: Path) -> StackFile:

@@ -39,7 +39,8 @@ def _archive(table: SourceTable, recipe_file: Path) -> Archive:
                 f"{recipe_file}: {url!r} is not a URL that can be fetched",
                 "Start it with https://, http:// or file://.",
             )
-    return Archive(table.sha256.lower(), several(table.url), table.pypi, table.debian)
+    tree = table.tree_sha256 and table.tree_sha256.lower()
+    return Archive(table.sha256.lower(), several(table.url), table.pypi, table.debian, tree)
 
 
 def _parses(url: str) -> bool:
@@ -68,6 +69,5 @@ def _repository(table: SourceTable, recipe_file: Path) -> Repository:
             f"{recipe_file}: a git source needs both git and ref",
             "Give the repository's address as git, and a commit, tag or branch as ref.",
         )
-    return Repository(
-        table.git if ":" in table.git else str(beside(recipe_file, table.git)), table.ref
-    )
+    url = table.git if ":" in table.git else str(beside(recipe_file, table.git))
+    return Repository(url, table.ref, table.git)

@@ -1,6 +1,6 @@
 """A stage: one recipe with every choice made and every file found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from forgebuild.spec.fields import Level, OptionValue, RunSettings
@@ -15,12 +15,14 @@ class Archive:
     urls: tuple[str, ...] = ()
     pypi: str | None = None
     debian: str | None = None
+    tree_sha256: str | None = None  # Of what it unpacks to, for a file that may be packed anew.
 
 
 @dataclass(frozen=True)
 class Repository:
     url: str
     ref: str
+    written_as: str = ""  # The address as the recipe gives it, which holds on another machine too.
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,10 @@ class PipPackages:
     stack: str
     requirements: tuple[str, ...]
     local: tuple[Path, ...]
-    lock: Path
+    arch: str
+    glibc: str
+    python: str = ""  # Its version.
+    provided: tuple[str, ...] = ()  # What the stack's recipes install, each as name==version.
 
 
 Source = Archive | Repository | Folder | Wheels | PipPackages
@@ -72,7 +77,7 @@ class Patch:
 class Check:
     run: str
     expect: str | None
-    files: tuple[tuple[Path, str], ...]  # Each with its checksum.
+    files: dict[str, str]  # The text of each, by name, so that a prefix can carry them.
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,10 @@ class Stage:
     build: Build
     checks: tuple[Check, ...]
     activate: RunSettings
+    summary: str = ""
+    provides: tuple[str, ...] = ()  # Python packages, each as name==version.
+    harmless_traces: dict[str, str] = field(default_factory=dict)
+    measure: tuple[str, ...] = ()  # Commands that print JSON on how the build behaves.
     flushes: bool = False  # Whether its programs start with denormal numbers flushed to zero.
 
     @property

@@ -1,6 +1,7 @@
 """Finished stages. An output is named by its contents, and a build key points to an output."""
 
 import errno
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,6 @@ class Built(msgspec.Struct, frozen=True):
     slot: str
     host: str
     finished: str
-    leftovers: tuple[str, ...]  # Files that relocation could not free of the work folder.
     patch_names: tuple[str, ...] = ()
     seconds: float = 0
     arrival: Arrival | None = None
@@ -95,7 +95,7 @@ class Store:
             if entry.kind == "folder":
                 (staged / name).mkdir()
             else:
-                (prefix / name).rename(staged / name)
+                shutil.move(prefix / name, staged / name)
         write_record(scratch / "contents.json", _Listing(contents))
         flush_file_system(scratch)
         self._publish(scratch, output, contents)

@@ -28,6 +28,10 @@ class CommandFailed(ForgeError):
         self.was_killed = was_killed
 
 
+class TriedToDownload(CommandFailed):
+    """A build command failed after it had asked for a file from the network."""
+
+
 class Stopped(ForgeError):
     """The run ended early, and the same command continues it."""
 

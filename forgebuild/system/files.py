@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -68,7 +68,7 @@ def write_record(path: Path, record: object, indent: int | None = None) -> None:
 
 def read_record(path: Path, kind: type[Record]) -> Record | None:
     try:
-        fields = json.loads(path.read_bytes())
+        fields = _decode(path.read_bytes())
         require_known_format(path, fields["format"])
         return msgspec.convert(fields, kind)
     except (FileNotFoundError, NotADirectoryError):
@@ -77,6 +77,13 @@ def read_record(path: Path, kind: type[Record]) -> Record | None:
         raise Damaged(
             f"{path} is damaged: {error}", "Restore it, or delete it and run the command again."
         ) from error
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:  # It is quicker, but refuses file names that are not UTF-8.
+        return json.loads(data)
 
 
 def read_hint(path: Path, kind: type[Record]) -> Record | None:
@@ -97,8 +104,8 @@ def require_known_format(path: Path, number: object) -> None:
 
 def file_digest(path: Path | str) -> str:
     digest = hashlib.sha256()
-    with open(path, "rb") as stream:
-        while block := stream.read(1 << 20):
+    with open(path, "rb", buffering=0) as stream:
+        while block := stream.read(1 << 18):
             digest.update(block)
     return digest.hexdigest()
 
@@ -126,6 +133,15 @@ def fresh_folder(path: Path) -> Path:
     remove(path)
     path.mkdir(parents=True)
     return path
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """With a fixed name, so that the next run clears what a killed one left."""
+    try:
+        yield fresh_folder(path)
+    finally:
+        remove(path)
 
 
 def user_path(text: str | Path) -> Path:

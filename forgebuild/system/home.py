@@ -17,6 +17,15 @@ from forgebuild.system.stop import Stop
 _ELSEWHERE = "Set FORGEBUILD_HOME to another folder."
 
 
+def require_plain(what: str, folder: Path, hint: str) -> None:
+    """make, libtool and linker flags all split or expand the other characters."""
+    if found := re.search(r"[^\w./+@-]", str(folder)):
+        raise InputError(
+            f"{what} {folder} has {found.group()!r} in its path, which build systems cannot handle",
+            hint,
+        )
+
+
 @dataclass(frozen=True)
 class Home:
     root: Path
@@ -56,13 +65,7 @@ class Home:
         return [owner for path in self.root.glob("users/*") if (owner := live_owner(path))]
 
     def _create(self) -> None:
-        # make, libtool and linker flags all split or expand these characters.
-        if found := re.search(r"[^\w./+@-]", str(self.root)):
-            raise InputError(
-                f"the state folder {self.root} has {found.group()!r} in its path, "
-                "which build systems cannot handle",
-                _ELSEWHERE + " The prefix may have any name.",
-            )
+        require_plain("the state folder", self.root, _ELSEWHERE + " The prefix may have any name.")
         try:
             if not self._marker.exists():
                 write_record(self._marker, {})
@@ -97,5 +100,9 @@ class Home:
         return self.root / "roots"
 
     @property
-    def pins(self) -> Path:
-        return self.root / "pins"
+    def hosts(self) -> Path:
+        return self.root / "hosts"
+
+    @property
+    def submissions(self) -> Path:
+        return self.root / "submissions"

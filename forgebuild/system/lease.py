@@ -21,6 +21,10 @@ HEARTBEAT_SECONDS = 5
 EXPIRY_SECONDS = 90
 
 
+class Busy(Exception):
+    """For `on_wait` to raise, when the lease is wanted only if it is free."""
+
+
 @dataclass(frozen=True)
 class Owner:
     host: str

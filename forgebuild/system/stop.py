@@ -1,6 +1,8 @@
 """A request to stop, which every thread of a run can see."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from forgebuild.system.errors import Stopped
 
@@ -13,6 +15,20 @@ class Stop:
     def __init__(self, time_limit: float | None = None) -> None:
         self._deadline = None if time_limit is None else time.monotonic() + time_limit
         self._reason: Stopped | None = None
+        self._lingering: list[None] = []
+
+    @contextmanager
+    def lingering(self) -> Iterator[None]:
+        """For a block that has work to save when it is stopped, and must be given the time."""
+        self._lingering.append(None)
+        try:
+            yield
+        finally:
+            self._lingering.pop()
+
+    @property
+    def is_lingering(self) -> bool:
+        return bool(self._lingering)
 
     def request(self, reason: Stopped) -> None:
         self._reason = self._reason or reason

@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -35,7 +35,7 @@ def walk(root: Path, skip: Skip | None = None) -> Iterator[tuple[str, os.stat_re
     pending = [""] if root.is_dir() else []
     while pending:
         folder = pending.pop()
-        with os.scandir(root / folder) as listing:
+        with os.scandir(f"{root}/{folder}") as listing:
             children = [child for child in listing if not (skip and skip(Path(child.path)))]
         if folder and not children:
             yield folder, (root / folder).lstat()
@@ -47,8 +47,8 @@ def walk(root: Path, skip: Skip | None = None) -> Iterator[tuple[str, os.stat_re
                 yield name, child.stat(follow_symlinks=False)
 
 
-def describe(path: Path) -> Entry:
-    status = path.lstat()
+def describe(path: Path | str) -> Entry:
+    status = os.lstat(path)
     if stat.S_ISLNK(status.st_mode):
         return Entry("link", target=os.readlink(path))
     if stat.S_ISDIR(status.st_mode):
@@ -60,8 +60,8 @@ def scan(root: Path, skip: Skip | None = None) -> Contents:
     return {name: describe(root / name) for name in sorted(name for name, _ in walk(root, skip))}
 
 
-def place(entry: Entry, origin: Path, destination: Path, *, as_is: bool = False) -> None:
-    """Copy one entry, with its time and permissions if `as_is`.
+def place(entry: Entry, origin: Path, destination: Path, *, keep_time: bool = False) -> None:
+    """Copy one entry, with its time if `keep_time`.
 
     Never a hard link: writing to the copy must not reach the original.
     """
@@ -74,9 +74,8 @@ def place(entry: Entry, origin: Path, destination: Path, *, as_is: bool = False)
             return
         shutil.copyfile(origin, scratch)
         scratch.chmod(entry.mode)
-        if as_is:
+        if keep_time:
             status = origin.stat()
-            scratch.chmod(stat.S_IMODE(status.st_mode) | stat.S_IWUSR)
             os.utime(scratch, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
@@ -96,8 +95,25 @@ def parents(name: str) -> Iterator[str]:
         yield name
 
 
-def holds(path: Path, entry: Entry) -> bool:
+def holds(path: Path | str, entry: Entry) -> bool:
     try:
         return describe(path) == entry
     except (FileNotFoundError, NotADirectoryError):
         return False
+
+
+def is_one_tree(contents: Contents) -> bool:
+    """Whether every path stays inside, clear of `.forgebuild`, with no link on the way."""
+    folders = folders_of(contents)
+    return (
+        contents.keys().isdisjoint(folders)
+        and ".forgebuild" not in folders
+        and all(n.rpartition("/")[2] not in ("", ".", "..") for n in (*contents, *folders))
+        and not any(name.startswith("/") for name in contents)
+    )
+
+
+def folders_of(names: Iterable[str]) -> set[str]:
+    """All the folders above these names."""
+    direct = {name.rpartition("/")[0] for name in names} - {""}
+    return direct.union(*map(parents, direct))

@@ -6,7 +6,7 @@
 
 using namespace dnnl;
 
-const int inputs = 4, outputs = 8, side = 10, window = 3, out_side = side - window + 1;
+const int inputs = 16, outputs = 16, side = 10, window = 3, out_side = side - window + 1;
 
 // Small whole numbers, so that every order of summation gives the same float.
 std::vector<float> pattern(int size, int period) {
@@ -24,16 +24,26 @@ void convolve(float *image, float *weights, float *result) {
     const auto forward = prop_kind::forward_inference;
     const auto direct = algorithm::convolution_direct;
     const memory::dims step = {1, 1}, pad = {0, 0};
+    // Free to choose the layouts, it takes the kernel that is tuned for this CPU.
+    const auto any = memory::format_tag::any;
+    memory::desc a({1, inputs, side, side}, f32, any);
+    memory::desc b({outputs, inputs, window, window}, f32, any);
+    memory::desc c({1, outputs, out_side, out_side}, f32, any);
 #if DNNL_VERSION_MAJOR >= 3
-    convolution_forward::primitive_desc chosen(cpu, forward, direct, from, with, to, step, pad, pad);
+    convolution_forward::primitive_desc chosen(cpu, forward, direct, a, b, c, step, pad, pad);
 #else
-    convolution_forward::desc wanted(forward, direct, from, with, to, step, pad, pad);
+    convolution_forward::desc wanted(forward, direct, a, b, c, step, pad, pad);
     convolution_forward::primitive_desc chosen(wanted, cpu);
 #endif
+    std::printf("kernel: %s\n", chosen.impl_info_str());
+
     stream queue(cpu);
-    convolution_forward(chosen).execute(queue, {{DNNL_ARG_SRC, memory(from, cpu, image)},
-                                                {DNNL_ARG_WEIGHTS, memory(with, cpu, weights)},
-                                                {DNNL_ARG_DST, memory(to, cpu, result)}});
+    memory plain[] = {{from, cpu, image}, {with, cpu, weights}, {to, cpu, result}};
+    memory own[] = {{chosen.src_desc(), cpu}, {chosen.weights_desc(), cpu}, {chosen.dst_desc(), cpu}};
+    for (int i : {0, 1}) reorder(plain[i], own[i]).execute(queue, plain[i], own[i]);
+    convolution_forward(chosen).execute(
+        queue, {{DNNL_ARG_SRC, own[0]}, {DNNL_ARG_WEIGHTS, own[1]}, {DNNL_ARG_DST, own[2]}});
+    reorder(own[2], plain[2]).execute(queue, own[2], plain[2]);
     queue.wait();
 }
 

@@ -1,0 +1,88 @@
+"""One job of a submission, seen from inside."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from forgebuild.batch.scheduler import ask
+from forgebuild.batch.submission import Submission
+from forgebuild.engine.crew import Crew, Superfluous
+from forgebuild.system.errors import ForgeError, Stopped
+from forgebuild.system.lease import lease, live_owner
+from forgebuild.system.stop import Stop
+
+
+@dataclass(frozen=True)
+class Shift:
+    submission: Submission
+    chain: int
+
+    @classmethod
+    def of(cls, script: str) -> "Shift":
+        path = Path(script)
+        return cls(Submission(path.parent), int(path.stem.rpartition("-")[2]))
+
+    def reason_to_leave(self) -> str | None:
+        if (outcome := self.submission.outcome) == "failed":
+            raise ForgeError("an earlier job of this submission failed", "See its log.")
+        if outcome:
+            return f"the submission is {outcome}"
+        return "the other nodes do the rest" if self._file("retired").exists() else None
+
+    def begin_once(self, action: Callable[[], None], stop: Stop) -> None:
+        """Of all the submission's jobs, the first does this, before any of them goes on."""
+        begun = self.submission.folder / "begun"
+        with lease(begun.with_suffix(".lease"), stop, lambda owner: None):
+            if not begun.exists():
+                action()
+                begun.touch()
+
+    def crew(self, patience: float) -> Crew:
+        def has_company() -> bool:
+            others = set(self.submission.folder.glob("chain-*.lease")) - {self._file("lease")}
+            return any(map(live_owner, others))
+
+        def is_called_off() -> bool:
+            return self.submission.outcome in ("failed", "cancelled")
+
+        return Crew(patience, has_company, is_called_off, lambda: self.submission.end("failed"))
+
+    @contextmanager
+    def working(self, stop: Stop) -> Iterator[None]:
+        """Tells the jobs that follow how this one ended."""
+        number = 1 + len(list(self.submission.folder.glob(f"chain-{self.chain}.job-*")))
+        self._file(f"job-{number}").touch()
+        try:
+            with lease(self._file("lease"), stop, lambda owner: None):
+                yield
+        except Superfluous:
+            self._file("retired").touch()
+            self._drop_successors(number)
+            raise
+        except Stopped as stopped:
+            record = self.submission.record
+            if number < record.jobs_per_chain:
+                stopped.hint = (
+                    f"The next job continues: this was {number} of {record.jobs_per_chain}."
+                )
+            else:
+                stopped.hint = f"This was the chain's last job. To continue, run: {record.command}"
+            raise
+        except Exception:
+            self.submission.end("failed")
+            self._drop_successors(number)
+            raise
+        self.submission.end("done")
+        self._drop_successors(number)
+
+    def _drop_successors(self, number: int) -> None:
+        """Where a compute node may do this. Elsewhere they start, and end at once."""
+        record = self.submission.record
+        later = [job for chain in record.chains[self.chain - 1 :][:1] for job in chain[number:]]
+        if later and self.submission.scheduler.NODES_CAN_CANCEL:
+            with suppress(ForgeError):
+                ask(self.submission.scheduler.cancel_command(later[::-1]))
+
+    def _file(self, suffix: str) -> Path:
+        return self.submission.folder / f"chain-{self.chain}.{suffix}"

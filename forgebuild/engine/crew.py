@@ -1,0 +1,52 @@
+"""Several nodes that work on one plan. Each takes the stages whose leases are free."""
+
+import time
+from collections.abc import Callable, Mapping
+
+from forgebuild.engine.slot import Slot
+from forgebuild.spec.stage import Stage
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.lease import live_owner
+
+_SECONDS_FOR_OTHERS = 3
+
+
+class Superfluous(Exception):
+    """This node has had nothing to do for so long that it should be given back."""
+
+
+class Crew:
+    def __init__(
+        self,
+        patience: float,
+        has_company: Callable[[], bool],
+        is_called_off: Callable[[], bool],
+        call_off: Callable[[], None],
+    ) -> None:
+        self.call_off = call_off
+        self._patience = patience
+        self._has_company = has_company
+        self._is_called_off = is_called_off
+        self._free_since: dict[str, float] = {}
+        self._busy_at = time.monotonic()
+
+    def my_share(
+        self, ready: list[Stage], slots: Mapping[str, Slot], *, is_idle: bool
+    ) -> list[Stage]:
+        """One stage if this node is idle. Further ones only if no other node takes them."""
+        now = time.monotonic()
+        if self._is_called_off():
+            if is_idle:
+                raise ForgeError("another job of this submission failed", "See its log.")
+            return []
+        free = [stage for stage in ready if not live_owner(slots[stage.name].lease)]
+        self._free_since = {stage.name: self._free_since.get(stage.name, now) for stage in free}
+        has_company = self._has_company()
+        if free or not is_idle:
+            self._busy_at = now
+        elif has_company and now - self._busy_at > self._patience:
+            raise Superfluous
+        if not has_company:
+            return free
+        left = [s for s in free if now - self._free_since[s.name] > _SECONDS_FOR_OTHERS]
+        return left or (free[:1] if is_idle else [])

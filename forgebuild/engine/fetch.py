@@ -1,0 +1,58 @@
+"""Fetching for many stages at once. It needs no compiler, so a login node can do it."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from forgebuild.sources.fetcher import Fetcher
+from forgebuild.spec.stage import Archive, PipPackages, Repository, Stage
+from forgebuild.system.errors import ForgeError, Stopped
+from forgebuild.system.events import Emit, Notice, Progress, StageIdle, StepStarted
+from forgebuild.system.stop import Stop
+
+_PARALLEL_FETCHES = 4
+
+
+def resolve_lists(stages: Iterable[Stage], fetcher: Fetcher, emit: Emit, *, update: bool) -> None:
+    for stage, source in ((s, placed.source) for s in stages for placed in s.sources):
+        if isinstance(source, PipPackages) and (update or not fetcher.is_resolved(source)):
+            emit(StepStarted(stage.name, "resolve"))
+            try:
+                fetcher.resolve(source)
+            except ForgeError as error:
+                advice = "Ahead of a build, only wheels can be chosen. `build` also takes sdists."
+                raise ForgeError(error.message, f"{error.hint}\n{advice}") from error
+            emit(Notice(stage.name, f"locked in {fetcher.lock.path}"))
+
+
+def fetch_sources(
+    stages: Iterable[Stage], fetcher: Fetcher, emit: Emit, stop: Stop, *, update: bool = False
+) -> None:
+    """Tries them all, and then names every one that is missing."""
+
+    def fetch(name: str, part: Archive | Repository) -> str | None:
+        def on_bytes(done: int, total: int | None) -> None:
+            stop.check()
+            emit(Progress(name, done, total, "B"))
+
+        stop.check()
+        emit(StepStarted(name, "fetch"))
+        try:
+            fetcher.fetch(part, on_bytes, update=update)
+        except Stopped:
+            raise
+        except ForgeError as error:
+            return f"{name}: fetch failed: {error.message}\n  {error.hint}"
+        finally:
+            emit(StageIdle(name))
+        return None
+
+    parts = [(s.name, part) for s in stages for p in s.sources for part in fetcher.parts(p.source)]
+    wanted = [(name, part) for name, part in parts if not fetcher.has(part)]
+    with ThreadPoolExecutor(_PARALLEL_FETCHES) as threads:
+        failures = list(filter(None, threads.map(lambda pair: fetch(*pair), wanted)))
+    if failures:
+        count = f"{len(failures)} source{'s are' if failures[1:] else ' is'}"
+        raise ForgeError(
+            "\n".join([f"{count} missing:", *failures]),
+            "On a machine with a network, `forgebuild fetch STACK --mirror DIR` collects them all.",
+        )

@@ -1,0 +1,49 @@
+"""What a tree's programs and libraries need from the machine that runs them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from forgebuild.relocate.linkage import MAGIC, Linkage, read_linkage
+from forgebuild.system.units import numbers
+
+# These belong to a GPU's driver, and must match the kernel's half of it.
+DRIVER_LIBRARIES = re.compile(r"lib(cuda|nvidia-[\w-]+|nvcuvid|drm\w*|hsakmt)\.so")
+
+
+@dataclass(frozen=True)
+class Needs:
+    libraries: dict[str, list[str]]  # Each with the files that ask for it.
+    versions: dict[str, str]  # The newest of each family that is asked for, as GLIBC: 2.34.
+    folders: tuple[str, ...]  # Outside the tree, in which libraries are looked for.
+
+
+def linkages(root: Path, names: Iterable[str]) -> dict[str, Linkage]:
+    def is_elf(path: Path) -> bool:
+        if path.is_symlink() or not path.is_file():
+            return False
+        with path.open("rb") as stream:
+            return stream.read(4) == MAGIC
+
+    return {n: found for n in names if is_elf(root / n) and (found := read_linkage(root / n))}
+
+
+def needs_of(names: Iterable[str], linked: dict[str, Linkage]) -> Needs:
+    own = {name.rpartition("/")[2] for name in names}
+    libraries: dict[str, list[str]] = {}
+    versions: dict[str, tuple[int, ...]] = {}
+    for name, linkage in linked.items():
+        for library in sorted(set(linkage.needed) - own):
+            libraries.setdefault(library, []).append(name)
+        for version in linkage.symbol_versions:
+            if found := re.fullmatch(r"(GLIBC|GLIBCXX)_([\d.]+)", version):
+                versions[found[1]] = max(versions.get(found[1], ()), numbers(found[2]))
+    folders = {e for linkage in linked.values() for e in linkage.entries if e.startswith("/")}
+    return Needs(
+        libraries=dict(sorted(libraries.items())),
+        versions={
+            family: ".".join(map(str, newest)) for family, newest in sorted(versions.items())
+        },
+        folders=tuple(sorted(folders)),
+    )

@@ -1,0 +1,20 @@
+"""Where a source comes from, in words that hold no credential and no index's address."""
+
+from forgebuild.sources.access import without_secrets
+from forgebuild.spec.stage import Archive, Folder, PipPackages, Repository, Source, Wheels
+
+
+def locations(source: Source) -> list[str]:
+    match source:
+        case Archive():
+            registries = (("pypi", source.pypi), ("debian", source.debian))
+            named = [f"{registry}:{name}" for registry, name in registries if name]
+            return [*named, *map(without_secrets, source.urls)]
+        case Repository():
+            return [f"git:{without_secrets(source.url)}@{source.ref}"]
+        case Folder():
+            return [str(source.path)]
+        case Wheels():
+            return [f"pypi:{file.name}" for file in source.files]
+        case PipPackages():
+            return [*(f"pypi:{line}" for line in source.requirements), *map(str, source.local)]

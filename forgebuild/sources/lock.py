@@ -1,0 +1,80 @@
+"""`forge.lock`: the commit of each git branch or tag, and the files of a stack's pip list."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from forgebuild.sources.access import without_secrets
+from forgebuild.spec.stage import Repository
+from forgebuild.system.files import read_record, write_record
+
+_writing = threading.Lock()
+
+
+class Question(msgspec.Struct, frozen=True):
+    """What was resolved. The answer stands for as long as this stays the same."""
+
+    requirements: tuple[str, ...]
+    local_metadata: tuple[str, ...]
+    python: str
+    provided: tuple[str, ...]
+
+
+class LockedFile(msgspec.Struct, frozen=True):
+    name: str
+    version: str
+    file: str
+    sha256: str
+
+
+class Resolution(msgspec.Struct, frozen=True):
+    resolved_for: Question
+    packages: tuple[LockedFile, ...]
+
+
+class Pins(msgspec.Struct, frozen=True):
+    git: dict[str, dict[str, str]] = {}  # By address, then by branch or tag.
+    pip: dict[str, dict[str, Resolution]] = {}  # By stack, then by architecture.
+
+
+@dataclass(frozen=True)
+class Lock:
+    path: Path
+    fallback: Path | None = None  # A mirror's, for what the user's own does not cover.
+
+    def commit(self, source: Repository) -> str | None:
+        found = (pins.git.get(_address(source), {}).get(source.ref) for pins in self._all())
+        return next(filter(None, found), None)
+
+    def pin_commit(self, source: Repository, commit: str) -> None:
+        self._change(
+            lambda pins: pins.git.setdefault(_address(source), {}).update({source.ref: commit})
+        )
+
+    def resolution(self, stack: str, arch: str, question: Question) -> Resolution | None:
+        found = (pins.pip.get(stack, {}).get(arch) for pins in self._all())
+        return next((each for each in found if each and each.resolved_for == question), None)
+
+    def pin_resolution(self, stack: str, arch: str, resolution: Resolution) -> None:
+        self._change(lambda pins: pins.pip.setdefault(stack, {}).update({arch: resolution}))
+
+    def _all(self) -> list[Pins]:
+        return [
+            pins
+            for path in (self.path, self.fallback)
+            if path and (pins := read_record(path, Pins))
+        ]
+
+    def _change(self, change: Callable[[Pins], None]) -> None:
+        with _writing:
+            before, pins = (read_record(self.path, Pins) or Pins() for _ in range(2))
+            change(pins)
+            if pins != before:
+                write_record(self.path, msgspec.to_builtins(pins, order="deterministic"), indent=2)
+
+
+def _address(source: Repository) -> str:
+    return without_secrets(source.written_as or source.url)

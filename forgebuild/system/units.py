@@ -1,0 +1,31 @@
+"""Times, sizes and versions, as people write them."""
+
+import re
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f}s"
+    hours, rest = divmod(round(seconds), 3600)
+    minutes, rest = divmod(rest, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}"
+        count /= 1024
+    return f"{count:.1f} GiB"
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def seconds_in(text: str) -> float | None:
+    if found := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", text):
+        return int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3])
+    if found := re.fullmatch(r"(\d+(?:\.\d+)?)([smh])", text):
+        return float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2]]
+    return None

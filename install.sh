@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# Installs forgebuild for a cluster's login nodes and compute nodes at once, without root.
+set -euo pipefail
+
+usage() {
+    cat >&2 <<'END'
+usage: install.sh DIR [ARCH[=PYTHON] ...]
+
+ARCH is x86_64 or aarch64; the default is both. PYTHON is a Python 3.10 or newer for it, at the
+path that those nodes see. Where none is named, micromamba installs one from conda-forge.
+DIR/bin/forgebuild then works on each kind of node, also on one with no network.
+END
+    exit 2
+}
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# Prints the version of a Python that may not run here, from its real name.
+version_of() {
+    local real
+    real=$(readlink -f -- "$1")
+    [[ $real =~ python(3\.[0-9]+)$ ]] || fail "cannot tell the version of $1. Name python3.N itself."
+    [ "${BASH_REMATCH[1]#3.}" -ge 10 ] || fail "$1 is older than Python 3.10."
+    echo "${BASH_REMATCH[1]}"
+}
+
+provide_python() {
+    local arch=$1 python=$2
+    mkdir -p "$root/$arch"
+    if [ -z "$python" ]; then
+        command -v micromamba > /dev/null || fail "name a Python for $arch, or put micromamba on PATH."
+        python=$root/$arch/conda/bin/python3
+        [ -e "$python" ] || micromamba create --quiet --yes --prefix "$root/$arch/conda" \
+            --platform "linux-${arch/x86_64/64}" --override-channels --channel conda-forge \
+            --no-pyc python=3.11
+    fi
+    [ -e "$python" ] || fail "$python is missing."
+    ln -sfn -- "$(readlink -f -- "$python")" "$root/$arch/python"
+    version_of "$python" > /dev/null
+}
+
+[ $# -gt 0 ] && [[ $1 != -* ]] || usage
+checkout=$(dirname -- "$(readlink -f -- "$0")")
+mkdir -p -- "$1/bin"
+root=$(readlink -f -- "$1")
+shift
+[ $# -gt 0 ] || set -- x86_64 aarch64
+here=$(uname -m)
+arches=()
+for word in "$@"; do
+    arch=${word%%=*}
+    [[ $arch = x86_64 || $arch = aarch64 ]] || usage
+    python=${word#"$arch"}
+    provide_python "$arch" "${python#=}"
+    arches+=("$arch")
+done
+[ -e "$root/$here/python" ] || provide_python "$here" ""
+
+# The wheels of every architecture are collected here. Each kind of node installs its own once.
+rm -rf "$root/wheels" "$root/$here/pip"
+"$root/$here/python" -m venv "$root/$here/pip"
+pip=("$root/$here/pip/bin/python" -m pip --quiet --disable-pip-version-check)
+"${pip[@]}" wheel --wheel-dir "$root/wheels" "$checkout"
+for arch in "${arches[@]}"; do
+    platforms=(--platform "manylinux2014_$arch")
+    for minor in {17..28}; do platforms+=(--platform "manylinux_2_${minor}_$arch"); done
+    "${pip[@]}" download --dest "$root/wheels" --find-links "$root/wheels" --only-binary=:all: \
+        --python-version "$(version_of "$root/$arch/python")" "${platforms[@]}" \
+        "$root"/wheels/forgebuild-*.whl 'tomli>=2'
+done
+rm -rf "$root/$here/pip"
+date +%s.%N > "$root/release"
+
+cat > "$root/bin/forgebuild" <<'END'
+#!/usr/bin/env bash
+set -euo pipefail
+export FORGEBUILD_LAUNCHER=$(readlink -f -- "$0")
+root=${FORGEBUILD_LAUNCHER%/bin/*}
+own=$root/$(uname -m)
+current=$own/release-$(cat "$root/release")
+if [ ! -e "$own/python" ]; then
+    echo "error: forgebuild is not installed for $(uname -m). Run install.sh again." >&2
+    exit 1
+fi
+# Of several nodes that start at once, each installs a whole one, and the first to finish stays.
+if [ ! -e "$current" ]; then
+    echo "Setting up forgebuild for $(uname -m), once." >&2
+    new=$(mktemp -d "$own/venv.XXXXXX")
+    chmod go+rX "$new"
+    env -u PYTHONHOME -u PYTHONPATH "$own/python" -m venv "$new"
+    "$new/bin/python" -I -m pip --isolated --quiet --disable-pip-version-check install \
+        --no-index --find-links "$root/wheels" forgebuild >&2
+    ln -sT "$new" "$current" 2> /dev/null || rm -rf "$new"
+fi
+exec "$(readlink -- "$current")/bin/python" -I -m forgebuild "$@"
+END
+chmod +x "$root/bin/forgebuild"
+"$root/bin/forgebuild" --version
+echo "Add $root/bin to PATH."
