@@ -38,6 +38,10 @@ _SETTINGS = {
 }
 # A profile's value for one of these comes after the prefix, and does not replace it.
 _SEARCH_VARIABLES = ("CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "CPATH", "LIBRARY_PATH")
+_FOR_CHECKS = (
+    *("CC", "CXX", "FC", "MPICC", "MPICXX", "EMULATOR", "LC_ALL", "PYTHONUTF8"),
+    *("CPPFLAGS", "CFLAGS", "CXXFLAGS", "FFLAGS", "LDFLAGS"),
+)
 
 
 def build_environment(
@@ -70,7 +74,16 @@ def build_environment(
         (name, f"${{{name}}}:{value}" if name in _SEARCH_VARIABLES else value)
         for name, value in profile.env.items()
     )
-    return (*values.items(), *from_profile)
+    return (*values.items(), *from_profile, *compiler.variables.items())
+
+
+def check_settings(
+    stage: Stage, profile: Profile, compiler: Compiler, machine: Machine
+) -> Assignments:
+    """Compiler settings, but none of the build's search paths: a copy must work without them."""
+    settings = build_environment(stage, profile, compiler, machine)
+    wanted = ((n, v) for n, v in settings if n in _FOR_CHECKS or n.startswith("FORGE_"))
+    return (*wanted, *profile.env.items(), *compiler.variables.items())
 
 
 def _link_flags(stage: Stage, profile: Profile, compiler: Compiler) -> tuple[str, ...]:

@@ -59,9 +59,15 @@ def steps_for(stage: Stage, profile: Profile, compiler: Compiler, machine: Machi
     """The build system's steps, except where the recipe has a shell text of its own."""
     builder = builder_for(stage)
     crossing = builder.cross_args(machine.arch) if profile.cross and builder.cross_args else ()
+    is_cmake = stage.build.system in ("cmake", "scikit-build")
+    definitions = [f"-D{name}={value}" for name, value in profile.cmake.items() if is_cmake]
     build = msgspec.structs.replace(
         stage.build,
-        args=(*crossing, *(translated(word, profile, compiler) for word in stage.build.args)),
+        args=(
+            *crossing,
+            *definitions,
+            *(translated(word, profile, compiler) for word in stage.build.args),
+        ),
         env={name: translated(text, profile, compiler) for name, text in stage.build.env.items()},
     )
     usual = builder.steps(replace(stage, build=build))

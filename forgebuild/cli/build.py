@@ -1,10 +1,12 @@
 import shlex
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
 
+from forgebuild.checks.doctor import quick_problems
 from forgebuild.cli.display import display
 from forgebuild.cli.orders import Orders, build_options
 from forgebuild.cli.request import Request, takes_stack
@@ -12,6 +14,7 @@ from forgebuild.cli.signals import stop_on_signals
 from forgebuild.engine.crew import Crew, Superfluous
 from forgebuild.engine.fetch import fetch_sources
 from forgebuild.engine.jobs import JobPool
+from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.run import Run
 from forgebuild.engine.stage import begin_rebuilds
 from forgebuild.engine.survey import survey, work_kept
@@ -21,7 +24,7 @@ from forgebuild.prefix.assemble import assemble
 from forgebuild.remote.supply import Supply, open_remote
 from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
-from forgebuild.system.errors import Stopped
+from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import duration, seconds_in
@@ -74,11 +77,12 @@ def _build(
     emit(Notice("prefix", "not assembled, because of --until" if orders.until else str(folder)))
     emit(Notice("state", str(home.root)))
     ledger = request.ledger(fetcher, orders.open_local_disk())
-    ledger.host.require(stages)
     with home.in_use(stop):
         remember_host(home, plan, ledger.host)
         standings = survey(ledger, orders.rebuild)
         todo = [stage for stage in stages if standings[stage.name].state != "done"]
+        if todo:
+            _examine(ledger, todo, home.root, emit)
         ledger.record_use(folder)  # Now too, since a kill would skip the one below.
         try:
             if todo:
@@ -94,6 +98,18 @@ def _build(
         ledger.record_use(folder, is_assembled=True)
     outcome = f"finished in {duration(time.monotonic() - started)}" if todo else "up to date"
     emit(Notice(plan.name, f"{outcome}. To use it: source {shlex.quote(str(folder / 'activate'))}"))
+
+
+def _examine(ledger: Ledger, todo: list[Stage], home: Path, emit: Emit) -> None:
+    """All that is wrong at once, before hours are spent on earlier stages."""
+    problems = quick_problems(ledger.plan, ledger.host, todo, home)
+    for problem in (problem for problem in problems if problem.severity == "warning"):
+        emit(Notice(ledger.plan.name, f"warning: {problem}"))
+    if errors := [f"  {problem}" for problem in problems if problem.severity == "error"]:
+        raise ForgeError(
+            "\n".join(["the stack cannot be built here as it is:", *errors]),
+            "Mend these, then run the same command again.",
+        )
 
 
 def _run(run: Run, todo: list[Stage], orders: Orders) -> None:

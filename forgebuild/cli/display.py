@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Iterator
@@ -57,8 +58,9 @@ def _message(event: Event) -> str | None:
             return f"{stage}: {text}"
         case StageFinished(stage, seconds, reused):
             return f"{stage}: " + ("already built" if reused else f"done in {duration(seconds)}")
-        case StageFailed(stage, step, error, log, excerpt):
+        case StageFailed(stage, step, error, log, excerpt, diagnoses):
             lines = [f"{stage}: {step} failed: {error.message}", *(f"  | {x}" for x in excerpt)]
+            lines += [textwrap.indent(text, "  ") for text in diagnoses]
             return "\n".join(
                 [*lines, f"  log: {log}", *([f"  {error.hint}"] if error.hint else [])]
             )

@@ -11,24 +11,9 @@ from forgebuild.system.errors import ForgeError, Interrupted
 
 # Each is a function named `command` in the module of that name, imported only when needed.
 _COMMANDS = (
-    "list",
-    "plan",
-    "build",
-    "status",
-    "why",
-    "log",
-    "shell",
-    "patch",
-    "fetch",
-    "copy",
-    "pack",
-    "publish",
-    "audit",
-    "push",
-    "submit",
-    "cancel",
-    "job-script",
-    "gc",
+    *("list", "new", "plan", "doctor", "fetch", "build", "status", "why", "log", "diagnose"),
+    *("shell", "patch", "submit", "cancel", "push", "copy", "pack", "publish", "job-script"),
+    *("verify", "audit", "report", "schema", "gc"),
 )
 
 

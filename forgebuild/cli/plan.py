@@ -8,6 +8,7 @@ from forgebuild.cli.status import standings
 from forgebuild.cli.text import json_option, print_json
 from forgebuild.engine.survey import Standing
 from forgebuild.host.compilers import presumed_compiler
+from forgebuild.report.graph import as_dot, as_tree
 from forgebuild.sources.locations import locations
 from forgebuild.spec.stage import Stage
 from forgebuild.system.variables import assign
@@ -18,8 +19,13 @@ from forgebuild.toolchain.flags import code_flags
 @click.command("plan")
 @takes_stack
 @json_option
-def command(request: Request, as_json: bool) -> None:
+@click.option("--graph", is_flag=True, help="Draw the stages and what they need.")
+@click.option("--dot", is_flag=True, help="The same, for Graphviz.")
+def command(request: Request, as_json: bool, graph: bool, dot: bool) -> None:
     """Show what building STACK would do, in order. Changes nothing."""
+    if graph or dot:
+        click.echo("\n".join((as_dot if dot else as_tree)(request.plan)))
+        return
     plan, found = request.plan, standings(request)
     delivered = {stage.name for stage in plan.delivered}
     stages = [

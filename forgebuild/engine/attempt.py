@@ -32,6 +32,7 @@ class Attempt:
         self.gives_way = False  # Whether to leave the stage to whoever has it, and not wait.
         self.current_step = "fetch"
         self.output = OutputReader()
+        self.output_start = 0  # Where in the log that output begins.
         self.meter = Meter(self.slot)
 
     @contextmanager
@@ -75,6 +76,7 @@ class Attempt:
     def supervisor(self, on_tick: Callable[[], None] = lambda: None) -> Supervisor:
         """For the commands of one step or check."""
         self.output = OutputReader()
+        self.output_start = self.slot.log.stat().st_size if self.slot.log.exists() else 0
         before = self.meter.reading
         compiled = before.done if before.unit == "files" else 0
         counter = Counter(self._on_count, compiled, self.stage.build.compiles)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from forgebuild.builders.builder import Command, Script
-from forgebuild.builders.environment import build_environment
+from forgebuild.builders.environment import check_settings
 from forgebuild.engine.jobs import Share
 from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.slot import Slot
@@ -14,11 +14,6 @@ from forgebuild.host.environment import inherited_environment
 from forgebuild.spec.stage import Stage
 from forgebuild.system.process import Supervisor
 from forgebuild.system.variables import assign, expand
-
-_COMPILER_VARIABLES = (
-    *("CC", "CXX", "FC", "MPICC", "MPICXX", "EMULATOR"),
-    *("CPPFLAGS", "CFLAGS", "CXXFLAGS", "FFLAGS", "LDFLAGS"),
-)
 
 
 def step_environment(ledger: Ledger, stage: Stage, share: Share) -> dict[str, str]:
@@ -43,12 +38,9 @@ def step_environment(ledger: Ledger, stage: Stage, share: Share) -> dict[str, st
 
 
 def check_environment(ledger: Ledger, stage: Stage, copy: Path, folder: Path) -> dict[str, str]:
-    """Compiler settings, but none of the build's search paths: a copy must work without them."""
     profile, host, slot = ledger.plan.profile, ledger.host, ledger.slots[stage.name]
-    settings = build_environment(stage, profile, host.compiler, host.machine)
-    wanted = [(n, v) for n, v in settings if n in _COMPILER_VARIABLES or n.startswith("FORGE_")]
-    start = _base(ledger, slot, copy, folder, 1) | {"LC_ALL": "C", "PYTHONUTF8": "1"}
-    env = assign(start, (*wanted, *profile.env.items()))
+    settings = check_settings(stage, profile, host.compiler, host.machine)
+    env = assign(_base(ledger, slot, copy, folder, 1), settings)
     return env | {"PATH": f"{slot.tools}:{env['PATH']}"}
 
 

@@ -4,9 +4,11 @@ import re
 from collections import deque
 from collections.abc import Callable
 
+from forgebuild.checks.diagnosis import plain
+
 _NINJA_COUNTER = re.compile(r"\s*\[(\d+)/(\d+)\] ")
 _CMAKE_PERCENT = re.compile(r"\s*\[ *(\d+)%\] ")
-_COMPILE = re.compile(r"(?!libtool: )(.* -c .*\.(c|cc|cpp|cxx|s|S)\b|\s*(CC|CXX)\s+\S+\.l?o$)")
+_COMPILE = re.compile(r"(?!libtool: )((?=.*? -c ).*\.(c|cc|cpp|cxx|s|S)\b|\s*(CC|CXX)\s+\S+\.l?o$)")
 # Failures that a clean start would not cure. A missing file is not one of them.
 _PLAIN_CAUSE = re.compile(
     r":\d+: (fatal )?error: (?!.*(No such file|file not found))|undefined reference to "
@@ -17,7 +19,10 @@ _KILL = re.compile(
     r"|FAILED: \[code=137\]|^\s*Killed$|\d Killed  "
     r"|virtual memory exhausted|out of memory allocating"
 )
-_OTHER_ERROR = re.compile(r"CMake Error|configure: error|fatal error: ")
+_OTHER_ERROR = re.compile(r"CMake Error|configure: error|fatal error: |\.build:\d+:\d+: ERROR")
+_ALARMING = re.compile(r"rror|undefined|No space|quota|File (too|size)|Killed|FAILED|memory|ERROR")
+# Tests for optional features, which fail in a healthy build too.
+_PROBE = re.compile(r"conftest|_configtest|/distutils/checks/")
 _EXCERPT_LINES = 15
 _LINE_WIDTH = 400
 
@@ -55,10 +60,14 @@ class OutputReader:
         self.saw_kill = False
 
     def read(self, line: str) -> None:
-        if not line.strip():
+        if not (line := plain(line)).strip():
             return
         short = line if len(line) <= _LINE_WIDTH else line[:_LINE_WIDTH] + " ..."
         self._tail.append(short)
+        if not _ALARMING.search(line) and not self._from_error:  # Most lines, and so kept cheap.
+            return
+        if _PROBE.search(line):
+            return
         self.saw_plain_cause |= bool(_PLAIN_CAUSE.search(line))
         self.saw_kill |= bool(_KILL.search(line))
         has_begun = self._from_error or self.saw_plain_cause or self.saw_kill

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from forgebuild.checks.diagnosis import diagnose
 from forgebuild.checks.run import run_check
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.commands import check_environment
@@ -16,6 +17,7 @@ from forgebuild.prefix.activate import activate_script
 from forgebuild.prefix.layout import combine, mirror
 from forgebuild.remote.parcel import Address
 from forgebuild.remote.supply import Supply
+from forgebuild.spec.issues import known_issues
 from forgebuild.spec.stage import PipPackages
 from forgebuild.store.store import Built
 from forgebuild.system.errors import CommandFailed, ForgeError, Stopped
@@ -37,14 +39,24 @@ def reported(attempt: Attempt) -> Iterator[None]:
         raise
     except (ForgeError, OSError) as cause:
         error = cause if isinstance(cause, ForgeError) else ForgeError(str(cause))
+        found = _diagnoses(attempt) if isinstance(error, CommandFailed) else ()
         with suppress(OSError):  # The disk may be full.
             attempt.log(f"== failed: {error.message}")
         excerpt = attempt.output.excerpt() if isinstance(error, CommandFailed) else ()
         name = attempt.stage.name
-        attempt.emit(StageFailed(name, attempt.current_step, error, attempt.slot.log, excerpt))
+        attempt.emit(
+            StageFailed(name, attempt.current_step, error, attempt.slot.log, excerpt, found)
+        )
         raise StageFailure(name) from cause
     finally:
         attempt.emit(StageIdle(attempt.stage.name))
+
+
+def _diagnoses(attempt: Attempt) -> tuple[str, ...]:
+    with suppress(OSError, ForgeError), attempt.slot.log.open("rb") as log:
+        log.seek(attempt.output_start)
+        return tuple(map(str, diagnose(log, known_issues(attempt.ledger.plan.catalog))))
+    return ()
 
 
 def finish_stage(attempt: Attempt, supply: Supply | None, *, rebuild: bool) -> None:

@@ -11,7 +11,7 @@ from forgebuild.builders.systems import can_cross_compile
 from forgebuild.host.arithmetic import find_repairs
 from forgebuild.host.compilers import probe_compiler, target_libc
 from forgebuild.host.environment import inherited_environment
-from forgebuild.host.requirements import Finding, probe
+from forgebuild.host.requirements import Finding, probe, run_probe
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.recipe import Requirement
 from forgebuild.spec.stage import Stage
@@ -42,22 +42,6 @@ class Host:
 
     def unmet(self, stage: Stage) -> list[Requirement]:
         return [need for need in stage.requires if not self.findings[need].met]
-
-    def require(self, stages: Iterable[Stage]) -> None:
-        """Report all that is missing at once, before hours are spent on earlier stages."""
-        users: dict[Requirement, list[str]] = {}
-        for stage in stages:
-            for need in self.unmet(stage):
-                users.setdefault(need, []).append(stage.name)
-        lines = [
-            f"  {need.name}, for {', '.join(names)}: {self.findings[need].detail}\n    {need.hint}"
-            for need, names in users.items()
-        ]
-        if lines:
-            raise ForgeError(
-                "\n".join(["this machine lacks what the stack needs:", *lines]),
-                "Provide these, then run the same command again.",
-            )
 
 
 def target_machine(profile: Profile) -> Machine:
@@ -97,7 +81,15 @@ def find_compiler(profile: Profile, machine: Machine) -> Compiler:
             f"the emulator {emulator} was not found",
             "Install qemu-user-static, or correct cross.emulator.",
         )
-    return probe_compiler(profile.compiler, env)
+    variables: dict[str, str] = {}
+    for name, text in profile.probed.items():
+        if not (finding := run_probe(text, env | variables, "")).met:
+            raise ForgeError(
+                f"the profile {profile.name} cannot tell {name}: {finding.detail}",
+                "Install or load what it looks for.",
+            )
+        variables[name] = finding.detail
+    return replace(probe_compiler(profile.compiler, env), variables=variables)
 
 
 def require_crossable(profile: Profile, stages: Iterable[Stage]) -> None:
@@ -120,6 +112,7 @@ def probe_environment(profile: Profile, compiler: Compiler) -> dict[str, str]:
         "FORGE_COMPILER_ROOT": compiler.root,
         "HOME": str(Path.home()),
         **profile_environment(profile),
+        **compiler.variables,
     }
 
 

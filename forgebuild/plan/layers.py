@@ -72,6 +72,7 @@ def stage_from(
         checks=tuple(_check(check, file) for check in layer.check),
         activate=layer.activate,
         summary=recipe.summary,
+        rules=layer.rule,
         provides=layer.provides,
         harmless_traces=layer.harmless_traces,
         measure=layer.measure,
@@ -165,6 +166,7 @@ def _holds(
         (condition.arch, at.machine.arch),
         (condition.target, at.profile.target),
         (condition.os, at.machine.os),
+        (condition.accelerator, at.profile.accelerator),
         (condition.blas, at.profile.blas),
     )
     return condition.options.items() <= options.items() and all(

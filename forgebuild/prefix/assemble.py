@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from forgebuild.builders.environment import check_settings
 from forgebuild.host.probe import Host
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.activate import activate_script
@@ -23,7 +24,7 @@ from forgebuild.prefix.transfer import copy_file, new_file
 from forgebuild.prefix.update import Delivery, updating
 from forgebuild.sources.locations import locations
 from forgebuild.spec.issues import known_issues
-from forgebuild.spec.stage import Stage
+from forgebuild.spec.stage import Archive, Stage
 from forgebuild.store.store import Built, Store
 from forgebuild.system.events import Emit
 from forgebuild.system.files import record_text
@@ -91,6 +92,7 @@ def _manifest(
         profile=profile.name,
         optimize=profile.optimize,
         blas=profile.blas,
+        accelerator=profile.accelerator,
         compiler=host.compiler.banners[0],
         emulator=profile.cross.emulator if profile.cross else (),
         from_host=plan.from_host,
@@ -108,7 +110,12 @@ def _stage_record(
 ) -> StageRecord:
     # A local path says nothing at the far end, and would make equal builds differ.
     sources = (
-        SourceRecord(placed.dir, tuple(map(_portable, locations(placed.source))), given["pin"])
+        SourceRecord(
+            placed.dir,
+            tuple(map(_portable, locations(placed.source))),
+            given["pin"],
+            isinstance(placed.source, Archive),
+        )
         for placed, given in zip(stage.sources, built.inputs["sources"], strict=True)
     )
     return StageRecord(
@@ -126,6 +133,7 @@ def _stage_record(
         sources=tuple(sources),
         patches=tuple(PatchRecord(patch.name, patch.sha256) for patch in stage.patches),
         checks=stage.checks,
+        check_env=check_settings(stage, plan.profile, host.compiler, host.machine),
         measure=stage.measure,
         harmless_traces=stage.harmless_traces,
         key=built.key,

@@ -1,5 +1,6 @@
 """What a prefix says about itself, in `.forgebuild/`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from forgebuild.store.store import Arrival
 from forgebuild.system.errors import Damaged, InputError
 from forgebuild.system.files import read_hint, read_record
 from forgebuild.system.trees import Contents, is_one_tree
+from forgebuild.system.variables import Assignments
 
 MANIFEST = ".forgebuild/manifest.json"
 HISTORY = ".forgebuild/history.json"
 CHANGES = ".forgebuild/changes.json"
 # Present while an update is being put in place. It lists what that may have written.
 PENDING = ".forgebuild/pending.json"
+_PACKAGE_RECORD = re.compile(r"site-packages/([^/-]+)-([^/]+)\.dist-info/METADATA$")
 
 
 class PatchRecord(msgspec.Struct, frozen=True):
@@ -30,6 +33,7 @@ class SourceRecord(msgspec.Struct, frozen=True):
     dir: str
     locations: tuple[str, ...]
     pin: str
+    is_archive: bool  # If so, the pin is the checksum of the file.
 
 
 class StageRecord(msgspec.Struct, frozen=True):
@@ -47,6 +51,7 @@ class StageRecord(msgspec.Struct, frozen=True):
     sources: tuple[SourceRecord, ...]
     patches: tuple[PatchRecord, ...]
     checks: tuple[Check, ...]
+    check_env: Assignments
     measure: tuple[str, ...]
     harmless_traces: dict[str, str]
     key: str
@@ -54,12 +59,19 @@ class StageRecord(msgspec.Struct, frozen=True):
     inputs: dict[str, Any]
     files: Contents
 
+    @property
+    def python_packages(self) -> dict[str, str]:
+        """The version of each, by name."""
+        records = (_PACKAGE_RECORD.search(name) for name in self.files if name.endswith("METADATA"))
+        return {found[1]: found[2] for found in records if found}
+
 
 class Manifest(msgspec.Struct, frozen=True):
     stack: str
     profile: str
     optimize: str
     blas: str
+    accelerator: str
     compiler: str
     emulator: tuple[str, ...]
     from_host: tuple[str, ...]

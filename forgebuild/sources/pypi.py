@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -57,9 +58,8 @@ class _PipSettings:
 def download(project: str, sha256: str, to: Path, on_bytes: web.OnBytes) -> None:
     pip = _settings()
     name = normalised(re.split(r"[=@\s]", project)[0])
-    pages = [*pip.find_links, *(f"{index.rstrip('/')}/{name}/" for index in pip.indexes)]
     problems, may_pass = [], False
-    for page in sorted(map(_as_url, pages), key=lambda url: not url.startswith("file:")):
+    for page in _pages(name, pip):
         try:
             for url in _candidates(page, name, sha256, pip):
                 web.download(url, to, on_bytes, _anywhere, **pip.for_requests(url))
@@ -71,6 +71,25 @@ def download(project: str, sha256: str, to: Path, on_bytes: web.OnBytes) -> None
             problems.append(f"{page}: {problem}")
     kind = Passing if may_pass else Unavailable
     raise kind("; ".join(["no index of pip's has a file with this sha256", *problems]))
+
+
+def files_of(project: str) -> dict[str, str]:
+    """The checksum of each file that the indexes list with one."""
+    pip, files = _settings(), {}
+    for page in _pages(normalised(project), pip):
+        with suppress(Unavailable):
+            for url, fragment in map(urldefrag, _links(page, pip)):
+                file = unquote(url.partition("?")[0].rpartition("/")[2])
+                if fragment.startswith("sha256=") and normalised(file).startswith(
+                    normalised(project)
+                ):
+                    files[file] = fragment.removeprefix("sha256=")
+    return files
+
+
+def _pages(name: str, pip: _PipSettings) -> list[str]:
+    pages = [*pip.find_links, *(f"{index.rstrip('/')}/{name}/" for index in pip.indexes)]
+    return sorted(map(_as_url, pages), key=lambda url: not url.startswith("file:"))
 
 
 def normalised(name: str) -> str:

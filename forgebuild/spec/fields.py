@@ -26,6 +26,11 @@ Directive = Annotated[str, _text(r"^-[^\x00-\x1f]*\Z", "one line that starts wit
 Duration = Annotated[
     str, _text(r"^(\d+:[0-5]\d:[0-5]\d|\d+(\.\d+)?[smh])\Z", "a time such as 45m or 02:30:00")
 ]
+_BOUND = r"\s*(<=?|>=?|==|!=)\s*\d[\d.]*\s*"
+Wanted = Annotated[
+    str,
+    _text(rf"^({_BOUND}(,{_BOUND})*|[A-Za-z][\w-]*)\Z", "bounds such as >=3.8,<3.11, or a word"),
+]
 Inside = Annotated[
     str, _text(r"^(?!/)(?!(.*/)?\.\.(/|\Z))", "a relative path that does not use ..")
 ]
@@ -51,6 +56,15 @@ class SoftValue(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.default is None) == (self.prepend is None):
             raise ValueError("give either default or prepend")
+
+
+class Rule(Table, frozen=True, kw_only=True):
+    """Versions that go together. Each name is a stage's, or a profile's fact or probed variable."""
+
+    condition: dict[str, Wanted] = msgspec.field(name="if", default_factory=dict)
+    any: tuple[dict[str, Wanted], ...]
+    reason: str
+    remedy: str
 
 
 RunSettings = dict[VariableName, str | SoftValue]

@@ -11,6 +11,7 @@ from forgebuild.spec.fields import (
     Family,
     Level,
     Name,
+    Rule,
     RunSettings,
     SchedulerName,
     Table,
@@ -70,6 +71,7 @@ class Profile(Table, frozen=True, kw_only=True):
     os: Name | None = None
     glibc: Name | None = None  # For choosing wheels on another machine.
     blas: Blas = "openblas"
+    accelerator: Name = "none"
     compiler: CompilerChoice = CompilerChoice()
     cross: Cross | None = None
     batch: Batch = Batch()
@@ -78,6 +80,10 @@ class Profile(Table, frozen=True, kw_only=True):
     from_host: tuple[Name, ...] = ()
     registries_only: bool = False
     env: dict[VariableName, str] = {}
+    cmake: dict[VariableName, str] = {}  # Definitions for each stage that CMake builds.
+    probed: dict[VariableName, str] = {}  # Shell texts that print the values of further variables.
+    facts: dict[Name, str] = {}  # The same, but only for rules, and so in no key.
+    rule: tuple[Rule, ...] = ()
     keep_env: tuple[VariableName, ...] = ()
     activate: RunSettings = {}
     stack_limit_kb: Positive | None = None

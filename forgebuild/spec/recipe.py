@@ -13,6 +13,7 @@ from forgebuild.spec.fields import (
     OptionName,
     OptionValue,
     Request,
+    Rule,
     RunSettings,
     Sha256,
     Table,
@@ -68,6 +69,7 @@ class Build(Table, frozen=True, kw_only=True):
     incremental: bool | None = None
     jobserver: bool | None = None
     job_memory_gb: Amount | None = None
+    disk_gb: Amount | None = None
     cpu_minutes: Amount | None = None
     compiles: Count | None = None
 
@@ -87,6 +89,7 @@ class Requirement(Table, frozen=True, kw_only=True):
     header: str | None = None
     library: str | None = None
     probe: str | None = None
+    trial: str | None = None  # A slower test, which only `doctor` runs.
 
 
 class Layer(Table, frozen=True, kw_only=True):
@@ -102,6 +105,7 @@ class Layer(Table, frozen=True, kw_only=True):
     check: tuple[CheckTable, ...] = ()
     activate: RunSettings = {}
     harmless_traces: dict[str, Reason] = {}  # By the pattern of the files that hold them.
+    rule: tuple[Rule, ...] = ()
     provides: tuple[str, ...] = ()
     measure: tuple[str, ...] = ()
 
@@ -117,6 +121,7 @@ class Condition(Table, frozen=True, kw_only=True):
     target: str | tuple[str, ...] = ()
     os: str | tuple[str, ...] = ()
     blas: Blas | tuple[Blas, ...] = ()
+    accelerator: str | tuple[str, ...] = ()
     options: dict[OptionName, OptionValue] = {}
 
 

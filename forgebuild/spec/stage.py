@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from forgebuild.spec.fields import Level, OptionValue, RunSettings
+from forgebuild.spec.fields import Level, OptionValue, Rule, RunSettings
 from forgebuild.spec.recipe import Build, Requirement
 
 
@@ -97,6 +97,7 @@ class Stage:
     checks: tuple[Check, ...]
     activate: RunSettings
     summary: str = ""
+    rules: tuple[Rule, ...] = ()
     provides: tuple[str, ...] = ()  # Python packages, each as name==version.
     harmless_traces: dict[str, str] = field(default_factory=dict)
     measure: tuple[str, ...] = ()  # Commands that print JSON on how the build behaves.

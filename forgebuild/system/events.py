@@ -49,6 +49,7 @@ class StageFailed:
     error: ForgeError
     log: Path
     excerpt: tuple[str, ...]
+    diagnoses: tuple[str, ...]
 
 
 Event = StepStarted | Progress | Notice | StageIdle | StageFinished | StageFailed

@@ -18,6 +18,7 @@ from forgebuild.system.stop import Stop
 
 # Every descendant inherits this variable. Process groups would not do: ninja makes its own.
 MARK = "FORGE_SLOT"
+_LONGEST_LINE = 1 << 16  # The log gets all of a longer one, and our readers only a part.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Supervisor:
             if select.select([child.stdout], [], [], 0 if exited else 0.1)[0]:
                 if block := os.read(child.stdout.fileno(), 1 << 16):
                     log.write(block)
-                    *lines, unfinished = re.split(rb"[\r\n]", unfinished + block)
+                    *lines, unfinished = re.split(rb"[\r\n]", unfinished[:_LONGEST_LINE] + block)
                     for line in lines:
                         self.on_line(line.decode(errors="replace"))
                     self.on_tick()

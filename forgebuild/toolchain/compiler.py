@@ -26,6 +26,7 @@ class Compiler:
     mpicxx: str
     banners: tuple[str, ...] = ()  # The first line that cc and cxx print for --version.
     root: str = ""  # Its own folder, if programs need libraries from there.
+    variables: dict[str, str] = field(default_factory=dict)  # The profile's probed ones.
     repairs: dict[str, Flags] = field(default_factory=dict)  # What each set of flags must gain.
 
     def __str__(self) -> str:

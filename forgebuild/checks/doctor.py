@@ -1,0 +1,170 @@
+"""What would make a build fail, found out before it starts."""
+
+import os
+import resource
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from forgebuild.host.probe import Host, probe_environment
+from forgebuild.host.requirements import run_probe
+from forgebuild.host.resources import usable_memory
+from forgebuild.plan import rules
+from forgebuild.plan.plan import Plan
+from forgebuild.spec.profile import Profile
+from forgebuild.spec.recipe import Requirement
+from forgebuild.spec.stage import Stage
+from forgebuild.system.errors import ForgeError, InputError
+from forgebuild.system.home import require_plain
+from forgebuild.system.units import duration, size
+from forgebuild.system.variables import assign
+from forgebuild.toolchain.flags import code_flags
+
+_ELSEWHERE = "Set FORGEBUILD_HOME to a folder on another file system."
+_FILES_PER_GB = 10_000
+_USUAL_STACK = 8 << 20
+_TRIAL = """
+cd "$(mktemp -d)"; trap 'rm -r "$PWD"' EXIT
+cat > "$2"
+$1 "$2" $LDFLAGS -o trial 2> said || { grep -m 1 -i -E 'error|cannot' said >&2; exit 1; }
+"${@:3}" ./trial
+"""
+
+
+@dataclass(frozen=True)
+class Problem:
+    topic: str
+    problem: str
+    remedy: str
+    severity: Literal["error", "warning", "not checked"] = "error"
+
+    @classmethod
+    def of(cls, topic: str, error: ForgeError) -> "Problem":
+        return cls(topic, error.message, error.hint)
+
+    def __str__(self) -> str:
+        return f"{self.topic}: {self.problem}" + (f"\n    {self.remedy}" if self.remedy else "")
+
+
+def quick_problems(plan: Plan, host: Host, stages: list[Stage], home: Path) -> list[Problem]:
+    """What `build` looks at first, for the stages that it has to do."""
+    return [
+        *unmet_requirements(host, stages),
+        *broken_rules(plan, stages, {"arch": host.machine.arch, **host.compiler.variables}),
+        *unfit_state_folder(home),
+        *short_resources(plan.profile, stages, home),
+    ]
+
+
+def unmet_requirements(host: Host, stages: list[Stage]) -> Iterator[Problem]:
+    users: dict[Requirement, list[str]] = {}
+    for stage in stages:
+        for need in host.unmet(stage):
+            users.setdefault(need, []).append(stage.name)
+    for need, names in users.items():
+        yield Problem(f"{need.name}, for {', '.join(names)}", host.findings[need].detail, need.hint)
+
+
+def broken_rules(plan: Plan, stages: list[Stage], facts: dict[str, str]) -> Iterator[Problem]:
+    values = facts | rules.versions_in(plan)
+    owned = [(stage.name, rule) for stage in stages for rule in stage.rules]
+    for owner, rule in (*owned, *((plan.profile.name, rule) for rule in plan.profile.rule)):
+        names = rules.names_in(rule)
+        if (verdict := rules.holds(rule, values)) is False:
+            found = ", ".join(f"{name} {values[name]}" for name in names if name in values)
+            yield Problem(f"versions, for {owner}", f"{rule.reason} Here: {found}.", rule.remedy)
+        unknown = [name for name in names if name in plan.profile.facts and name not in values]
+        if verdict is None and unknown:
+            what = f"{', '.join(unknown)} cannot be found out here. {rule.reason}"
+            yield Problem(f"versions, for {owner}", what, "", "not checked")
+
+
+def probe_facts(profile: Profile) -> dict[str, str]:
+    env = assign(os.environ, profile.env.items())
+    findings = {name: run_probe(text, env, "") for name, text in profile.facts.items()}
+    return {
+        name: finding.detail for name, finding in findings.items() if finding.met and finding.detail
+    }
+
+
+def failing_compilers(profile: Profile, host: Host, stages: list[Stage]) -> Iterator[Problem]:
+    """Each set of flags that a stage will get, on a program that is then run."""
+    env, compiler = probe_environment(profile, host.compiler), host.compiler
+    emulator = profile.cross.emulator if profile.cross else ()
+    sets = {" ".join(code_flags(s, profile, compiler, host.machine)): s.name for s in stages}
+    trials = [
+        (f"{compiler.cc} {flags}", "trial.c", "stdio.h") for flags in sets if "$" not in flags
+    ]
+    if compiler.banners[1:] and trials:
+        trials.append((f"{compiler.cxx} {env['CFLAGS']}".strip(), "trial.cc", "string"))
+    for command, file, header in trials:
+        program = f"#include <{header}>\nint main(void) {{ return 0; }}\n"
+        if not (finding := run_probe(_TRIAL, env, program, command, file, *emulator)).met:
+            remedy = "Correct the flags, or choose another compiler with --set compiler.cc=PATH."
+            yield Problem("compiler", f"`{command}` fails: {finding.detail}", remedy)
+
+
+def failing_trials(profile: Profile, host: Host) -> Iterator[Problem]:
+    env = probe_environment(profile, host.compiler)
+    for need, found in host.findings.items():
+        if need.trial and found.met and not (finding := run_probe(need.trial, env, "")).met:
+            yield Problem(need.name, finding.detail, need.hint)
+
+
+def short_resources(profile: Profile, stages: list[Stage], folder: Path) -> Iterator[Problem]:
+    """The amounts are recipes' estimates, so only a clear shortage is an error."""
+    free = os.statvfs(_existing(folder))
+    gigabytes = sum(stage.build.disk_gb or 0 for stage in stages)
+    room, wanted = free.f_bavail * free.f_frsize, gigabytes * 2**30
+    make_room = "Run `forgebuild gc`, or set FORGEBUILD_HOME to a data area."
+    if room < max(wanted, 1 << 20):
+        what = f"{folder} has {size(room)} free, and the build needs about {size(wanted)}"
+        yield Problem("disk", what, make_room, "error" if 2 * room <= wanted else "warning")
+    if free.f_files and free.f_favail < (files := max(100, round(gigabytes * _FILES_PER_GB))):
+        what = f"{folder} has room for {free.f_favail} files, and the build needs about {files}"
+        yield Problem(
+            "inodes", what, make_room, "error" if 2 * free.f_favail < files else "warning"
+        )
+    hungriest = max(stages, key=lambda stage: stage.build.job_memory_gb or 0, default=None)
+    if hungriest and (need := (hungriest.build.job_memory_gb or 0) * 2**30) > usable_memory():
+        what = (
+            f"one compile of {hungriest.name} needs {size(need)}, of {size(usable_memory())} here"
+        )
+        yield Problem("memory", what, "Build in a job that has more.", "warning")
+    soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
+    if 0 <= soft < (least := max(_USUAL_STACK, (profile.stack_limit_kb or 0) << 10)):
+        remedy = f"Run `ulimit -s {least >> 10}`." if not 0 <= hard < least else "Ask your site."
+        what = f"it is {size(soft)}, with which compilers and BLAS may crash"
+        yield Problem("stack limit", what, remedy, "warning")
+
+
+def unfit_state_folder(folder: Path) -> Iterator[Problem]:
+    try:
+        require_plain("the state folder", folder, "Set FORGEBUILD_HOME to another folder.")
+        with TemporaryDirectory(dir=_existing(folder), prefix=".doctor-") as scratch:
+            yield from _try_file_system(Path(scratch))
+    except InputError as error:
+        yield Problem.of("state folder", error)
+    except OSError as error:
+        yield Problem("state folder", f"{folder} cannot be used: {error.strerror}", _ELSEWHERE)
+
+
+def _try_file_system(scratch: Path) -> Iterator[Problem]:
+    (scratch / "link").symlink_to("file")
+    (file := scratch / "file").touch(0o700)
+    if abs(skew := file.stat().st_mtime - time.time()) > 10:
+        what = (
+            f"the file server's clock is {duration(abs(skew))} {'ahead' if skew > 0 else 'behind'}"
+        )
+        yield Problem("clock", what, "make may rebuild too much. Tell your site.", "warning")
+    if os.statvfs(scratch).f_flag & os.ST_NOEXEC:
+        yield Problem("state folder", "its file system is mounted noexec", _ELSEWHERE)
+    if (scratch / "FILE").exists():
+        yield Problem("state folder", "its file system ignores the case of names", _ELSEWHERE)
+
+
+def _existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.path.exists(path))

@@ -1,0 +1,139 @@
+"""Verifying a tree by what it holds, with no state folder and no recipes."""
+
+import json
+import os
+import platform
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from forgebuild.builders.environment import FLUSH_FLAG
+from forgebuild.checks.run import run_check
+from forgebuild.host.tools import tool
+from forgebuild.prefix.inventory import files_in
+from forgebuild.prefix.manifest import Manifest, StageRecord, read_changes
+from forgebuild.prefix.needs import linkages, needs_of
+from forgebuild.prefix.transfer import in_parallel
+from forgebuild.spec.stage import Check
+from forgebuild.system.errors import CommandFailed
+from forgebuild.system.process import Supervisor
+from forgebuild.system.stop import Stop
+from forgebuild.system.trees import describe, folders_of
+from forgebuild.system.units import numbers
+from forgebuild.system.variables import assign
+
+_COMPILERS = ("CC", "CXX", "FC", "MPICC", "MPICXX")
+_KEPT = ("PATH", "LD_LIBRARY_PATH", "USER", "LOGNAME", "TMPDIR")
+_KEPT_FAMILIES = ("PJM_", "PLE_", "CUDA_", "ROCR_", "HIP_")  # A job's share of the machine.
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    verdict: Literal["ok", "fault", "note", "not checked"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Differences:
+    changed: list[str]
+    missing: list[str]
+    added: list[str]
+
+
+def compare_files(root: Path, manifest: Manifest) -> Differences:
+    """Every file is read: neither its size nor its time is taken for evidence."""
+    listed, present = manifest.files, files_in(root)
+    expected = listed | {n: e for n, e in read_changes(root).files.items() if n not in listed}
+
+    def is_right(name: str) -> bool:
+        try:
+            return describe(f"{root}/{name}") == expected[name]
+        except OSError:
+            return False
+
+    both = [name for name in expected if name in present]
+    filled, own_folders = folders_of(present), folders_of(listed)
+    return Differences(
+        changed=[n for n, ok in zip(both, in_parallel(is_right, both), strict=True) if not ok],
+        missing=[
+            name
+            for name, entry in listed.items()
+            if name not in present and not (entry.kind == "folder" and name in filled)
+        ],
+        added=[name for name in present if name not in listed and name not in own_folders],
+    )
+
+
+def host_findings(root: Path, manifest: Manifest) -> Iterator[Finding]:
+    runtime, names = manifest.runtime, manifest.files
+    if runtime.arch != platform.machine():
+        text = f"it is built for {runtime.cpu or runtime.arch}, and this is {platform.machine()}"
+        is_emulated = bool(manifest.emulator and shutil.which(manifest.emulator[0]))
+        yield Finding("cpu", "note" if is_emulated else "fault", text + "; emulating" * is_emulated)
+        return
+    has = re.search(r"(?m)^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text())
+    if lacking := sorted(set(runtime.cpu_features) - set(has[1].split() if has else ())):
+        yield Finding("cpu", "fault", f"for {runtime.cpu}, this CPU lacks {', '.join(lacking)}")
+    else:
+        yield Finding("cpu", "ok", f"this one runs code for {runtime.cpu or runtime.arch}")
+    needs, here = needs_of(names, linkages(root, names)), platform.libc_ver()[1]
+    if wanted := needs.versions.get("GLIBC"):
+        is_enough = numbers(here) >= numbers(wanted)
+        yield Finding("glibc", "ok" if is_enough else "fault", f"it needs {wanted}; this is {here}")
+    if runtime.compiler_root and not os.path.isdir(runtime.compiler_root):
+        yield Finding(
+            "compiler", "fault", f"its libraries were in {runtime.compiler_root}, now gone"
+        )
+
+
+class Runner:
+    """Runs a tree's own checks and measurements in it."""
+
+    def __init__(self, root: Path, manifest: Manifest, scratch: Path, stop: Stop) -> None:
+        self._root, self._manifest, self._scratch, self._stop = root, manifest, scratch, stop
+
+    def check(self, stage: StageRecord, check: Check) -> Finding:
+        env, title = self._environment(stage), check.run.strip().partition("\n")[0][:60]
+        for name in _COMPILERS:
+            program = env.get(name, "").partition(" ")[0]
+            if re.search(rf"\$\{{?{name}\b", check.run) and not shutil.which(program):
+                return Finding(f"check of {stage.name}", "not checked", f"it needs {program}")
+        lines: list[str] = []
+        try:
+            self._run(check, env, lines)
+        except CommandFailed as failure:
+            said = "".join(f"\n    | {line}" for line in list(filter(None, lines))[-8:])
+            return Finding(f"check of {stage.name}", "fault", failure.message + said)
+        return Finding(f"check of {stage.name}", "ok", title)
+
+    def measure(self, stage: StageRecord, text: str) -> dict[str, Any] | Finding:
+        lines: list[str] = []
+        try:
+            self._run(Check(text, None, {}), self._environment(stage), lines)
+            return dict(json.loads([line for line in lines if line.startswith("{")][-1]))
+        except (CommandFailed, IndexError, ValueError):
+            said = "".join(list(filter(None, lines))[-1:])
+            return Finding(f"measuring with {stage.name}", "fault", f"it gave no result: {said}")
+
+    def _run(self, check: Check, env: dict[str, str], lines: list[str]) -> None:
+        supervisor = Supervisor(str(self._scratch), self._scratch / "log", self._stop, lines.append)
+        run_check(check, self._scratch / "check", env, supervisor)
+
+    def _environment(self, stage: StageRecord) -> dict[str, str]:
+        """As in the build's own checks. A link stands for the prefix, as flags hold no spaces."""
+        link, emulate = self._scratch / "prefix", self._scratch / "emulate"
+        if not link.exists():
+            link.symlink_to(self._root)
+            emulate.write_text(f'#!/bin/sh\nexec {shlex.join(self._manifest.emulator)} "$@"\n')
+            emulate.chmod(0o755)
+        kept = {n: v for n, v in os.environ.items() if n in _KEPT or n.startswith(_KEPT_FAMILIES)}
+        places = dict.fromkeys(("HOME", "FORGE_WORK", "FORGE_TOOLS"), str(self._scratch))
+        start = kept | places | {"PREFIX": str(link), "JOBS": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        env = assign(start, stage.check_env)
+        env["LDFLAGS"] = re.sub(rf"{FLUSH_FLAG}\S+", "", env["LDFLAGS"])
+        return env | {"PATH": f"{env['PATH']}:{tool('cmake').parent}:{tool('ninja').parent}"}

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import click
+import msgspec
+
+from forgebuild.cli.text import json_option
+from forgebuild.prefix.manifest import read_history, whole_manifest
+from forgebuild.prefix.needs import linkages, needs_of
+from forgebuild.report.difference import differences
+from forgebuild.report.markdown import as_markdown
+from forgebuild.report.notes import Notes, Section, release_notes
+from forgebuild.report.page import as_html
+from forgebuild.report.sbom import bill_of_materials
+from forgebuild.report.timeline import timeline
+from forgebuild.system.errors import InputError
+from forgebuild.system.files import real_path, record_text, write_durably
+
+_BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "cyclonedx"}
+
+
+@click.command("report")
+@click.argument("prefix")
+@click.option("--diff", "old", metavar="OLD", help="List what changed from this prefix to PREFIX.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["markdown", "html", "cyclonedx"]),
+    help="[default: by the output's suffix, or markdown]",
+)
+@click.option("-o", "--output", metavar="FILE", help="Write it here, and not to stdout.")
+@json_option
+def command(
+    prefix: str, old: str | None, form: str | None, output: str | None, as_json: bool
+) -> None:
+    """Write the release notes of PREFIX, or its bill of materials."""
+    form = "json" if as_json else form or _BY_SUFFIX.get(Path(output or "").suffix, "markdown")
+    root = real_path(prefix)
+    text = _difference(real_path(old), root, form) if old else _report(root, form)
+    if output:
+        write_durably(real_path(output), text)
+    else:
+        click.echo(text, nl=False)
+
+
+def _report(root: Path, form: str) -> str:
+    manifest = whole_manifest(root)
+    if form == "cyclonedx":
+        return json.dumps(bill_of_materials(manifest), indent=2) + "\n"
+    needs = needs_of(manifest.files, linkages(root, manifest.files))
+    spans = timeline(read_history(root))
+    if form != "json":
+        return _marked_up(release_notes(manifest, needs, spans), form)
+    fields = msgspec.to_builtins(manifest)
+    del fields["generated"]
+    for stage in fields["stages"]:
+        for bulky in ("files", "inputs", "check_env"):
+            del stage[bulky]
+        stage["checks"] = [check["run"] for check in stage["checks"]]
+    return record_text(fields | {"needs": needs, "timeline": spans}, indent=2)
+
+
+def _difference(old: Path, new: Path, form: str) -> str:
+    if form == "cyclonedx":
+        raise InputError("--diff has no CycloneDX form", "Use markdown, html or --json.")
+    found = differences(whole_manifest(old), whole_manifest(new))
+    if form == "json":
+        return record_text({"changes": found}, indent=2)
+    rows = tuple((change.subject, change.text) for change in found)
+    section = Section("Changes", "" if rows else "There are none.", ("In", "Change"), rows)
+    return _marked_up(Notes("Two builds compared", f"From {old} to {new}.", (section,)), form)
+
+
+def _marked_up(notes: Notes, form: str) -> str:
+    return as_html(notes) if form == "html" else as_markdown(notes)

@@ -1,0 +1,1 @@
+"""Drafts a recipe from a source that it has looked at."""

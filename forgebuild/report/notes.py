@@ -1,0 +1,112 @@
+"""What release notes say, apart from how they are marked up. All of it is plain text."""
+
+from dataclasses import dataclass
+
+from forgebuild.prefix.manifest import Manifest, StageRecord
+from forgebuild.prefix.needs import Needs
+from forgebuild.report.timeline import Span
+from forgebuild.system.units import duration, size
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    heading: tuple[str, ...] = ()
+    rows: tuple[tuple[str, ...], ...] = ()
+    spans: tuple[Span, ...] = ()  # One for each row, where a picture can be drawn.
+
+
+@dataclass(frozen=True)
+class Notes:
+    title: str
+    summary: str
+    sections: tuple[Section, ...]
+
+
+def release_notes(manifest: Manifest, needs: Needs, spans: list[Span]) -> Notes:
+    stages, files = manifest.stages, manifest.files
+    summary = (
+        f"Built with the profile {manifest.profile} at the level {manifest.optimize}, for "
+        f"{manifest.runtime.cpu or manifest.runtime.arch}. It is "
+        f"{size(sum(entry.size for entry in files.values()))} in {len(files)} files. "
+        "Copy it anywhere, and source its activate."
+    )
+    sections = (
+        Section(
+            "Contents",
+            heading=("Stage", "Version", "Licence", "Purpose"),
+            rows=tuple((s.name, s.version, s.license or "not stated", s.summary) for s in stages),
+        ),
+        _host(manifest, needs),
+        Section(
+            "Known issues",
+            "" if manifest.known_issues else "None is recorded for these stages.",
+            ("Issue", "Remedy"),
+            tuple((issue.cause, issue.remedy) for issue in manifest.known_issues),
+        ),
+        Section(
+            "Compiler and flags",
+            manifest.compiler,
+            ("Stage", "Flags", "Its programs flush denormals", "Evidence"),
+            tuple(
+                (s.name, " ".join(s.flags), _yes(s.flushes_denormals), _evidence(s)) for s in stages
+            ),
+        ),
+        Section(
+            "Sources",
+            heading=("Stage", "From", "Checksum or commit"),
+            rows=tuple((s.name, ", ".join(x.locations), x.pin) for s in stages for x in s.sources),
+        ),
+        Section(
+            "Patches",
+            "" if any(stage.patches for stage in stages) else "None was applied.",
+            ("Stage", "Patch", "Checksum"),
+            tuple((s.name, patch.name, patch.sha256) for s in stages for patch in s.patches),
+        ),
+        _timeline(spans),
+    )
+    return Notes(f"{manifest.stack}: release notes", summary, sections)
+
+
+def _yes(is_so: bool) -> str:
+    return "yes" if is_so else "no"
+
+
+def _evidence(stage: StageRecord) -> str:
+    count = len(stage.checks)
+    parts = [f"{count} check{'s' * (count > 1)} passed in a moved copy"] if count else []
+    if arrival := stage.arrival:
+        reached = arrival.units - len(arrival.cancelled)
+        parts.append(f"{arrival.level} reached {reached} of {arrival.units} files")
+    return "; ".join(parts)
+
+
+def _host(manifest: Manifest, needs: Needs) -> Section:
+    runtime = manifest.runtime
+    found = {name: detail for stage in manifest.stages for name, detail in stage.requires.items()}
+    rows = (
+        ("CPU", f"{runtime.cpu or runtime.arch} {' '.join(runtime.cpu_features)}".strip()),
+        *((family.lower(), f"{version} or newer") for family, version in needs.versions.items()),
+        ("Compiler's libraries", runtime.compiler_root),
+        ("Libraries", ", ".join(needs.libraries)),
+        *((f"{name}, as built against", detail) for name, detail in found.items()),
+    )
+    return Section(
+        "What the host must provide", "", ("Need", "Detail"), tuple(r for r in rows if r[1])
+    )
+
+
+def _timeline(spans: list[Span]) -> Section:
+    path = [span for span in spans if span.is_critical]
+    text = (
+        f"The critical path takes {duration(sum(span.seconds for span in path))}: "
+        f"{', '.join(span.name for span in path)}. Each stage is shown from when its dependencies "
+        "were done, with its own time over all attempts, and without pauses between jobs."
+    )
+    rows = tuple(
+        (s.name, duration(s.start), duration(s.seconds), _yes(s.is_critical), s.finished)
+        for s in spans
+    )
+    heading = ("Stage", "Start", "Time", "Critical", "Finished")
+    return Section("Timeline", text if spans else "None is recorded.", heading, rows, tuple(spans))
