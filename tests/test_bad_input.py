@@ -84,7 +84,7 @@ def test_a_bad_stack(project, rest, said):
     [
         (["startr"], "'starter'"),
         (["gone.toml"], "gone.toml: No such file"),
-        (["good", "--set", "compiler.c=gcc"], "'cc'"),
+        (["good", "--set", "compiler.ccc=gcc"], "'cc'"),
         (["good", "--set", "compiler"], "KEY=VALUE"),
         (["good", "--set", "compiler.family=clang", "--set", "compiler.cc=gcc"], "is gcc"),
         (["good", "--until", "god"], "'good'"),

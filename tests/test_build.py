@@ -153,11 +153,11 @@ def test_until_stops_after_that_stage(project):
 
 
 def test_the_users_environment_stays_out_unless_the_profile_asks(project):
-    project.script("seen", 'env > "$PREFIX/env"')
+    project.script("seen", f"env > {project.root}/env")
     decoys = dict.fromkeys(("CFLAGS", "CPATH", "CONDA_PREFIX", "LICENCE", "TERMINFO"), "/decoy")
     decoys["PATH"] = f"/decoy/bin:{os.environ['PATH']}"
-    prefix = project.build("seen", "--set", 'keep_env=["LICENCE"]', env=decoys)
-    assert re.findall(".*decoy.*", (prefix / "env").read_text()) == ["LICENCE=/decoy"]
+    project.build("seen", "--set", 'keep_env=["LICENCE"]', env=decoys)
+    assert re.findall(".*decoy.*", (project.root / "env").read_text()) == ["LICENCE=/decoy"]
 
 
 def test_arguments_stay_text(project):

@@ -99,7 +99,7 @@ def test_every_bundled_recipe_plans_at_every_version(project):
     listing = json.loads(project.forge("list", "--json").stdout)
     assert all(stack["summary"] and stack["build_time"] for stack in listing["stacks"])
     for recipe in listing["recipes"]:
-        for version in recipe["versions"]:
+        for version in set(recipe["versions"]) - {"host"}:
             request = f"{recipe['name']}@{version}"
             # Without a compiler there are no probes, which keeps this quick.
             stages = project.stages("plan", request, "--set", "compiler.cc=no-such-cc")
@@ -138,7 +138,7 @@ def test_the_level_reaches_the_compiler(project, family, level, cap, macros):
     project.script("level", install, files={"level.c": program}, rest=f'max_optimize = "{cap}"')
     prefix = project.build("level", "--optimize", level, "--set", f"compiler.family={family}")
     printed = run(prefix / "bin/level")
-    assert printed.startswith(f"{macros} 1 ")
+    assert printed.startswith(f"{macros} {int(macros < 2)} ")  # Only `fast` flushes denormals.
     assert ("Clang" in printed) == (family == "clang")
 
 

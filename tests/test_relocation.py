@@ -92,7 +92,6 @@ $c
 END
 """,
         "lib/libx.la": "libdir='@P@/lib'\n",
-        "share/x/notes.txt": "built in @P@\n",
     }
     install = """
         cp -a . "$PREFIX"
@@ -100,9 +99,7 @@ END
         ln -s "$PREFIX/share/x" "$PREFIX/lib/link"
     """
     project.script("x", install, files=files)
-    done = project.forge("build", "x")
-    assert "still name the work folder: share/x/notes.txt\n" in done.stderr
-    moved = project.move_away(Path(done.stdout.strip()), "moved")
+    moved = project.move_away(project.build("x"), "moved")
     flag = run("pkg-config", "--libs", "x", env={"PKG_CONFIG_PATH": moved / "lib/pkgconfig"})
     assert Path(flag.removeprefix("-L")).resolve() == moved / "lib"
     cmake = Path(sys.executable).with_name("cmake")
@@ -125,3 +122,43 @@ def test_sysconfig_quotes_the_prefix_in_flags_but_not_in_paths(project):
     folder, flags = run(sys.executable, "-c", show, cwd=moved / "lib/py").splitlines()
     assert folder == f"{moved}/lib"
     assert shlex.split(flags) == [f"-L{moved}/lib", "-lm"]
+
+
+@pytest.mark.parametrize(
+    ("install", "kind"),
+    [
+        ('echo "data = $PREFIX/share" > share/x.conf', "text"),
+        ('echo "include($FORGE_BUILD/more.cmake)" > share/x.cmake', "text"),
+        ('ln -s "$FORGE_SOURCE" share/x.link', "link"),
+        (
+            r"""echo "char *data = \"$PREFIX/share\";" | $CC -x c -shared - -o share/x.so""",
+            "compiled-path",
+        ),
+    ],
+)
+def test_a_trace_that_would_break_a_copy_fails_unless_the_recipe_allows_it(project, install, kind):
+    project.script("x", f'cd "$PREFIX"; mkdir share; {install}')
+    assert f"({kind}): {project.home}/work/x-" in project.forge("build", "x", status=1).stderr
+    allowance = """harmless_traces."share/x.*" = 'Never read.'"""
+    project.script("x", f'cd "$PREFIX"; mkdir share; {install}', top=allowance)
+    done = project.forge("build", "x")
+    assert "x: install" not in done.stderr
+    (trace,) = project.json("audit", project.move_away(Path(done.stdout.strip())))["traces"]
+    assert (trace["kind"], trace["allowed_because"]) == (kind, "Never read.")
+
+
+def test_audit_lists_harmless_traces_and_what_the_host_must_have(project):
+    samples.greet(project)
+    text = "#include <math.h>\nchar *a = FLAGS, *b = RC; int main(int n) { return cbrt(n) > 9; }"
+    flags = r"""-DFLAGS="\"-I$PREFIX/include\"" -DRC="\"$PREFIX/etc/rc\"" -Wl,--no-as-needed -lm"""
+    links = """after_install = 'cd "$PREFIX"; ln -s /etc/passwd out; ln -s nowhere dangling'"""
+    samples.program(project, "x", text, flags=flags, rest=links, top='depends = ["greet"]')
+    prefix = project.build("x")
+    found = project.json("audit", prefix)
+    kinds = sorted(trace["kind"] for trace in found["traces"])
+    assert kinds == ["absent-path", "flags", "outside-link", "outside-link"]
+    assert found["libraries"]["libm.so.6"] == ["bin/x"]
+    assert found["versions"]["GLIBC"].startswith("2.")
+    assert "libm.so.6" in project.forge("audit", prefix).stdout
+    # It needs nothing from lib/, so the loader is not sent to search there.
+    assert "PATH" not in run("readelf", "-d", prefix / "bin/x")

@@ -1,12 +1,15 @@
 """Every kind of source, from files and servers that the tests set up."""
 
+import gzip
 import io
+import json
+import random
 import shutil
 import tarfile
 import zipfile
 
 import pytest
-from support.project import git, need, sha256
+from support.project import Project, git, need, repository, sha256
 
 INSTALL_ALL = 'cp -a . "$PREFIX/src"'
 
@@ -37,7 +40,8 @@ def test_urls_are_tried_in_order_until_one_is_right(project, server):
     archive_recipe(project, [server.url + path for path in paths], sha256(tarball).upper())
     assert (project.build("pkg") / "src/file").read_text() == "content"
     project.build("pkg", "--rebuild", "pkg")
-    assert server.requests == paths[:-1]
+    assert list(dict.fromkeys(server.requests)) == paths[:-1]
+    assert server.requests.count("/labelled") == 1
 
 
 def test_a_wrong_checksum_stops_everything_before_any_build(project):
@@ -138,15 +142,10 @@ def test_an_archive_cannot_write_outside_its_folder(project, route):
     assert list(project.root.rglob("escaped")) == []
 
 
-def repository(project, name, submodule=None):
-    folder = project.write(f"origins/{name}/{name}.txt", "one").parent
-    project.write(f"origins/{name}/.gitattributes", "*.txt export-ignore")
-    git(folder, "init", "-qb", "main")
-    if submodule:
-        git(folder, "submodule", "add", "-q", f"../{submodule}", f"third party/{submodule}")
-    git(folder, "add", ".")
-    git(folder, "commit", "-qm", "one")
-    return folder
+def origin(project, name, submodule=None):
+    files = {f"{name}.txt": "one", ".gitattributes": "*.txt export-ignore"}
+    below = {f"third party/{submodule}": f"../{submodule}"} if submodule else {}
+    return repository(project.root / "origins" / name, files, below)
 
 
 def advance(folder):
@@ -155,9 +154,9 @@ def advance(folder):
 
 
 def test_git_brings_nested_submodules_at_their_recorded_commits(project):
-    leaf = repository(project, "leaf")
-    repository(project, "middle", "leaf")
-    top = repository(project, "top", "middle")
+    leaf = origin(project, "leaf")
+    origin(project, "middle", "leaf")
+    top = origin(project, "top", "middle")
     commit = git(top, "rev-parse", "HEAD")
     advance(leaf)
     advance(top)
@@ -171,7 +170,7 @@ def test_git_brings_nested_submodules_at_their_recorded_commits(project):
 
 
 def test_a_branch_stays_where_it_was_until_it_is_updated(project):
-    top = repository(project, "top")
+    top = origin(project, "top")
     project.script("pkg", INSTALL_ALL, rest='[source]\ngit = "../origins/top"\nref = "main"')
     project.build("pkg")
     advance(top)
@@ -182,7 +181,7 @@ def test_a_branch_stays_where_it_was_until_it_is_updated(project):
 
 
 def test_an_unknown_git_ref_is_named(project):
-    repository(project, "top")
+    origin(project, "top")
     project.script("pkg", INSTALL_ALL, rest='[source]\ngit = "../origins/top"\nref = "v9"')
     assert "cannot fetch v9" in project.forge("build", "pkg", status=1).stderr
 
@@ -203,3 +202,117 @@ def test_a_link_out_of_a_source_folder_counts_as_its_file(project):
     for text in ("one", "two"):
         project.write("outside", text)
         assert (project.build("pkg") / "src/link").read_text() == text
+
+
+def test_a_download_continues_where_it_was_cut_and_outlasts_a_busy_server(project, server):
+    tarball = project.tarball("pkg-1.0", {"file": random.Random(0).randbytes(200_000).hex()})
+    data, ranges = tarball.read_bytes(), []
+    replies = [reply(200, data[:140_000], Content_Length=len(data)), reply(503)]
+
+    def answer(handler):
+        ranges.append(start := int((handler.headers["Range"] or "bytes=0-")[6:-1]))
+        (replies.pop(0) if replies else reply(206, data[start:]))(handler)
+
+    server.routes["/pkg.tar.gz"] = answer
+    archive_recipe(project, f"{server.url}/pkg.tar.gz", sha256(tarball))
+    project.forge("fetch", "pkg")
+    assert ranges[0] == 0 < ranges[1] == ranges[2]
+    assert [sha256(path) for path in (project.home / "downloads").iterdir()] == [sha256(tarball)]
+
+
+def test_a_tree_checksum_accepts_repacking_but_no_other_content(project):
+    served = project.root / "archive/pkg-1.0.tar.gz"
+    served.parent.mkdir()
+    project.tarball("pkg-1.0", {"file": "content"}).rename(served)
+    project.forge("new", served)
+    served.write_bytes(gzip.compress(gzip.decompress(served.read_bytes()), 1))
+    project.forge("fetch", "pkg")
+    shutil.rmtree(project.home)
+    project.tarball("pkg-1.0", {"file": "Content"}).rename(served)
+    assert sha256(served) in project.forge("fetch", "pkg", status=1).stderr
+
+
+def test_an_archive_that_claims_a_terabyte_is_refused_unread(project):
+    member = tarfile.TarInfo("huge")
+    member.size = 1 << 40
+    (bomb := project.root / "bomb.tar").write_bytes(member.tobuf(tarfile.GNU_FORMAT) + bytes(4096))
+    archive_recipe(project, bomb.as_uri(), sha256(bomb))
+    assert "more than 16 GiB" in project.forge("build", "pkg", status=1).stderr
+
+
+def test_a_mirror_is_all_that_another_machine_needs(project, server):
+    origin(project, "leaf")
+    origin(project, "middle", "leaf")
+    origin(project, "top", "middle")
+    tarball = project.tarball("extra", {"file": "content"}).rename(server.folder / "extra.tar.gz")
+    sources = f"""
+        [source]
+        git = "../origins/top"
+        ref = "main"
+        [[extra_sources]]
+        dir = "extra"
+        url = "{server.url.replace("//", "//user:secret@")}/extra.tar.gz"
+        sha256 = "{sha256(tarball)}"
+    """
+    project.script("pkg", INSTALL_ALL, rest=sources)
+    project.forge("fetch", "pkg", "--profile", "fugaku", "--mirror", "mirror")
+    assert list(json.loads((project.root / "forge.lock").read_text())["git"]) == ["../origins/top"]
+
+    far = Project(project.root / "far")
+    shutil.copytree(project.root / "recipes", far.root / "recipes")
+    shutil.rmtree(project.root / "origins")
+    missing = far.forge("build", "pkg", "--offline", status=1).stderr
+    assert "2 sources are missing" in missing
+    assert "secret" not in missing
+    (project.root / "mirror").rename(far.root / "carried")
+    source = far.build("pkg", "--offline", "--mirror", "carried") / "src"
+    assert (source / "third party/middle/third party/leaf/leaf.txt").read_text() == "one"
+    assert (source / "extra/file").read_text() == "content"
+    assert server.requests == ["/extra.tar.gz"]
+    assert "secret" not in (source.parent / ".forgebuild/manifest.json").read_text()
+
+
+def test_a_moved_tag_gives_the_locked_commit_or_names_both(project):
+    top = origin(project, "top")
+    git(top, "tag", "-am", "v1", "v1")
+    locked = git(top, "rev-parse", "HEAD")
+    project.script("pkg", INSTALL_ALL, rest='[source]\ngit = "../origins/top"\nref = "v1"')
+    project.forge("fetch", "pkg")
+    advance(top)
+    git(top, "tag", "-fam", "v1", "v1")
+    shutil.rmtree(project.home)
+    assert (project.build("pkg") / "src/top.txt").read_text() == "one"
+
+    shutil.rmtree(top)
+    repository(top, {"other": "history"})
+    git(top, "tag", "v1")
+    shutil.rmtree(project.home)
+    message = project.forge("build", "pkg", status=1).stderr
+    assert locked in message
+    assert git(top, "rev-parse", "HEAD") in message
+
+
+def test_a_download_during_a_build_is_refused_and_named(project, server):
+    get = f"""echo 'file(DOWNLOAD {server.url}/model.bin x EXPECTED_MD5 {"0" * 32})' > get.cmake"""
+    project.script("pkg", f"{get}; cmake -P get.cmake")
+    message = project.forge("build", "pkg", status=1).stderr
+    assert f"tried to download {server.url}/model.bin" in message
+    assert server.requests == []
+
+
+def test_wheels_are_chosen_for_the_profiles_machine_and_python(project):
+    stack = project.stack("python@3.9.18", "numpy", rest='pip = ["h5py==3.8.0", "markdown==3.4.1"]')
+    for name, version in (("python", "3.9.18"), ("numpy", "1.22.4")):
+        system = "python" if name == "numpy" else "script"
+        project.recipe(name, f'[build]\nsystem = "{system}"')
+        project.edit(f"recipes/{name}.toml", '"1.0"', f'"{version}"')
+    project.forge("fetch", stack, "--profile", "fugaku", "--mirror", "mirror")
+    lock = (project.root / "mirror/forge.lock").read_text()
+    locked = {p["name"].lower(): p for p in json.loads(lock)["pip"]["demo"]["aarch64"]["packages"]}
+    # NumPy is the stack's own, and Markdown needs these two only before Python 3.10.
+    assert {name.replace("_", "-") for name in locked} == {
+        *("h5py", "markdown", "importlib-metadata", "zipp")
+    }
+    assert "cp39-manylinux_2_17_aarch64" in locked["h5py"]["file"]
+    assert (project.root / "mirror/files" / locked["h5py"]["sha256"]).exists()
+    assert "://" not in lock

@@ -12,7 +12,7 @@ from forgebuild.system.errors import InputError
 _UNPACK: dict[Format, str] = {
     "tar": 'tar -xf "$1" -C "$new" --strip-components=1',
     "gzip": 'tar -xzf "$1" -C "$new" --strip-components=1',
-    "zstd": 'zstd -dc < "$1" | tar -xf - -C "$new" --strip-components=1',
+    "zstd": 'zstd -dc < "$1" | tar -xif - -C "$new" --strip-components=1',
     "squashfs": 'unsquashfs -no-progress -force -dest "$new" "$1" > /dev/null',
 }
 # The tree gets its name only when it is whole. Nodes that share the disk do not get in the way.
@@ -57,7 +57,7 @@ def run_script(
 
 
 def _threads(job: Job, ranks: int) -> str:
-    return str(job.batch.cpus or f"$(( $(nproc) < {ranks} ? 1 : $(nproc) / {ranks} ))")
+    return str(job.batch.cpus or f"$(( ($(nproc) - 1) / {ranks} + 1 ))")
 
 
 def _with_variables(text: str) -> str:

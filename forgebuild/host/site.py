@@ -10,12 +10,11 @@ from forgebuild.spec.profile import Profile
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.units import numbers
 
-_NO_MODULES = 90
-_LOAD = f"""
-for file in "${{MODULESHOME-}}/init/bash" /etc/profile.d/modules.sh /etc/profile.d/lmod.sh; do
+_LOAD = """
+for file in "${MODULESHOME-}/init/bash" /etc/profile.d/modules.sh /etc/profile.d/lmod.sh; do
     if ! type module && [ -r "$file" ]; then . "$file"; fi
 done > /dev/null 2>&1
-type module > /dev/null 2>&1 || exit {_NO_MODULES}
+type module > /dev/null 2>&1 || exit
 module purge > /dev/null 2>&1
 env -0
 printf '\\0'
@@ -55,18 +54,20 @@ def pinned_release(profile: Profile) -> list[str]:
 
 
 def _module_variables(profile: Profile) -> dict[str, str]:
-    module = profile.compiler.module
-    if module and "/" not in module:  # No release is named, so the user's own choice stands.
-        module = _loaded(module, dict(os.environ)) or module
-    names = (*filter(None, [module]), *profile.modules)
-    return _load(names) if names else {}
+    module, others = profile.compiler.module, profile.modules
+    if module and "/" in module:
+        return _load((module, *others))
+    if module:
+        # No release is named, so the one that is loaded stands, or else the site's default.
+        # Where there is no such module, the compiler may be on PATH already.
+        with suppress(ForgeError):
+            return _load((_loaded(module, dict(os.environ)) or module, *others))
+    return _load(others) if others else {}
 
 
 @cache
 def _load(names: tuple[str, ...]) -> dict[str, str]:
     done = subprocess.run(["bash", "-c", _LOAD, "load", *names], capture_output=True)
-    if done.returncode == _NO_MODULES and not any("/" in name for name in names):
-        return {}  # No release was asked for, and the programs may be on PATH already.
     before, after = map(_variables, os.fsdecode(done.stdout).partition("\0\0")[::2])
     if missing := [name for name in names if not _loaded(name, after)]:
         said = " ".join(done.stderr.decode(errors="replace").split())[:300]

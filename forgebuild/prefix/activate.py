@@ -60,14 +60,7 @@ else
     done
 fi
 if [ -n "$_forge_lacks" ]; then
-    echo "warning: this is built for "@CPU@", and this CPU lacks:$_forge_lacks" >&2
-fi
-"""
-
-_CHECK_COMPILER = """
-if [ ! -d @ROOT@ ]; then
-    echo "warning: the compiler release that this was built with is gone: "@ROOT@ >&2
-    echo "Its programs need that release's libraries. Build it again with one that exists." >&2
+    echo @WARNING@", and this CPU lacks:$_forge_lacks" >&2
 fi
 """
 
@@ -88,11 +81,12 @@ def activate_script(runtime: Runtime) -> str:
     parts = [
         _HEAD.replace("@NAMES@", " ".join(names)),
         _CHECK_CPU.replace("@ARCH@", shlex.quote(runtime.arch))
-        .replace("@CPU@", shlex.quote(runtime.cpu or runtime.arch))
+        .replace("@WARNING@", shlex.quote(runtime.wrong_cpu_warning))
         .replace("@FEATURES@", shlex.join(runtime.cpu_features)),
     ]
     if runtime.compiler_root:
-        parts.append(_CHECK_COMPILER.replace("@ROOT@", shlex.quote(runtime.compiler_root)))
+        root, gone = map(shlex.quote, (runtime.compiler_root, runtime.lost_compiler_warning))
+        parts.append(f"[ -d {root} ] || echo {gone} >&2\n")
     if runtime.stack_limit_kb:
         parts.append(_STACK_LIMIT.replace("@LIMIT@", str(runtime.stack_limit_kb)))
     return "".join([*parts, "\n", *(f"{_line(s)}\n" for s in runtime.settings), _TAIL])

@@ -10,6 +10,7 @@ from forgebuild.host.probe import Host
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.activate import activate_script
 from forgebuild.prefix.layout import Layout, collision, combine, damaged
+from forgebuild.prefix.lua_module import lua_module
 from forgebuild.prefix.manifest import (
     History,
     Manifest,
@@ -47,6 +48,7 @@ def assemble(
     texts = {
         "activate": os.fsencode(activate_script(runtime)),
         f"modulefiles/{plan.name}": os.fsencode(modulefile(plan.name, runtime, "..")),
+        f"modulefiles/{plan.name}.lua": os.fsencode(lua_module(plan.name, runtime)),
     }
     for name in texts.keys() & layout.keys():
         raise collision(name, "forgebuild", layout[name].owner)

@@ -40,7 +40,9 @@ def write_sif(
 ) -> None:
     """The prefix is /opt/<stack>, and is activated."""
     tool, system, inside = _tool("apptainer"), scratch / "system", f"opt/{inventory.manifest.stack}"
-    if base:
+    if base and os.path.isfile(base):
+        _unsquash(Path(base), system, _sif_offset(Path(base)))
+    elif base:
         _run(tool, "build", "--sandbox", "--fix-perms", system, base)
     _lay_out(inventory, system / inside, emit, stop)
     if not base:
@@ -54,15 +56,26 @@ def write_sif(
 def extract(image: Path, kind: Format, scratch: Path) -> Path:
     """Returns the prefix."""
     tree = scratch / "tree"
+    _unsquash(image, tree, _sif_offset(image) if kind == "sif" else 0)
     if kind == "squashfs":
-        _run(_tool("unsquashfs"), "-no-xattrs", "-no-progress", "-d", tree, image)
         return tree
-    _run(_tool("apptainer"), "build", "--sandbox", "--fix-perms", tree, image)
     if not (found := sorted(tree.glob("opt/*/.forgebuild"))):
         raise InputError(
             f"{image} holds no forgebuild prefix", "Give what `forgebuild pack` wrote."
         )
     return found[0].parent
+
+
+def _sif_offset(image: Path) -> int:
+    listing = _run(_tool("apptainer"), "sif", "list", image)
+    if not (found := re.search(r"\|(\d+)-\d+ *\|FS \(Squashfs", listing)):
+        raise InputError(f"{image} holds no SquashFS", "Give an image that Apptainer built.")
+    return int(found[1])
+
+
+def _unsquash(image: Path, to: Path, offset: int) -> None:
+    position = ["-offset", str(offset)] if offset else []  # Older releases lack the option.
+    _run(_tool("unsquashfs"), "-no-xattrs", "-no-progress", *position, "-d", to, image)
 
 
 def _lay_out(inventory: Inventory, folder: Path, emit: Emit, stop: Stop) -> None:
@@ -100,10 +113,11 @@ def _tool(name: str) -> str:
     return found
 
 
-def _run(*argv: str | Path, env: dict[str, str] | None = None) -> None:
+def _run(*argv: str | Path, env: dict[str, str] | None = None) -> str:
     done = subprocess.run(
         argv, env=os.environ | (env or {}), capture_output=True, text=True, errors="replace"
     )
     if done.returncode:
         said = "\n  ".join(done.stderr.strip().splitlines()[-5:])
         raise ForgeError(f"{Path(argv[0]).name} failed:\n  {said}", "Mend that, and try again.")
+    return done.stdout

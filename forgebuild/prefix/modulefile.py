@@ -39,11 +39,10 @@ def modulefile(name: str, runtime: Runtime, path: str) -> str:
         name=_word(name),
         path=_word(path),
         arch=_word(runtime.arch),
-        wrong_cpu=_word(f"warning: {name} is built for {runtime.cpu or runtime.arch}"),
+        wrong_cpu=_word(runtime.wrong_cpu_warning),
     )
     if root := runtime.compiler_root:
-        gone = f"warning: the compiler release that {name} was built with is gone: {root}"
-        text += _CHECK_COMPILER.format(root=_word(root), gone=_word(gone))
+        text += _CHECK_COMPILER.format(root=_word(root), gone=_word(runtime.lost_compiler_warning))
     if limit := runtime.stack_limit_kb:
         text += f'if {{$is_loading}} {{ puts stdout "ulimit -S -s {limit};" }}\n'
     return text + "".join(f"{_line(setting)}\n" for setting in runtime.settings)

@@ -33,6 +33,16 @@ EPOCH = 315532800  # 1980, the earliest time that a wheel or a zip file can hold
 _BLOCK = 1 << 20
 
 
+class _Counted:
+    def __init__(self, target: IO[bytes]) -> None:
+        self._target = target
+        self.count = 0
+
+    def write(self, data: bytes) -> None:
+        self._target.write(data)
+        self.count += len(data)
+
+
 def format_of(pack: Path) -> Format:
     for suffix, kind in SUFFIXES.items():
         if pack.name.lower().endswith(suffix):
@@ -46,7 +56,8 @@ def write_tar(inventory: Inventory, path: Path, kind: Format, emit: Emit, stop: 
     """The records come first, so that `copy` knows what it needs before the files go by."""
     top, files = inventory.manifest.stack, inventory.files
     done, total = 0, sum(entry.size for entry in files.values())
-    with _compressed(path, kind) as stream:
+    with _compressed(path, kind) as target:
+        stream = _Counted(target)
         for folder in ("", "/.forgebuild"):
             stream.write(_header(top + folder, tarfile.DIRTYPE))
         for name, data in _records(inventory).items():
@@ -62,7 +73,9 @@ def write_tar(inventory: Inventory, path: Path, kind: Format, emit: Emit, stop: 
                 done += files[name].size
             if count % 256 == 0:
                 emit(Progress("pack", done, total, "B"))
-        stream.write(bytes(tarfile.RECORDSIZE))
+        # tar stops reading at the end of this record, and more would break a pipe into it.
+        stream.write(bytes(2 * tarfile.BLOCKSIZE))
+        stream.write(bytes(-stream.count % tarfile.RECORDSIZE))
 
 
 def in_tar_order(names: Iterable[str]) -> list[str]:

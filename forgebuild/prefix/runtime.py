@@ -30,6 +30,14 @@ class Runtime(msgspec.Struct, frozen=True):
     compiler_root: str = ""
     stack_limit_kb: int | None = None
 
+    @property
+    def wrong_cpu_warning(self) -> str:
+        return f"warning: this is built for {self.cpu or self.arch}"
+
+    @property
+    def lost_compiler_warning(self) -> str:
+        return f"warning: the compiler release that this needs is gone: {self.compiler_root}"
+
 
 _SEARCH_PATHS = (
     Setting("PATH", "prepend", "$PREFIX/bin"),

@@ -13,7 +13,7 @@ def architecture(cpu: str) -> str:
 
 def features(cpu: str) -> tuple[str, ...]:
     """As /proc/cpuinfo spells them."""
-    return tuple(sorted(_known(cpu).features))
+    return tuple(sorted("pni" if name == "sse3" else name for name in _known(cpu).features))
 
 
 def tuning_flags(cpu: str, compiler: str, version: tuple[int, ...]) -> Flags:

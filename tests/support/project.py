@@ -101,10 +101,13 @@ class Project:
             child.kill()
             child.wait()
 
-    def stages(self, command, *args):
-        output = json.loads(self.forge(command, *args, "--json").stdout)
+    def json(self, *args, **keywords):
+        output = json.loads(self.forge(*args, "--json", **keywords).stdout)
         assert output["format"] == 1
-        return {stage["name"]: stage for stage in output["stages"]}
+        return output
+
+    def stages(self, command, *args):
+        return {stage["name"]: stage for stage in self.json(command, *args)["stages"]}
 
     def states(self, *args):
         return {name: stage["state"] for name, stage in self.stages("status", *args).items()}
@@ -179,3 +182,21 @@ def is_running(pid):
 def need(program):
     if not shutil.which(program):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+
+def repository(folder, files, submodules=None, branch="main"):
+    """A git repository with one commit. `submodules` gives the origin of each, by path."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    git(folder, "init", "-qb", branch)
+    for path, origin in (submodules or {}).items():
+        git(folder, "submodule", "add", "-q", origin, path)
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "one")
+    return folder
+
+
+def need_namespaces():
+    if subprocess.run(["unshare", "-rmn", "true"], capture_output=True).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("namespaces are not allowed here")

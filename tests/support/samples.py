@@ -2,6 +2,8 @@
 
 import sys
 
+from support.project import STAND_INS, need
+
 GREET_FILES = {
     "greet.h": "const char *greeting(void);\n",
     "greet.c": 'const char *greeting(void) { return "Hello"; }\n',
@@ -103,3 +105,21 @@ def python_package(project, name="adder"):
             "answer.c": "int answer(void) { return 42; }\n",
         },
     )
+
+
+def stand_in_fujitsu(project, release="tcsds-1.2.43"):
+    """Lays out the stand-in as a release of Fujitsu's compiler, and returns its folder."""
+    need("clang")
+    root = project.root / "opt" / release
+    for folder in ("bin", "lib64"):
+        (root / folder).mkdir(parents=True)
+    for name in ("fcc", "FCC", "fccpx", "FCCpx", "mpifcc", "mpiFCC"):
+        (root / "bin" / name).symlink_to(STAND_INS / "fcc")
+    return root
+
+
+def program(project, name, text, *, top="", rest="", flags=""):
+    """A stage that compiles one C file into bin/<name>."""
+    compile_it = f'$CC $CFLAGS {flags} main.c $LDFLAGS -o "$PREFIX/bin/{name}"'
+    install = f'mkdir -p "$PREFIX/bin"; {compile_it}'
+    return project.script(name, install, files={"main.c": text}, top=top, rest=rest)

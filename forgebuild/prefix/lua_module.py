@@ -1,0 +1,46 @@
+"""The modulefile in Lmod's own language. Lmod cannot read a Tcl one from a path with a space."""
+
+from forgebuild.prefix.runtime import PREFIX, Runtime, Setting
+
+_HEAD = """\
+whatis({summary})
+
+local prefix = myFileName():match("^(.*)/[^/]+/[^/]+$")
+local is_loading = mode() == "load"
+local suits = capture("uname -m"):match("%S+") == {arch}
+if is_loading and not suits then LmodMessage({wrong_cpu}) end
+setenv("FORGEBUILD_PREFIX", prefix)
+"""
+# The second variable remembers that the value is ours, so that unloading leaves the user's alone.
+_DEFAULT = """\
+if (is_loading and not os.getenv("{name}")) or os.getenv("FORGEBUILD_SET_{name}") then
+    setenv("{name}", {value})
+    setenv("FORGEBUILD_SET_{name}", "1")
+end"""
+
+
+def lua_module(name: str, runtime: Runtime) -> str:
+    """For a file one folder below the prefix."""
+    text = _HEAD.format(
+        summary=_string(f"{name}, built by forgebuild"),
+        arch=_string(runtime.arch),
+        wrong_cpu=_string(runtime.wrong_cpu_warning),
+    )
+    if root := runtime.compiler_root:
+        gone = _string(runtime.lost_compiler_warning)
+        text += f"if is_loading and not isDir({_string(root)}) then LmodMessage({gone}) end\n"
+    if limit := runtime.stack_limit_kb:
+        text += f'execute({{cmd = "ulimit -S -s {limit}", modeA = {{"load"}}}})\n'
+    return text + "".join(f"{_line(setting)}\n" for setting in runtime.settings)
+
+
+def _line(setting: Setting) -> str:
+    name, value = setting.name, " .. prefix .. ".join(map(_string, PREFIX.split(setting.value)))
+    if setting.how == "default":
+        return _DEFAULT.format(name=name, value=value)
+    line = f'{"setenv" if setting.how == "set" else "prepend_path"}("{name}", {value})'
+    return f"if suits then {line} end" if name == "LD_PRELOAD" else line
+
+
+def _string(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,0 +1,73 @@
+"""A real Slurm of two nodes, on the loopback of a network namespace of its own."""
+
+import os
+import socket
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from support.project import need, run, wait_for
+
+CONFIGURATION = """
+    ClusterName=test
+    SlurmctldHost={host}(127.0.0.1)
+    SlurmUser=root
+    AuthType=auth/none
+    CredType=cred/none
+    CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+    ProctrackType=proctrack/linuxproc
+    TaskPlugin=task/none
+    MpiDefault=none
+    SelectType=select/cons_tres
+    SelectTypeParameters=CR_CPU
+    SlurmdParameters=config_overrides
+    SchedulerParameters=batch_sched_delay=0,sched_interval=1
+    ReturnToService=2
+    KillWait=5
+    StateSaveLocation={folder}/state
+    SlurmdSpoolDir={folder}/spool-%n
+    SlurmctldPidFile={folder}/controller.pid
+    SlurmdPidFile={folder}/%n.pid
+    SlurmctldLogFile={folder}/controller.log
+    SlurmdLogFile={folder}/%n.log
+    NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port=16821 CPUs=4
+    NodeName=n2 NodeHostname={host} NodeAddr=127.0.0.1 Port=16822 CPUs=4
+    PartitionName=all Nodes=n1,n2 Default=YES State=UP
+"""
+# Slurm looks up no address unless the machine has one besides 127.0.0.1.
+START = """
+    ip link set lo up
+    ip addr add 127.0.0.2/8 dev lo
+    slurmctld -D -c & daemons=$!
+    for node in n1 n2; do slurmd -D -N $node & daemons+=" $!"; done
+    touch slurm/started
+    read -r _ || true
+    scancel --user=root || true
+    kill $daemons
+    wait
+"""
+
+
+@contextmanager
+def two_nodes(project):
+    """Yields a function that runs a command on the login node."""
+    need("slurmctld")
+    if os.getuid():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Slurm's daemons need root")
+    text = CONFIGURATION.format(
+        host=socket.gethostname().split(".")[0], folder=project.root / "slurm"
+    )
+    env = project.env | {"SLURM_CONF": str(project.write("slurm/slurm.conf", text))}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "stdin": subprocess.PIPE}
+    argv = ["unshare", "-n", "bash", "-ec", START]
+    with subprocess.Popen(argv, cwd=project.root, env=env, **quiet) as cluster:
+
+        def on_login_node(*argv):
+            return run(
+                "nsenter", f"--net=/proc/{cluster.pid}/ns/net", *argv, cwd=project.root, env=env
+            )
+
+        wait_for((project.root / "slurm/started").exists)
+        wait_for(lambda: on_login_node("sinfo", "--noheader", "--format=%D %t") == "2 idle")
+        yield on_login_node

@@ -1,0 +1,126 @@
+"""The stack for Fugaku: its flags, its git route, and real builds through the stand-in fcc."""
+
+import re
+
+import pytest
+from support import samples
+from support.project import CHECKOUT, git, repository, run
+
+AT_KFAST = {"onednn", "pytorch", "torchvision", "horovod", "pillow", "libjpeg", "mpi4py"}
+CAPPED = {"python", "numpy", "scipy", "openssl", "sqlite", "tcmalloc"}
+
+
+def test_each_stage_gets_its_flags_with_no_compiler_present(project):
+    stages = project.stages("plan", "pytorch-a64fx")
+    for name, stage in stages.items():
+        env = stage["env"]
+        assert re.match(r"(mpi)?fcc -Nclang -Knolargepage$", env["CC"]), name
+        assert env["CFLAGS"].split()[0] == ("-O2" if name in CAPPED else stage["flags"][0])
+        assert stage["flags"] in (["-O2"], ["-Kfast"]), name
+        assert "-Kopenmp" in env["LDFLAGS"]
+    assert {name for name in stages if stages[name]["flags"] == ["-Kfast"]} >= AT_KFAST
+    assert [name for name in sorted(CAPPED) if stages[name]["flushes_denormals"]] == ["python"]
+    assert "-SSL2BLAMP" in stages["python"]["env"]["LINKCC"]
+    assert stages["pytorch"]["env"]["BLAS"] == "SSL2"
+    assert stages["horovod"]["env"]["CXX"].startswith("mpiFCC")
+    assert "openblas" not in stages
+    versions = {name: stages[name]["version"] for name in ("python", "numpy", "onednn", "pytorch")}
+    assert list(versions.values()) == ["3.9.18", "1.22.4", "2.7", "r1.13_for_a64fx"]
+
+
+@pytest.mark.parametrize("profile", ["a64fx-gcc", "a64fx-llvm"])
+def test_without_fujitsus_compiler_it_takes_openblas_and_tunes_for_the_cpu(project, profile):
+    stages = project.stages("plan", "pytorch-a64fx", "--profile", profile)
+    assert {"-O3", "-mcpu=a64fx"} <= set(stages["pytorch"]["flags"])
+    assert stages["numpy"]["flags"][:2] == ["-O2", "-mcpu=a64fx"]
+    assert "openblas" in stages["numpy"]["depends"]
+
+
+def test_the_cross_drivers_are_named_after_cc(project):
+    env = project.stages("plan", "zlib", "--profile=fugaku", "--set=compiler.cc=fccpx")["zlib"][
+        "env"
+    ]
+    names = [env[name].split()[0] for name in ("CXX", "FC", "MPICC", "MPICXX")]
+    assert names == ["FCCpx", "frtpx", "mpifccpx", "mpiFCCpx"]
+
+
+def test_state_goes_to_the_data_area(project):
+    samples.note(project, "pkg")
+    (project.root / "vol/group/me").mkdir(parents=True)
+    env = {"FORGEBUILD_HOME": "", "USER": "me"}
+    project.build("pkg", f"--set=data_area={project.root}/vol/*/$USER", env=env)
+    assert (project.root / "vol/group/me/forgebuild/store").is_dir()
+
+
+def files_that_fit(patches):
+    """Made up of the lines that our own patches expect, at the places where they expect them."""
+    files = {}
+    for patch in patches:
+        for line in (CHECKOUT / "patches/pytorch" / patch).read_text().splitlines():
+            if line.startswith("--- a/"):
+                lines, number = files.setdefault(line[6:], {}), None
+            elif found := re.match(r"@@ -(\d+)", line):
+                number = int(found[1])
+            elif files and number and line[:1] in (" ", "-") and not line.startswith("---"):
+                lines[number], number = line[1:], number + 1
+            elif line.startswith("diff "):
+                number = None
+        number = None
+    return {
+        name: "".join(f"{lines.get(n, '')}\n" for n in range(1, max(lines) + 4))
+        for name, lines in files.items()
+    }
+
+
+@pytest.mark.parametrize("is_bundled", [False, True])
+def test_the_git_route_against_repositories_of_the_same_shape(project, is_bundled):
+    origins, inner = project.root / "origins", "third_party/ideep/mkl-dnn/third_party/oneDNN"
+    onednn = repository(origins / "oneDNN", {"version": "2.6"})
+    graph = repository(origins / "graph", {"a": ""}, {"third_party/oneDNN": "../oneDNN"})
+    ideep = repository(origins / "ideep", {"a": ""}, {"mkl-dnn": str(graph)})
+    (onednn / "version").write_text("2.7")
+    git(onednn, "commit", "-qam", "2.7")
+    patches = project.stages("plan", "pytorch-a64fx")["pytorch"]["patches"]
+    files, below = files_that_fit(patches), {"third_party/ideep": str(ideep)}
+    fork = repository(origins / "pytorch", files, below, branch="r1.13_for_a64fx")
+
+    text = (CHECKOUT / "recipes/pytorch.toml").read_text()
+    text = re.sub(r"https://\S+/fujitsu/pytorch.git", str(fork), text)
+    text = re.sub(r"https://\S+/oneDNN.git", str(onednn), text)
+    project.write(
+        "recipes/pytorch.toml", re.sub(r"650085b\w+", git(onednn, "rev-parse", "HEAD"), text)
+    )
+    (project.root / "recipes/pytorch").symlink_to(CHECKOUT / "recipes/pytorch")
+    stack = project.write("mine.toml", 'name = "mine"\nextends = "pytorch-a64fx"')
+    args = (stack, f"--set=recipe.pytorch.options.bundled_onednn={str(is_bundled).lower()}")
+    assert ("onednn" in project.stages("plan", *args)) != is_bundled
+    tree = project.root / project.forge("patch", "edit", *args, "pytorch").stdout.strip()
+    assert (tree / inner / "version").read_text() == ("2.7" if is_bundled else "2.6")
+    assert "USE_INSTALLED_ONEDNN" in (tree / "cmake/Modules/FindMKLDNN.cmake").read_text()
+    assert "volatile float" in (tree / "c10/util/Half.h").read_text()
+    assert git(fork, "rev-parse", "HEAD") in (project.root / "forge.lock").read_text()
+
+
+@pytest.mark.hours
+def test_the_stand_in_builds_real_cpython_and_numpy(project):
+    """The host's OpenBLAS plays SSL2, and the host supplies CPython's six libraries."""
+    root = samples.stand_in_fujitsu(project)
+    (root / "lib64/libfjlapackexsve.so").symlink_to(run("gcc", "-print-file-name=libopenblas.so"))
+    hosted = 'from_host = ["zlib", "bzip2", "xz", "libffi", "openssl", "sqlite"]'
+    stack = project.stack("python@3.9.2", "numpy", "numerics-probe", rest=hosted)
+    settings = ("target=native", f"compiler.root={root}", f"env.CALLS={project.root}/calls")
+    prefix = project.build(stack, "--profile=fugaku", *(f"--set={each}" for each in settings))
+    calls = (project.root / "calls").read_text()
+    assert re.search(r"(?m)^FCC .*-Kopenmp -Nlibomp -SSL2BLAMP .* -o python ", calls)
+    assert re.search(r"-shared .*-lfjlapackexsve .*_multiarray_umath", calls)
+    assert not re.search(r"-Kfast.*(floatobject|multiarraymodule)\.c", calls)
+    measured = project.json("verify", project.move_away(prefix), status=None)["measured"]
+    assert measured["flushes_in_main_thread"] is measured["flushes_in_openmp_threads"] is True
+    assert measured["detects_nan"] is True
+
+
+@pytest.mark.hours
+def test_real_onednn_reports_an_sve_kernel_under_qemu(project):
+    prefix = project.build("onednn@3.7.2", "--profile", "a64fx-cross", "--optimize", "none")
+    findings = project.json("verify", project.move_away(prefix))["findings"]
+    assert [f["verdict"] for f in findings if f["topic"] == "check of onednn"] == ["ok", "ok"]

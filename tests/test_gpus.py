@@ -1,0 +1,77 @@
+"""Real GPU compilers, with no GPU. Their toolkits are too large for the routine CI run."""
+
+import re
+
+import pytest
+from support.project import need, run
+
+CUDA = """
+    cmake_minimum_required(VERSION 3.20)
+    project(kernel CUDA)
+    add_library(kernel SHARED kernel.cu)
+    install(TARGETS kernel)
+"""
+HIP = """
+    cmake_minimum_required(VERSION 3.20)
+    project(kernel CXX)
+    add_library(kernel SHARED kernel.cpp)
+    install(TARGETS kernel)
+"""
+KERNEL = "__global__ void twice(float *x) { x[threadIdx.x] *= 2; }\n"
+
+
+@pytest.mark.gpu_toolkit
+def test_nvcc_compiles_for_the_architectures_asked_for(project):
+    need("nvcc")
+    files = {
+        "CMakeLists.txt": CUDA,
+        "kernel.cu": KERNEL + 'extern "C" int cuInit(int); int f() { return cuInit(0); }',
+    }
+    driver = 'ldflags = ["-L$CUDA_HOME/lib64/stubs", "-Wl,--no-as-needed", "-lcuda"]'
+    project.recipe("kernel", f'[build]\nsystem = "cmake"\n{driver}', files=files)
+    args = ("kernel", "--profile=cuda", "--set=env.GPU_ARCHITECTURES=80,90")
+    prefix = project.build(*args)
+    listing = run("cuobjdump", "--list-elf", prefix / "lib/libkernel.so")
+    assert set(re.findall(r"sm_\d+", listing)) == {"sm_80", "sm_90"}
+    assert re.search(r"libcuda.so.1 .*driver", project.forge("audit", prefix).stdout)
+    assert "not checked GPU" in project.forge("verify", prefix).stdout
+    why = project.forge("why", *args, "--set=env.GPU_ARCHITECTURES=80").stdout
+    assert "CUDAARCHS" in why
+
+
+@pytest.mark.gpu_toolkit
+def test_hipcc_compiles_for_the_architectures_asked_for(project):
+    need("hipcc")
+    files = {"CMakeLists.txt": HIP, "kernel.cpp": f"#include <hip/hip_runtime.h>\n{KERNEL}"}
+    project.recipe("kernel", '[build]\nsystem = "cmake"\nenv.CXX = "$HIPCC"', files=files)
+    prefix = project.build("kernel", "--profile=rocm", "--set=env.GPU_ARCHITECTURES=gfx908,gfx90a")
+    found = re.findall(rb"amdhsa--(gfx\w+)", (prefix / "lib/libkernel.so").read_bytes())
+    assert set(found) == {b"gfx908", b"gfx90a"}
+
+
+def test_the_architectures_reach_pytorch_and_horovod_in_their_own_spellings(project):
+    """With a stand-in for nvcc that only tells its release."""
+    nvcc = project.write("cuda/bin/nvcc", "#!/bin/sh\necho 'release 11.8, V11.8.89'", 0o755)
+    project.env["CUDA_HOME"] = str(nvcc.parents[1])
+    stages = project.stages(
+        "plan", "pytorch", "--profile=cuda", "--set=env.GPU_ARCHITECTURES=70, 8.6"
+    )
+    torch, horovod = stages["pytorch"]["env"], stages["horovod"]["env"]
+    assert [torch[n] for n in ("USE_CUDA", "TORCH_CUDA_ARCH_LIST", "CUDA_VERSION")] == [
+        "1",
+        "7.0;8.6",
+        "11.8.89",
+    ]
+    assert (horovod["HOROVOD_BUILD_CUDA_CC_LIST"], horovod["HOROVOD_GPU_OPERATIONS"]) == (
+        "70,86",
+        "NCCL",
+    )
+    for profile, wheel in (
+        ("native", "tensorflow_cpu-"),
+        ("cuda", "tensorflow-"),
+        ("rocm", "tensorflow_rocm-"),
+    ):
+        (source,) = project.stages("plan", "tensorflow-horovod", "--profile", profile)[
+            "tensorflow"
+        ]["sources"]
+        assert source["locations"][0].startswith(f"pypi:{wheel}2.11.0")
