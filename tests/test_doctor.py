@@ -109,6 +109,7 @@ def test_cuda_12_0_against_each_driver_and_gpu(project, gpu, fault):
 
 def test_a_failure_shows_the_first_real_error_of_a_long_log_and_its_known_issue(project):
     build = """
+        echo start
         echo "_configtest.c:1:10: fatal error: xlocale.h: No such file or directory"
         seq 100000
         echo '#include <absent/thing.h>' > unit.c
@@ -123,14 +124,12 @@ def test_a_failure_shows_the_first_real_error_of_a_long_log_and_its_known_issue(
     assert len(message.splitlines()) < 40
 
 
-LARGE_TLS = (
-    '__thread __attribute__((tls_model("initial-exec"))) char a[1 << 20]; char *f() { return a; }'
-)
+LARGE_TLS = "__thread char a[1 << 20]; char *f() { return a; }"
 PROVOKED = {
-    "compiler-killed": "mkdir k; printf '#!/bin/sh\\nkill -9 $$' > k/cc1; chmod +x k/cc1; gcc -Bk -c a.c",
+    "compiler-killed": "printf '#!/bin/sh\\nkill -9 $$' > cc1; chmod +x cc1; gcc -B. -c a.c",
     "quota": "gcc -S a.c -o /dev/full",
     "missing-header": "echo '#include <absent.h>' | gcc -x c -c -",
-    "static-tls": f"""echo '{LARGE_TLS}' | gcc -x c -shared -fPIC - -o tls.so
+    "static-tls": f"""echo '{LARGE_TLS}' | gcc -x c -shared -fPIC -ftls-model=initial-exec - -o tls.so
         {sys.executable} -c 'import ctypes; ctypes.CDLL("./tls.so")'""",
     "small-stack": "echo 'int f(int n) { return f(n + 1) + 1; } int main() { f(0); }' > r.c\n"
     "gcc -fsanitize=address r.c; ulimit -s 64; ./a.out",

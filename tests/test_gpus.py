@@ -23,16 +23,15 @@ KERNEL = "__global__ void twice(float *x) { x[threadIdx.x] *= 2; }\n"
 @pytest.mark.gpu_toolkit
 def test_nvcc_compiles_for_the_architectures_asked_for(project):
     need("nvcc")
-    files = {
-        "CMakeLists.txt": CUDA,
-        "kernel.cu": KERNEL + 'extern "C" int cuInit(int); int f() { return cuInit(0); }',
-    }
-    driver = 'ldflags = ["-L$CUDA_HOME/lib64/stubs", "-Wl,--no-as-needed", "-lcuda"]'
-    project.recipe("kernel", f'[build]\nsystem = "cmake"\n{driver}', files=files)
+    files = {"CMakeLists.txt": CUDA, "kernel.cu": KERNEL}
+    stand_in = project.root / "libcuda.so.1"
+    run("gcc", "-shared", "-Wl,-soname,libcuda.so.1", "-xc", "/dev/null", "-o", stand_in)
+    build = f'ldflags = ["-Wl,--no-as-needed", "{stand_in}"]\nenv.CUDAFLAGS = "--no-compress"'
+    project.recipe("kernel", f'[build]\nsystem = "cmake"\n{build}', files=files)
     args = ("kernel", "--profile=cuda", "--set=env.GPU_ARCHITECTURES=80,90")
     prefix = project.build(*args)
-    listing = run("cuobjdump", "--list-elf", prefix / "lib/libkernel.so")
-    assert set(re.findall(r"sm_\d+", listing)) == {"sm_80", "sm_90"}
+    found = re.findall(rb"-arch (sm_\d+)", (prefix / "lib/libkernel.so").read_bytes())
+    assert set(found) == {b"sm_80", b"sm_90"}
     assert re.search(r"libcuda.so.1 .*driver", project.forge("audit", prefix).stdout)
     assert "not checked GPU" in project.forge("verify", prefix).stdout
     why = project.forge("why", *args, "--set=env.GPU_ARCHITECTURES=80").stdout
@@ -75,3 +74,8 @@ def test_the_architectures_reach_pytorch_and_horovod_in_their_own_spellings(proj
             "tensorflow"
         ]["sources"]
         assert source["locations"][0].startswith(f"pypi:{wheel}2.11.0")
+
+
+def test_a_stage_cannot_bundle_the_driver(project):
+    project.script("pkg", '$CC -shared -xc /dev/null -o "$PREFIX/libcuda.so.1"')
+    assert "libcuda.so.1 (driver)" in project.forge("build", "pkg", status=1).stderr

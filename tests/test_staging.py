@@ -191,9 +191,8 @@ def test_an_apptainer_image_holds_what_its_programs_need(project, prefix):
     )
     run("unsquashfs", "-offset", offset[1], "-d", "system", "hello.sif", cwd=project.root)
     inside = ". /.singularity.d/env/90-forgebuild.sh; hello"
-    assert (
-        run("unshare", "-r", "chroot", project.root / "system", "/bin/sh", "-c", inside) == "Hello"
-    )
+    enter = 'mkdir -p system/proc; mount --rbind /proc system/proc; chroot system /bin/sh -c "$0"'
+    assert run("unshare", "-rm", "sh", "-ec", enter, inside, cwd=project.root) == "Hello"
 
 
 def with_lmod(project, folder, script):
@@ -204,7 +203,7 @@ def with_lmod(project, folder, script):
 
 @pytest.mark.parametrize("language", ["lua", "tcl"])
 def test_lmod_loads_the_module_of_a_moved_copy(project, prefix, language):
-    moved = project.move_away(prefix, "moved" if language == "tcl" else "moved to/a 場所")
+    moved = project.move_away(prefix, "moved")
     if language == "tcl":
         (moved / "modulefiles/hello.lua").unlink()
     show = 'echo "${DATA-} ${THREADS-}"'
@@ -212,6 +211,9 @@ def test_lmod_loads_the_module_of_a_moved_copy(project, prefix, language):
     script += f"; export THREADS=9; module load hello; module unload hello; {show}"
     printed = with_lmod(project, moved / "modulefiles", script)
     assert printed == ["Hello", f"{moved}/[a] $b 4", " ", " 9"]
+    if language == "lua":  # Lmod can load from such a path, although it cannot unload.
+        spaced = project.move_away(moved) / "modulefiles"
+        assert with_lmod(project, spaced, "module load hello; hello") == ["Hello"]
 
 
 def test_published_versions_stay_as_they_are_and_the_default_switches(project, prefix):

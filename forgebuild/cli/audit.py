@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 from forgebuild.checks.audit import Audit, audit
 from forgebuild.cli.text import json_option, print_json, print_table
 from forgebuild.prefix.manifest import whole_manifest
-from forgebuild.prefix.needs import DRIVER_LIBRARIES
+from forgebuild.relocate.linkage import DRIVER_LIBRARIES
 from forgebuild.relocate.traces import Trace
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import real_path

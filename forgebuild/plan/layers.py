@@ -12,8 +12,8 @@ from forgebuild.builders.systems import builder_for
 from forgebuild.plan.choices import Choice
 from forgebuild.spec import diffs
 from forgebuild.spec.catalog import Catalog
-from forgebuild.spec.document import suggest
 from forgebuild.spec.fields import LEVELS, Family, Level, OptionValue, several
+from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.recipe import (
     Build,
@@ -27,7 +27,6 @@ from forgebuild.spec.recipe import (
 from forgebuild.spec.sources import source_from
 from forgebuild.spec.stage import Check, Patch, PlacedSource, Stage
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import file_digest
 from forgebuild.system.variables import expand
 from forgebuild.toolchain.compiler import Machine
 from forgebuild.toolchain.flags import names_kfast
@@ -198,10 +197,10 @@ def _sources(layer: Layer, file: Path) -> tuple[PlacedSource, ...]:
 def _patch(recipe: str, patch: str | PatchTable, origin: str, catalog: Catalog) -> Patch:
     table = PatchTable(file=patch) if isinstance(patch, str) else patch
     path = catalog.patch(recipe, table.file, origin)
-    strip = table.strip
-    if strip is None and diffs.parse(path.read_text(errors="replace")).has_git_names:
+    strip, data = table.strip, path.read_bytes()
+    if strip is None and diffs.parse(diffs.readings(data)[0]).has_git_names:
         strip = 1
-    return Patch(table.file, path, file_digest(path), table.dir, strip, table.fuzz)
+    return Patch(table.file, path, diffs.digest(data), table.dir, strip, table.fuzz)
 
 
 def _check(table: CheckTable, recipe_file: Path) -> Check:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from forgebuild.spec.catalog import Catalog
-from forgebuild.spec.document import suggest
+from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import InputError

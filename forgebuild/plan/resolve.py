@@ -6,8 +6,8 @@ from forgebuild.plan.choices import Choice, choices_in
 from forgebuild.plan.layers import Target, stage_from
 from forgebuild.plan.pip_stage import knowing, pip_stage
 from forgebuild.plan.plan import Plan
-from forgebuild.spec.document import suggest
 from forgebuild.spec.fields import split_request
+from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.recipe import Requirement
 from forgebuild.spec.selection import Selection
 from forgebuild.spec.stage import Stage

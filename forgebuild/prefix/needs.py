@@ -8,9 +8,6 @@ from pathlib import Path
 from forgebuild.relocate.linkage import MAGIC, Linkage, read_linkage
 from forgebuild.system.units import numbers
 
-# These belong to a GPU's driver, and must match the kernel's half of it.
-DRIVER_LIBRARIES = re.compile(r"lib(cuda|nvidia-[\w-]+|nvcuvid|drm\w*|hsakmt)\.so")
-
 
 @dataclass(frozen=True)
 class Needs:

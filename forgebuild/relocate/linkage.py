@@ -1,6 +1,7 @@
 """Reading how an ELF file is linked."""
 
 import os
+import re
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from elftools.elf.gnuversions import GNUVerNeedSection
 
 MAGIC = b"\x7fELF"
 LARGEST_PAGE = 1 << 16
+# These belong to a GPU's driver, and must match the kernel's half of it.
+DRIVER_LIBRARIES = re.compile(r"lib(cuda|nvidia-[\w-]+|nvcuvid|drm_amdgpu)\.so")
 
 
 @dataclass(frozen=True)

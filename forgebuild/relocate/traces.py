@@ -10,10 +10,12 @@ from typing import Literal, get_args
 
 import msgspec
 
-from forgebuild.relocate.linkage import MAGIC, Linkage, read_linkage
+from forgebuild.relocate.linkage import DRIVER_LIBRARIES, MAGIC, Linkage, read_linkage
 from forgebuild.system.trees import folders_of
 
-Breaking = Literal["text", "compiled-path", "link", "search-path", "alignment", "own-path"]
+Breaking = Literal[
+    "text", "compiled-path", "link", "search-path", "alignment", "driver", "own-path"
+]
 Harmless = Literal["flags", "source-name", "comment", "absent-path", "translations", "outside-link"]
 Kind = Breaking | Harmless
 BREAKING = get_args(Breaking)
@@ -61,6 +63,8 @@ def _in_entry(root: Path, name: str, exists: Callable[[str], bool]) -> Iterator[
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
             if data[:4] == MAGIC and (linkage := read_linkage(path)):
                 yield from _in_linkage(linkage)
+                if DRIVER_LIBRARIES.match(path.name):
+                    yield "driver", "it must be the host's own, to match the kernel"
             yield from _in_data(name, data, exists)
 
 

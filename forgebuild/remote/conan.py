@@ -12,7 +12,7 @@ from typing import Any
 
 from forgebuild.remote.parcel import Address, Unreachable
 from forgebuild.sources.access import Access, Unavailable, without_secrets
-from forgebuild.spec.document import suggest
+from forgebuild.spec.mistakes import suggest
 from forgebuild.system.errors import InputError
 
 # It has no settings, because the build key in its reference already stands for all of them.

@@ -3,12 +3,12 @@
 import os
 import re
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from forgebuild.spec import diffs
 from forgebuild.spec.stage import Patch
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import file_digest
 
 _MEND = "Correct the patch. `forgebuild patch refresh` moves a series to another version."
 # Changes that a diff mentions without holding them. git would pass over these in silence.
@@ -26,15 +26,25 @@ _NOT_CARRIED = {
 
 def apply_patch(patch: Patch, tree: Path) -> list[str]:
     """Returns a remark for each hunk that applied at another line or with fuzz."""
-    if file_digest(patch.path) != patch.sha256:
+    if diffs.digest(data := patch.path.read_bytes()) != patch.sha256:
         raise ForgeError(f"{patch.path} changed during the build", "Run the same command again.")
     if not (folder := tree / patch.dir).is_dir():
         raise ForgeError(
             f"{patch.path} is for the folder {patch.dir}, which the source does not have",
             "Correct the patch's dir.",
         )
-    texts = diffs.messages(os.fsdecode(patch.path.read_bytes()))
-    return [remark for text in texts for remark in _apply(patch, text, folder)]
+    likely, *others = diffs.readings(data)
+    try:
+        return _apply_all(patch, likely, folder)
+    except ForgeError:
+        for text in others:
+            with suppress(ForgeError):
+                return _apply_all(patch, text, folder)
+        raise
+
+
+def _apply_all(patch: Patch, text: str, folder: Path) -> list[str]:
+    return [remark for commit in diffs.messages(text) for remark in _apply(patch, commit, folder)]
 
 
 def _apply(patch: Patch, text: str, folder: Path) -> list[str]:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from forgebuild.spec.document import Document, suggest
+from forgebuild.spec.document import Document
+from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.recipe import Recipe
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import real_path, user_path

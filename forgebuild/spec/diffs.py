@@ -1,6 +1,8 @@
 """Reading a unified diff: enough to vet it beforehand, and to explain a hunk that does not fit."""
 
+import codecs
 import difflib
+import hashlib
 import os
 import re
 from dataclasses import dataclass, field
@@ -47,6 +49,25 @@ class Diff:
     @property
     def hunks(self) -> list[Hunk]:
         return [hunk for file in self.files for hunk in file.hunks]
+
+
+def readings(data: bytes) -> list[str]:
+    """A patch's text as it was before any Windows editor saved it. The first is the likelier."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = (
+        data.decode("utf-16", "replace")
+        if is_wide
+        else os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
+    )
+    if text.count("\n") != text.count("\r\n") or not text:  # diff's own lines never end in CR.
+        return [text]
+    # The files that it changes may really have such line ends, and then its hunks keep theirs.
+    headers = r"(?m)^((?:--- |\+\+\+ |[^-+ \n]).*)\r$"
+    return [text.replace("\r\n", "\n"), re.sub(headers, r"\1", text)]
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(os.fsencode(readings(data)[0])).hexdigest()
 
 
 def messages(text: str) -> list[str]:

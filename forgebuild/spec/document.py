@@ -1,18 +1,17 @@
 """Reading one TOML file, with errors that name the file, the line and the likely fix."""
 
-import difflib
+import codecs
+import itertools
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import inspect
 
-from forgebuild.spec.fields import PATTERN_MEANINGS
+from forgebuild.spec.mistakes import Place, mistakes
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import FORMAT, require_known_format
 
@@ -22,7 +21,10 @@ else:
     import tomli as tomllib
 
 Kind = TypeVar("Kind")
-_TOML_WORDS = {"`str`": "text in quotes", "`object`": "a table", "`array`": "a list"}
+# Far above any real file's. Past them, a parser would take minutes or overflow the stack.
+_MOST_BYTES = 1 << 20
+_MOST_DEPTH = 32
+_MOST_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,19 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> "Document":
         try:
-            text = path.read_text(encoding="utf-8-sig")
-            fields = tomllib.loads(text)
+            fields = tomllib.loads(text := _text_of(path))
+        except RecursionError as error:
+            raise _too_deep(path) from error
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}", "Check the path.") from error
         except UnicodeDecodeError as error:
             raise InputError(f"{path}: not UTF-8 text", "Save it as UTF-8.") from error
-        except tomllib.TOMLDecodeError as error:
+        except ValueError as error:  # Also a number with thousands of digits.
             raise InputError(
                 f"{path}: not valid TOML: {error}", _syntax_hint(text, error)
             ) from error
+        if _is_too_deep(fields):
+            raise _too_deep(path)
         if "\\u0000" in text or "\\U00000000" in text:
             raise InputError(f"{path}: a value holds a NUL character", "Remove it.")
         require_known_format(path, fields.get("format", FORMAT))
@@ -53,37 +58,23 @@ class Document:
         try:
             return msgspec.convert(self.fields, kind)
         except msgspec.ValidationError as error:
-            raise self._explain(str(error), kind) from error
+            found = list(itertools.islice(mistakes(self.fields, kind), _MOST_SHOWN))
+            lines = [f"{self._where(each.place)}: {each.problem}\n{each.hint}" for each in found]
+            raise InputError("\nerror: ".join(lines)) from error
 
-    def _explain(self, message: str, kind: type) -> InputError:
-        problem, _, location = message.partition(" - at ")
-        steps = re.findall(r"\.([\w-]+)|(\[[^\]]*\])", location)
-        keys = [key for key, _ in steps if key]
-        types = _types_at(kind, [key for key, _ in steps])
-        place = ".".join(keys)
-        inside = f" in [{place}]" if place else ""
-        if found := re.match(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-            known = [field.encode_name for field in _struct_fields(types)]
-            where = self._where([*keys, found[1]])
-            return InputError(
-                f"{where}: unknown key {found[1]!r}{inside}", suggest(found[1], known)
-            )
-        if found := re.match(r"Object missing required field `(.*)`", problem):
-            return InputError(f"{self._where(keys)}: {found[1]!r} is missing{inside}", "Add it.")
-        where = self._where(keys)
-        if found := re.match(r"Invalid enum value '(.*)'", problem):
-            known = [str(v) for t in types if isinstance(t, inspect.LiteralType) for v in t.values]
-            return InputError(f"{where}: {place} cannot be {found[1]!r}", suggest(found[1], known))
-        subject = f"each key of {place}" if "`key`" in location else place
-        return InputError(f"{where}: {subject}: {_in_toml_words(problem)}", "Correct the value.")
-
-    def _where(self, keys: list[str]) -> str:
+    def _where(self, place: Place) -> str:
         """The TOML parser keeps no positions, so look for each key after the one before."""
-        position = None
-        for key in keys:
-            pattern = re.compile(rf"""(?m)^[^#\n]*?(?<![\w-])({re.escape(key)})["']?\s*[=.\]]""")
+        position, header = None, ""
+        for step in place:
             start = self.text.rfind("\n", 0, position or 0) + 1
-            if found := pattern.search(self.text, start):
+            if isinstance(step, int):
+                tables = re.compile(rf"(?m)^[ \t]*\[\[{re.escape(header)}\]\]")
+                found = next(itertools.islice(tables.finditer(self.text, start), step, None), None)
+                position = found.end() if found else position
+                continue
+            header = f"{header}.{step}".lstrip(".")
+            key = re.compile(rf"""(?m)^[^#\n]*?(?<![\w-])({re.escape(step)})["']?[ \t]*[=.\]]""")
+            if found := key.search(self.text, start):
                 position = found.start(1)
         if position is None:
             return self.origin
@@ -91,18 +82,40 @@ class Document:
         return f"{self.origin}:{line}"
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    choices = sorted(set(known))
-    if close := difflib.get_close_matches(word, choices, n=1):
-        return f"Did you mean {close[0]!r}?"
-    return f"Choose from: {', '.join(choices)}." if choices else "There is none to choose from."
+def _text_of(path: Path) -> str:
+    """Whatever a Windows editor saved it as."""
+    if path.exists() and not (path.is_file() or path.is_dir() or path.is_fifo()):
+        raise InputError(f"{path}: not a file", "Check the path.")
+    with path.open("rb") as stream:
+        data = stream.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise InputError(f"{path}: larger than 1 MiB", "Check that it is the file you meant.")
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")
+    if re.search(rf"(?m)^[ \t\[]*([\w\"'-]+[ \t]*\.[ \t]*){{{_MOST_DEPTH}}}", text):
+        raise _too_deep(path)
+    return text
+
+
+def _is_too_deep(fields: dict[str, Any]) -> bool:
+    level: list[Any] = [fields]
+    for _ in range(_MOST_DEPTH):
+        held = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in held for item in items if isinstance(item, dict | list)]
+    return bool(level)
+
+
+def _too_deep(path: Path) -> InputError:
+    return InputError(
+        f"{path}: nested more than {_MOST_DEPTH} deep", "Check its brackets and dots."
+    )
 
 
 def parse_value(text: str) -> object:
     """A value from the command line: a TOML boolean, integer, string or list, or else bare text."""
     try:
         value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         return text
     return value if isinstance(value, bool | int | str | list | dict) else text
 
@@ -113,32 +126,9 @@ def _syntax_hint(text: str, error: Exception) -> str:
         line = text.split("\n")[int(found[1]) - 1]
         if not (character := line[int(found[2]) - 1 :][:1]).isascii():
             return f"Retype the {unicodedata.name(character, 'character').lower()} in: {line}"
-        return f"Correct this line: {line}"
+        if "\\" in line:
+            return f"A backslash needs 'single quotes', or to be doubled, in: {line[:200]}"
+        if re.search(r"=\s*\d+\.\d+\.", line):
+            return f"Put the version in quotes: {line[:200]}"
+        return f"Correct this line: {line[:200]}"
     return "Close the string, list or table that is still open."
-
-
-def _in_toml_words(problem: str) -> str:
-    for pattern, meaning in PATTERN_MEANINGS.items():
-        if repr(pattern) in problem:
-            return f"expected {meaning}"
-    problem = problem.replace(" | null", "")
-    for python_word, toml_word in _TOML_WORDS.items():
-        problem = problem.replace(python_word, toml_word)
-    return problem[0].lower() + problem[1:]
-
-
-def _types_at(kind: type, steps: list[str]) -> list[inspect.Type]:
-    """The types allowed at a location. An empty step enters a list or a table of free keys."""
-    types = [inspect.type_info(kind)]
-    for step in steps:
-        if step:
-            found = [field.type for field in _struct_fields(types) if field.encode_name == step]
-        else:
-            found = [t.item_type for t in types if isinstance(t, inspect.VarTupleType)]
-            found += [t.value_type for t in types if isinstance(t, inspect.DictType)]
-        types = [m for t in found for m in (t.types if isinstance(t, inspect.UnionType) else [t])]
-    return types
-
-
-def _struct_fields(types: list[inspect.Type]) -> list[inspect.Field]:
-    return [field for t in types if isinstance(t, inspect.StructType) for field in t.fields]

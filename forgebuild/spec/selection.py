@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from forgebuild.spec.catalog import BUNDLED, Catalog, beside, is_path, root_of
-from forgebuild.spec.document import Document, parse_value, suggest
+from forgebuild.spec.document import Document, parse_value
 from forgebuild.spec.fields import Level, split_request
+from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stack import Stack
 from forgebuild.system.errors import InputError

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from forgebuild.spec.document import suggest
+from forgebuild.spec.mistakes import suggest
 from forgebuild.system.errors import InputError
 from forgebuild.toolchain.compiler import Flags
 
