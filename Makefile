@@ -3,19 +3,26 @@ STACK ?= starter
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-slow test-hours lint
+.PHONY: run test test-slow test-hours test-gpu-toolkits bytecode lint
 
 run: $(VENV)/installed
 	$(BIN)/forgebuild build $(STACK) $(ARGS)
 
-test: $(VENV)/installed-dev
+test: bytecode
 	$(BIN)/pytest -n auto $(ARGS)
 
-test-slow: $(VENV)/installed-dev
+test-slow: bytecode
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
-test-hours: $(VENV)/installed-dev
+test-hours: bytecode
 	$(BIN)/pytest -m hours $(ARGS)
+
+test-gpu-toolkits: bytecode
+	$(BIN)/pytest -m gpu_toolkit $(ARGS)
+
+# The tests start forgebuild a thousand times, perhaps with PYTHONDONTWRITEBYTECODE set.
+bytecode: $(VENV)/installed-dev
+	@$(BIN)/python -m compileall -q forgebuild
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -26,6 +26,10 @@ class Link:
     tarball: Path
 
     @property
+    def needs(self) -> list[str]:
+        return [self.before] if self.before else []
+
+    @property
     def sha256(self) -> str:
         return hashlib.sha256(self.tarball.read_bytes()).hexdigest()
 
@@ -60,7 +64,7 @@ def for_forgebuild(links: list[Link], folder: Path) -> str:
     (folder / "recipes").mkdir()
     for link in links:
         (folder / f"recipes/{link.name}.toml").write_text(
-            f'name = "{link.name}"\nversion = "1.0"\ndepends = {[link.before] if link.before else []}\n'
+            f'name = "{link.name}"\nversion = "1.0"\ndepends = {link.needs}\n'
             f'source = {{ url = "{link.tarball.as_uri()}", sha256 = "{link.sha256}" }}\n'
             'build.system = "make"\n'
         )
@@ -78,9 +82,10 @@ def for_rattler(links: list[Link], folder: Path) -> str:
             f'build: {{script: ["make {flags}", "make install"]}}\n'
             f"requirements: {{host: {needs}, run: {needs}}}\n"
         )
+    (folder / "out/noarch").mkdir(parents=True)
+    (folder / "out/noarch/repodata.json").write_text("{}")
     # Its own output is its only channel, so that it asks no server.
     return (
-        f"mkdir -p out/noarch; test -e out/noarch/repodata.json || echo {{}} > out/noarch/repodata.json;"
         f"HOME={folder} rattler-build build --recipe-dir recipes --output-dir out "
         f"--channel file://{folder}/out --skip-existing"
     )
@@ -145,6 +150,7 @@ def for_easybuild(links: list[Link], folder: Path) -> str:
         (folder / f"{link.name}-1.0.eb").write_text(text)
     return (
         "source /usr/share/lmod/lmod/init/bash; "
-        f"HOME={folder} eb {links[-1].name}-1.0.eb --robot . --prefix {folder}/prefix --hooks hooks.py "
+        f"HOME={folder} eb {links[-1].name}-1.0.eb --robot . --hooks hooks.py "
+        f"--prefix {folder}/prefix "
         f"--sourcepath {links[0].tarball.parent} --allow-use-as-root-and-accept-consequences"
     )

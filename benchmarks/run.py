@@ -76,8 +76,8 @@ def measure_chain(scratch: Path, runs: int) -> None:
     for name, overhead in overheads.items():
         no_op, ours = median(again[name]).cpu, median(again["forgebuild"]).cpu
         print(
-            f"  {name:<14} per package {overhead:.3f} s ({overhead / overheads['forgebuild']:.2f} of "
-            f"ours); no-op {no_op:.3f} s ({no_op / ours:.2f} of ours, {no_op / bare:.1f} bare starts)"
+            f"  {name:<14} per package {overhead:.3f} s, {overhead / overheads['forgebuild']:.2f} "
+            f"of ours; no-op {no_op:.3f} s, {no_op / ours:.2f} of ours, {no_op / bare:.1f} starts"
         )
 
 
@@ -155,9 +155,8 @@ def measure_scale(scratch: Path, share: float) -> None:
                 write(Path(folder), count)
                 costs.append(timed("FORGEBUILD_HOME=state forgebuild build all", Path(folder)))
         small, large = costs
-        print(
-            f"  {count} {unit}: {large}, {large.cpu / small.cpu:.1f} times a tenth; {large.megabytes:.0f} MB"
-        )
+        growth = f"{large.cpu / small.cpu:.1f} times a tenth's"
+        print(f"  {count} {unit}: {large}, {growth}; {large.megabytes:.0f} MB")
 
 
 def main() -> None:

@@ -134,3 +134,69 @@ def test_a_file_saved_on_windows_is_read(project):
     recipe = samples.note(project, "good")
     recipe.write_bytes(b"\xef\xbb\xbf" + recipe.read_bytes().replace(b"\n", b"\r\n"))
     assert (project.build("good") / "share/good").read_text() == "text\n"
+
+
+def test_all_of_a_files_mistakes_come_at_once_each_with_its_line(project):
+    text = """
+        name = "bad"
+        version = 3.10
+        depends = "zlib"
+        [build]
+        sytem = "cmake"
+        [[check]]
+        run = "true"
+        [[check]]
+        run = "true"
+        Expect = "x"
+        [[when]]
+        if = { optimize = "fats" }
+    """
+    project.write("recipes/bad.toml", text)
+    errors = refused(project, "bad").split("error: ")[1:]
+    expected = (
+        (2, "3.10 is 3.1"),
+        (3, "[square"),
+        (5, "'system'"),
+        (10, "'expect'"),
+        (12, "'fast'"),
+    )
+    for error, (line, hint) in zip(errors, expected, strict=True):
+        assert f"bad.toml:{line}:" in error
+        assert hint in error
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("#" * 2_000_000, "larger than 1 MiB"),
+        (f"a = {'[' * 100_000}", "nested more than 32"),
+        (f"a = {'[' * 40}{']' * 40}", "nested more than 32"),
+        (f"{'a.' * 100_000}a = 1", "nested more than 32"),
+        (f"a = {'9' * 10_000}", "error: "),
+        ("version = 1.2.3", "Put the version in quotes"),
+        ('path = "C:\\Users"', "backslash"),
+    ],
+    ids=["large", "open", "deep", "dotted", "digits", "version", "backslash"],
+)
+def test_an_outlandish_file_is_refused_in_a_few_lines(project, text, said):
+    message = refused(project, project.write("stack.toml", text))
+    assert said in message
+    assert len(message) < 1000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_on_windows_give_the_same_key_under_any_locale(project, encoding):
+    diff = "Für 日本\n--- a/file\n+++ b/file\n@@ -1 +1 @@\n-old\n+néw\n"
+    files = [
+        project.write("patches/pkg/ü.patch", diff),
+        project.script(
+            "pkg", 'cp file "$PREFIX/é"', top='patches = ["ü.patch"]', files={"file": "old\n"}
+        ),
+        project.root / project.stack("pkg"),
+    ]
+    clean = project.stages("plan", "stack.toml")["pkg"]["key"]
+    for file in files:
+        file.write_bytes(file.read_text().replace("\n", "\r\n").encode(encoding))
+    plain = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert (project.build("stack.toml", env=plain) / "é").read_text() == "néw\n"
+    assert project.stages("plan", "stack.toml")["pkg"]["key"] == clean

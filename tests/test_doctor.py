@@ -129,7 +129,8 @@ PROVOKED = {
     "compiler-killed": "printf '#!/bin/sh\\nkill -9 $$' > cc1; chmod +x cc1; gcc -B. -c a.c",
     "quota": "gcc -S a.c -o /dev/full",
     "missing-header": "echo '#include <absent.h>' | gcc -x c -c -",
-    "static-tls": f"""echo '{LARGE_TLS}' | gcc -x c -shared -fPIC -ftls-model=initial-exec - -o tls.so
+    "static-tls": f"""echo '{LARGE_TLS}' > tls.c
+        gcc -shared -fPIC -ftls-model=initial-exec tls.c -o tls.so
         {sys.executable} -c 'import ctypes; ctypes.CDLL("./tls.so")'""",
     "small-stack": "echo 'int f(int n) { return f(n + 1) + 1; } int main() { f(0); }' > r.c\n"
     "gcc -fsanitize=address r.c; ulimit -s 64; ./a.out",
@@ -150,7 +151,10 @@ def test_a_known_issue_is_recognised_in_a_real_failure(project, name):
         ("numpy-2", "A module that was compiled using NumPy 1.x cannot be run in"),
         ("download", "curl: (6) Could not resolve host: example.invalid"),
         ("ssl2-complex-dot", "#0  0x0000400001a2b3c4 in cdotc_ () from libfjlapackexsve.so.1"),
-        ("keras-optimizers", "KERAS"),
+        (
+            "keras-optimizers",
+            "TypeError: Horovod 0.26 cannot average the gradients of a new Keras optimizer.",
+        ),
         ("h100-nvlink", "NCCL WARN Cuda failure 'an illegal instruction was encountered'"),
         ("cudnn-memory", "Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR"),
     ],

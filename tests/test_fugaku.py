@@ -1,6 +1,7 @@
 """The stack for Fugaku: its flags, its git route, and real builds through the stand-in fcc."""
 
 import re
+import shutil
 
 import pytest
 from support import samples
@@ -122,5 +123,16 @@ def test_the_stand_in_builds_real_cpython_and_numpy(project):
 @pytest.mark.hours
 def test_real_onednn_reports_an_sve_kernel_under_qemu(project):
     prefix = project.build("onednn@3.7.2", "--profile", "a64fx-cross", "--optimize", "none")
-    findings = project.json("verify", project.move_away(prefix))["findings"]
+    moved = project.move_away(prefix)
+    findings = project.json("verify", moved)["findings"]
     assert [f["verdict"] for f in findings if f["topic"] == "check of onednn"] == ["ok", "ok"]
+
+    # For 64 KiB pages QEMU needs the system's libraries padded to whole pages. Ours stay as they are.
+    system = project.root / "system"
+    shutil.copytree("/usr/aarch64-linux-gnu/lib", system / "lib")
+    run("truncate", "--size=%65536", *system.glob("lib/*.so.*"))
+    source, program = CHECKOUT / "recipes/onednn/convolution.cpp", project.root / "convolution"
+    flags = (f"-I{moved}/include", f"-L{moved}/lib", f"-Wl,-rpath,{moved}/lib", "-ldnnl")
+    run("aarch64-linux-gnu-g++", source, *flags, "-o", program)
+    printed = run("qemu-aarch64-static", "-cpu", "a64fx", "-p", "65536", "-L", system, program)
+    assert ":sve_512\nthe convolution is right" in printed

@@ -1,6 +1,9 @@
 """The project's own rules: the order of its packages, and a manual whose examples are true."""
 
+import json
 import re
+import sys
+from pathlib import Path
 
 from support import samples
 from support.project import CHECKOUT, run
@@ -21,8 +24,8 @@ def test_each_package_imports_only_from_those_before_it():
 
 
 def test_the_manuals_recipe_builds(project):
-    basic, layers, _ = examples("docs/recipes.md")
-    project.write("recipes/hello.toml", basic + layers)
+    basic, layers, _, activate, rule = examples("docs/recipes.md")
+    project.write("recipes/hello.toml", basic + layers + activate + rule)
     for folder, word in (("hello", "Hello"), ("hello-2", "Hello again")):
         project.write(f"{folder}/CMakeLists.txt", samples.HELLO_CMAKE.replace("greet", "m"))
         project.write(f"{folder}/hello.c", f'#include <stdio.h>\nint main() {{ puts("{word}"); }}')
@@ -40,3 +43,36 @@ def test_the_manuals_stacks_and_profile_plan(project):
     for text, stage in ((demo, "hello"), (mine, "pip-packages")):
         stages = project.stages("plan", project.write("stack.toml", text), "--profile", "site")
         assert (stages[stage]["state"], stages["zlib"]["optimize"]) == ("unknown", "fast")
+
+
+def test_the_tutorials_commands_work(project):
+    blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/tutorial.md").read_text(), re.DOTALL)
+    people = (
+        f"GIT_{role}_{part}" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+    )
+    env = project.env | dict.fromkeys(people, "test")
+    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
+    printed = run("bash", "-euo", "pipefail", "-c", "".join(blocks), cwd=project.root, env=env)
+    assert "\nHello again, with zlib 1.2.13\n" in printed
+
+
+def test_the_page_of_options_is_current():
+    printed = run(sys.executable, CHECKOUT / "docs/options.py")
+    assert printed == (CHECKOUT / "docs/options.md").read_text().strip()
+
+
+def test_each_link_between_pages_leads_somewhere():
+    for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / file if file else page).read_text()
+            headings = re.findall(r"(?m)^#+ (.*)", text.lower())
+            anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+            assert anchor in ("", *anchors), (page, anchor)
+
+
+def test_the_manual_names_every_key():
+    manual = "".join(page.read_text() for page in CHECKOUT.glob("docs/*.md"))
+    for kind in ("recipe", "stack", "profile", "known-issues"):
+        tables = json.loads(run(sys.executable, "-m", "forgebuild", "schema", kind))["$defs"]
+        keys = {key for table in tables.values() for key in table["properties"]}
+        assert [key for key in keys if not re.search(rf"[`.[\s]{key}[`.\] ]", manual)] == []

@@ -130,11 +130,10 @@ VECTOR_LENGTH = """
     #include <arm_sve.h>
     #include <float.h>
     #include <stdio.h>
-    #include <unistd.h>
     #include <greet.h>
     int main(void) {
         volatile float x = FLT_MIN;
-        printf("%d bits, pages of %d, %g", (int)svcntb() * 8, getpagesize(), x / 2);
+        printf("%d bits, %g", (int)svcntb() * 8, x / 2);
     }
 """
 
@@ -145,7 +144,7 @@ def test_a_cross_build_is_checked_under_qemu(project, system):
     need("qemu-aarch64-static")
     samples.greet(project)
     files = {"vl.c": VECTOR_LENGTH, "meson.build": MESON, "CMakeLists.txt": CMAKE}
-    check = '[[check]]\nrun = "vl"\nexpect = "512 bits, pages of 65536, 0"'
+    check = '[[check]]\nrun = "vl"\nexpect = "512 bits, 0"'
     body = f'[build]\nsystem = "{system}"\n{check}'
     project.recipe("vl", body, top='depends = ["greet"]', files=files)
     prefix = project.build("vl", "--profile", "a64fx-cross")

@@ -28,6 +28,12 @@ class _Commands(click.Group):
         command: click.Command = module.command
         return command
 
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        # File names and keys must not turn on the locale, and only a new interpreter can change it.
+        if sys.getfilesystemencoding() != "utf-8":
+            os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+        return super().main(*arguments, **settings)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -32,6 +32,7 @@ class Compilation:
         self._pins = pins
         self._inputs = self._ledger.build_inputs(self._stage, pins)
         self._dependencies = combine(self._ledger.store, self._ledger.outputs(self._stage.needs))
+        self._mirrored_at = 0
         self._jobs_used = 1
         self._job_limit: int | None = None
         self._is_resumed = False
@@ -64,6 +65,7 @@ class Compilation:
         for folder in (self._slot.build, self._slot.work / "home"):
             folder.mkdir(exist_ok=True)
         mirror(self._dependencies, self._slot.prefix, self._attempt.stop)
+        self._mirrored_at = watch.file_clock(self._slot)
 
     def _arrange_retry(self, failure: CommandFailed) -> bool:
         output = self._attempt.output
@@ -134,7 +136,7 @@ class Compilation:
 
         slot, prefix, store = self._slot, self._slot.prefix, self._ledger.store
         with self._attempt.step("relocate"):
-            require_only_additions(self._stage.name, prefix, self._dependencies)
+            require_only_additions(self._stage.name, prefix, self._dependencies, self._mirrored_at)
             installed = added_files(prefix, self._dependencies)
             aliases = launched_compilers(slot, self._ledger.host.compiler)
             relocate_tree(slot.work, prefix, installed, aliases, self._run_in_prefix)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from forgebuild.sources.downloads import file_name
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.stage import Archive, PipPackages, Repository, Stage
 from forgebuild.system.errors import ForgeError, Stopped
@@ -35,7 +36,11 @@ def fetch_sources(
             emit(Progress(name, done, total, "B"))
 
         stop.check()
-        emit(StepStarted(name, "fetch"))
+        emit(
+            StepStarted(
+                name, f"fetch {part.ref if isinstance(part, Repository) else file_name(part)}"
+            )
+        )
         try:
             fetcher.fetch(part, on_bytes, update=update)
         except Stopped:

@@ -4,16 +4,17 @@ from pathlib import Path
 
 from forgebuild.prefix.layout import RESERVED, Layout, collision
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.trees import holds, walk
+from forgebuild.system.trees import still_holds, walk
 
 
 def added_files(prefix: Path, dependencies: Layout) -> list[str]:
     return sorted(name for name, _ in walk(prefix) if name not in dependencies)
 
 
-def require_only_additions(stage: str, prefix: Path, dependencies: Layout) -> None:
+def require_only_additions(stage: str, prefix: Path, dependencies: Layout, since: int) -> None:
+    """`since` is when the dependencies were last known to be right."""
     for name, item in dependencies.items():
-        if not holds(prefix / name, item.entry):
+        if not still_holds(f"{prefix}/{name}", item.entry, since):
             raise ForgeError(
                 f"{stage} changed or removed {name}, which belongs to {item.owner}",
                 f"Each path has one owner. Stop {stage} from installing it; the store is intact.",

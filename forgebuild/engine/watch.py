@@ -65,15 +65,15 @@ def rebase(slot: Slot) -> None:
         write_record(slot.notes / "baseline.json", msgspec.structs.replace(before, since=since))
 
 
-def _file_clock(slot: Slot) -> int:
+def file_clock(slot: Slot) -> int:
     (clock := slot.near / "clock").touch()
     return clock.stat().st_mtime_ns
 
 
 def _next_tick(slot: Slot) -> int:
     """With coarse file times, what was just written could look as new as what comes next."""
-    start = _file_clock(slot)
-    while (now := _file_clock(slot)) == start:
+    start = file_clock(slot)
+    while (now := file_clock(slot)) == start:
         time.sleep(0.002)
     return now
 
@@ -102,7 +102,7 @@ class Watch:
         if time.monotonic() - self._noted_at < 1:
             return
         # The time comes first: a file opened while we look is then newer than the note.
-        since = _file_clock(self._slot)
+        since = file_clock(self._slot)
         root = f"{self._slot.work}/"
         names = {path[len(root) :] for path in self._being_written() if path.startswith(root)}
         write_record(self._slot.notes / "note.json", Note(since, tuple(sorted(names))))

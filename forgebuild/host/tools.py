@@ -1,5 +1,7 @@
 """The build tools that were installed with forgebuild."""
 
+import sys
+import sysconfig
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +12,11 @@ BUILD_TOOLS = ("cmake", "ninja", "meson")
 
 @cache
 def tool(name: str) -> Path:
+    # The usual places first, since reading a package's list of files takes a tenth of a second.
+    usual = (f"{sysconfig.get_path('platlib')}/{name}/data/bin", sysconfig.get_path("scripts"))
+    for folder in usual if sys.prefix != sys.base_prefix else ():
+        if (path := Path(folder, name)).is_file():
+            return path.resolve()
     from importlib import metadata
 
     try:

@@ -1,13 +1,17 @@
 """Several stages' outputs as one tree, in which each path has one owner."""
 
+import os
+import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from forgebuild.prefix.transfer import create, in_parallel, keep_right, make_folders
 from forgebuild.store.store import Store
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Entry, discard, holds, parents, place, walk
+from forgebuild.system.trees import Entry, parents
 
 RESERVED = ("activate", ".forgebuild")
 
@@ -53,21 +57,24 @@ def damaged(name: str, item: Item) -> ForgeError:
     )
 
 
-def deliver(name: str, item: Item, destination: Path) -> None:
-    """Copy one item, and make sure that the store gave what its listing promised."""
-    origin = item.root / name
-    if item.entry.kind == "file" and not holds(origin, item.entry):
-        raise damaged(name, item)
-    place(item.entry, origin, destination / name)
-
-
 def mirror(layout: Layout, folder: Path, stop: Stop) -> None:
     """Make a private folder hold just this. Files that are right keep their times."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name in [name for name, _ in walk(folder) if name not in layout]:
-        discard(folder, name)
-    for name, item in layout.items():
+    right = keep_right(folder, {name: item.entry for name, item in layout.items()})
+    missing = [name for name in layout if name not in right]
+    make_folders(folder, missing)
+
+    def deliver(name: str) -> None:
+        def write(path: str) -> None:
+            # With a new time, since what was compiled against the file before is now stale.
+            shutil.copyfile(f"{item.root}/{name}", path)
+            os.chmod(path, item.entry.mode)
+
         stop.check()
-        if not holds(folder / name, item.entry):
-            discard(folder, name)
-            deliver(name, item, folder)
+        item = layout[name]
+        with suppress(FileNotFoundError):
+            if create(f"{folder}/{name}", item.entry, write):
+                return
+        raise damaged(name, item)
+
+    list(in_parallel(deliver, missing))

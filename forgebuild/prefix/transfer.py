@@ -2,13 +2,16 @@
 
 import errno
 import fcntl
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
-from forgebuild.system.trees import Entry
+from forgebuild.system.files import file_digest
+from forgebuild.system.trees import Contents, Entry, discard, folders_of, holds, walk
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,6 +23,9 @@ _cannot_clone: set[int] = set()  # Devices.
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """In order. System calls and hashing let go of Python's lock, so threads do help."""
+    if len(items) <= _BATCH:
+        yield from map(work, items)
+        return
     batches = [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
     threads = ThreadPoolExecutor(min(16, max(2, len(os.sched_getaffinity(0)))))
     try:
@@ -27,6 +33,36 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterat
             yield from results
     finally:
         threads.shutdown(cancel_futures=True)
+
+
+def keep_right(folder: Path, wanted: Contents) -> set[str]:
+    """Removes whatever is not as wanted, and returns the rest."""
+
+    def is_right(name: str) -> bool:
+        return name in wanted and holds(f"{folder}/{name}", wanted[name])
+
+    names = [name for name, _ in walk(folder)]
+    right = set(itertools.compress(names, in_parallel(is_right, names)))
+    for name in set(names) - right:
+        discard(folder, name)
+    return right
+
+
+def make_folders(root: Path, names: Sequence[str]) -> None:
+    for folder in sorted(folders_of(names) | {""}):
+        with suppress(FileExistsError):
+            os.mkdir(f"{root}/{folder}")
+
+
+def create(path: str, entry: Entry, write: Callable[[str], None]) -> bool:
+    """Whether it came out as the entry says. `write` is for a regular file."""
+    if entry.kind == "link":
+        os.symlink(entry.target, path)
+    elif entry.kind == "folder":
+        os.mkdir(path)
+    else:
+        write(path)
+    return entry.kind != "file" or file_digest(path) == entry.sha256
 
 
 @contextmanager

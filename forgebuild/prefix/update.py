@@ -6,10 +6,10 @@ into place. A failure therefore leaves the earlier tree as it was, and a second 
 
 import itertools
 import os
-import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -24,11 +24,10 @@ from forgebuild.prefix.manifest import (
     read_changes,
     read_manifest,
 )
-from forgebuild.prefix.transfer import in_parallel
+from forgebuild.prefix.transfer import create, in_parallel, keep_right, make_folders
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit, Notice, Progress, StageIdle, StepStarted
 from forgebuild.system.files import (
-    file_digest,
     flush_file_system,
     read_record,
     record_text,
@@ -44,9 +43,8 @@ from forgebuild.system.trees import (
     describe,
     discard,
     folders_of,
-    holds,
     parents,
-    walk,
+    still_holds,
 )
 from forgebuild.system.units import size
 
@@ -151,57 +149,29 @@ class Update:
         return False
 
     def _is_in_place(self, name: str, entry: Entry) -> bool:
-        """Quick: only a file that was touched after the manifest was written is read."""
-        try:
-            status = os.lstat(path := f"{self._folder}/{name}")
-        except (FileNotFoundError, NotADirectoryError):
-            return False
-        is_untouched = status.st_ctime_ns < self._written_at and self._held.get(name) == entry
-        if is_untouched and stat.S_ISREG(status.st_mode) and status.st_size == entry.size:
-            return True
-        return holds(path, entry)
+        since = self._written_at if self._held.get(name) == entry else 0
+        return still_holds(f"{self._folder}/{name}", entry, since)
 
     def _receive(self, delivery: Delivery, names: list[str]) -> None:
         wanted = delivery.files
         needed = {name: wanted[name] for name in names}
-        arrived = self._keep_arrived(needed)
+        arrived = keep_right(self._incoming, needed)  # What an earlier try left.
         names = [name for name in names if name not in arrived]
         total = sum(wanted[name].size for name in names)
         self._emit(StepStarted(self._label, f"writing {size(total)} in {len(names)} files"))
         require_room(self._folder, len(names) + len(folders_of(names)), total)
-        for folder in sorted(folders_of(names) | {""}):
-            with suppress(FileExistsError):
-                os.mkdir(f"{self._incoming}/{folder}")
+        make_folders(self._incoming, names)
 
         def receive(name: str) -> int:
             self._stop.check()
-            entry, path = wanted[name], f"{self._incoming}/{name}"
-            if entry.kind == "link":
-                os.symlink(entry.target, path)
-            elif entry.kind == "folder":
-                os.mkdir(path)
-            else:
-                delivery.write(name, path)
-                if file_digest(path) != entry.sha256:
-                    raise delivery.damage(name)
-            return entry.size
+            if not create(f"{self._incoming}/{name}", wanted[name], partial(delivery.write, name)):
+                raise delivery.damage(name)
+            return wanted[name].size
 
         sizes = map(receive, names) if delivery.is_stream else in_parallel(receive, names)
         for count, done in enumerate(itertools.accumulate(sizes)):
             if count % 64 == 0:
                 self._emit(Progress(self._label, done, total, "B"))
-
-    def _keep_arrived(self, needed: Contents) -> set[str]:
-        """Of what an earlier try left, keep what is right and still needed."""
-
-        def is_right(name: str) -> bool:
-            return name in needed and holds(f"{self._incoming}/{name}", needed[name])
-
-        names = [name for name, _ in walk(self._incoming)]
-        right = set(itertools.compress(names, in_parallel(is_right, names)))
-        for name in set(names) - right:
-            discard(self._incoming, name)
-        return right
 
     def _put_in_place(self, wanted: Contents, missing: list[str]) -> None:
         ours = self._note_pending({name: wanted[name] for name in missing})

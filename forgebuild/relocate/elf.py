@@ -13,11 +13,9 @@ import subprocess
 
 from forgebuild.builders.environment import SEARCH_PATH_ROOM
 from forgebuild.host.tools import tool
-from forgebuild.relocate.linkage import Linkage, SearchPath, read_linkage
+from forgebuild.relocate.linkage import DT_RPATH, Linkage, SearchPath, read_linkage
 from forgebuild.relocate.place import Place
 from forgebuild.system.errors import ForgeError
-
-_DT_RPATH = 15
 
 
 def relocate_elf(place: Place) -> None:
@@ -83,7 +81,7 @@ def _overwrite(place: Place, old: SearchPath, text: str, tags_end: int) -> None:
         later_tags = stream.read(tags_end - stream.tell())
         stream.seek(old.tag_at)
         # Old loaders take an empty search path for the current folder, so its tag goes.
-        stream.write(struct.pack("<q", _DT_RPATH) if text else later_tags)
+        stream.write(struct.pack("<q", DT_RPATH) if text else later_tags)
 
 
 def _patchelf(place: Place, *arguments: str) -> None:

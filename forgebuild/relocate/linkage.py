@@ -1,21 +1,31 @@
-"""Reading how an ELF file is linked."""
+"""Reading how a 64-bit little-endian ELF file is linked.
 
+By hand, since a general parser took longer over a small package than its compiler did.
+"""
+
+import mmap
 import os
 import re
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
-
-from elftools.common.exceptions import ELFError
-from elftools.elf.dynamic import DynamicSection
-from elftools.elf.elffile import ELFFile
-from elftools.elf.gnuversions import GNUVerNeedSection
+from typing import NamedTuple
 
 MAGIC = b"\x7fELF"
 LARGEST_PAGE = 1 << 16
 # These belong to a GPU's driver, and must match the kernel's half of it.
 DRIVER_LIBRARIES = re.compile(r"lib(cuda|nvidia-[\w-]+|nvcuvid|drm_amdgpu)\.so")
+_SHT_DYNAMIC, _SHT_DYNSYM, _SHT_VERNEED = 6, 11, 0x6FFFFFFE
+_DT_NULL, _DT_NEEDED, _DT_SONAME, DT_RPATH, _DT_RUNPATH = 0, 1, 14, 15, 29
+_PT_LOAD, _EM_AARCH64 = 1, 183
+
+
+class _Section(NamedTuple):
+    kind: int
+    offset: int
+    size: int
+    link: int
 
 
 @dataclass(frozen=True)
@@ -42,57 +52,71 @@ class Linkage:
 
 
 def read_linkage(path: Path) -> Linkage | None:
-    with path.open("rb") as stream:
-        try:
-            return _parse(stream)
-        except (ELFError, ValueError, struct.error):  # Data that only starts like a program.
-            return None
-
-
-def _parse(stream: IO[bytes]) -> Linkage | None:
-    elf = ELFFile(stream)
-    dynamic = elf.get_section_by_name(".dynamic")
-    if not (isinstance(dynamic, DynamicSection) and elf.elfclass == 64 and elf.little_endian):
+    try:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            return _parse(data) if data[:6] == MAGIC + b"\2\1" else None
+    except (ValueError, IndexError, OverflowError, struct.error):  # It only starts like a program.
         return None
-    strings = elf.get_section(dynamic["sh_link"])
-    table = strings.data()
-    tags = [(tag["d_tag"], tag["d_val"]) for tag in dynamic.iter_tags()]
+
+
+def _parse(data: mmap.mmap) -> Linkage | None:
+    table_at, count = struct.unpack_from("<40xQ12xH", data)
+    sections = [
+        _Section(*struct.unpack_from("<4xI16xQQI", data, table_at + 64 * n)) for n in range(count)
+    ]
+    by_kind = {section.kind: section for section in sections}
+    if not (dynamic := by_kind.get(_SHT_DYNAMIC)):
+        return None
+
+    def content(section: _Section | None) -> bytes:
+        return data[section.offset : section.offset + section.size] if section else b""
 
     def string(start: int) -> bytes:
-        return bytes(table[start : table.index(0, start)])
+        return strings[start : strings.index(0, start)]
 
+    strings, strings_at = content(sections[dynamic.link]), sections[dynamic.link].offset
+    tags = list(struct.iter_unpack("<qQ", content(dynamic)))
+    tags = tags[: [kind for kind, _ in tags].index(_DT_NULL) + 1]
     # The linker stores a name as the tail of a longer one if it can, and such a tail must stay.
-    symbols = elf.get_section_by_name(".dynsym")
-    names = [name for (name,) in struct.iter_unpack("<I20x", symbols.data() if symbols else b"")]
-    names += [value for kind, value in tags if kind in ("DT_NEEDED", "DT_SONAME")]
+    names = [name for (name,) in struct.iter_unpack("<I20x", content(by_kind.get(_SHT_DYNSYM)))]
+    names += [value for kind, value in tags if kind in (_DT_NEEDED, _DT_SONAME)]
     search_paths = []
     for index, (kind, start) in enumerate(tags):
-        if kind in ("DT_RPATH", "DT_RUNPATH"):
+        if kind in (DT_RPATH, _DT_RUNPATH):
             end = start + len(string(start))
             room = min((name - 1 for name in names if start <= name < end), default=end) - start
-            at = dynamic["sh_offset"] + 16 * index, strings["sh_offset"] + start
+            at = dynamic.offset + 16 * index, strings_at + start
             text = os.fsdecode(string(start))
-            search_paths.append(SearchPath(text, kind == "DT_RUNPATH", *at, room))
+            search_paths.append(SearchPath(text, kind == _DT_RUNPATH, *at, room))
+    versions = _version_names(content(by_kind.get(_SHT_VERNEED)))
     return Linkage(
-        needed=tuple(os.fsdecode(string(value)) for kind, value in tags if kind == "DT_NEEDED"),
+        needed=tuple(os.fsdecode(string(value)) for kind, value in tags if kind == _DT_NEEDED),
         search_paths=tuple(search_paths),
-        tags_end=dynamic["sh_offset"] + 16 * len(tags),
-        opens_libraries=b"dlopen\0" in table,
-        symbol_versions=_symbol_versions(elf),
-        suits_large_pages=elf["e_machine"] != "EM_AARCH64" or _is_aligned(elf),
+        tags_end=dynamic.offset + 16 * len(tags),
+        opens_libraries=b"dlopen\0" in strings,
+        symbol_versions=tuple(os.fsdecode(string(name)) for name in versions),
+        suits_large_pages=_suits_large_pages(data),
     )
 
 
-def _symbol_versions(elf: ELFFile) -> tuple[str, ...]:
-    section = elf.get_section_by_name(".gnu.version_r")
-    if not isinstance(section, GNUVerNeedSection):
-        return ()
-    return tuple(version.name for _, versions in section.iter_versions() for version in versions)
+def _version_names(table: bytes) -> Iterator[int]:
+    """A linked list of libraries, each with a linked list of the versions asked of it."""
+    library, to_next = 0, len(table)
+    while to_next:
+        count, to_first, to_next = struct.unpack_from("<2xH4xII", table, library)
+        version = library + to_first
+        for _ in range(count):
+            name, step = struct.unpack_from("<8xII", table, version)
+            yield name
+            version += step
+        library += to_next
 
 
-def _is_aligned(elf: ELFFile) -> bool:
-    return all(
-        segment["p_align"] >= LARGEST_PAGE
-        and (segment["p_vaddr"] - segment["p_offset"]) % LARGEST_PAGE == 0
-        for segment in elf.iter_segments("PT_LOAD")
+def _suits_large_pages(data: mmap.mmap) -> bool:
+    machine, table_at, count = struct.unpack_from("<18xH12xQ16xH", data)
+    segments = (struct.unpack_from("<I4xQQ24xQ", data, table_at + 56 * n) for n in range(count))
+    return machine != _EM_AARCH64 or all(
+        alignment >= LARGEST_PAGE and (address - offset) % LARGEST_PAGE == 0
+        for kind, offset, address, alignment in segments
+        if kind == _PT_LOAD
     )

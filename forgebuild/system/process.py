@@ -80,10 +80,13 @@ def marked(mark: str) -> Iterator[tuple[int, list[bytes]]]:
     """The id and environment of each running process that carries the mark."""
     wanted = os.fsencode(f"{MARK}={mark}")
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError):
-            variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
-            if wanted in variables:
-                yield int(pid), variables
+        try:
+            with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
+                variables = file.read().split(b"\0")
+        except OSError:
+            continue
+        if wanted in variables:
+            yield int(pid), variables
 
 
 def end_marked(mark: str) -> None:

@@ -117,3 +117,13 @@ def folders_of(names: Iterable[str]) -> set[str]:
     """All the folders above these names."""
     direct = {name.rpartition("/")[0] for name in names} - {""}
     return direct.union(*map(parents, direct))
+
+
+def still_holds(path: str, entry: Entry, since: int) -> bool:
+    """For a path that held the entry at that time. It is read only if it was touched later."""
+    try:
+        status = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    is_untouched = status.st_ctime_ns < since and stat.S_ISREG(status.st_mode)
+    return (is_untouched and status.st_size == entry.size) or holds(path, entry)

@@ -8,7 +8,12 @@ hvd.init()
 tf.random.set_seed(hvd.rank())
 points = np.random.default_rng(hvd.rank()).normal(size=(256, 4)).astype("float32")
 model = tf.keras.Sequential([tf.keras.layers.Dense(8, "tanh"), tf.keras.layers.Dense(1)])
-# Keras 2.11's new optimizers do not work with this Horovod.
+try:
+    hvd.DistributedOptimizer(tf.keras.optimizers.SGD())
+except TypeError:
+    pass
+else:
+    raise SystemExit("an optimizer whose gradients are not averaged was accepted")
 optimizer = hvd.DistributedOptimizer(tf.keras.optimizers.legacy.SGD(0.05))
 model.compile(optimizer, "mse")
 start_alike = hvd.callbacks.BroadcastGlobalVariablesCallback(0)
