@@ -1,3 +1,3 @@
 from forgebuild.cli.main import main
 
-main()
+main(prog_name="forgebuild")

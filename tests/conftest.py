@@ -7,6 +7,8 @@ import pytest
 from support import samples
 from support.project import STAND_INS, Project
 
+pytest_plugins = ["support.conan"]
+
 
 @pytest.fixture
 def project(tmp_path):

@@ -127,7 +127,7 @@ def test_real_onednn_reports_an_sve_kernel_under_qemu(project):
     findings = project.json("verify", moved)["findings"]
     assert [f["verdict"] for f in findings if f["topic"] == "check of onednn"] == ["ok", "ok"]
 
-    # For 64 KiB pages QEMU needs the system's libraries padded to whole pages. Ours stay as they are.
+    # For 64 KiB pages, QEMU needs the system's libraries padded to whole pages. Not ours.
     system = project.root / "system"
     shutil.copytree("/usr/aarch64-linux-gnu/lib", system / "lib")
     run("truncate", "--size=%65536", *system.glob("lib/*.so.*"))

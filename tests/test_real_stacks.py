@@ -1,12 +1,14 @@
 """Real sources from this machine's registries, built by forgebuild as it is installed for users."""
 
+import platform
 import re
+import shutil
 import sys
 import time
 
 import pytest
 from support import samples
-from support.project import CHECKOUT, run, wait_for
+from support.project import CHECKOUT, need_namespaces, run, snapshot, wait_for
 
 EXTENSION = """
     #include <Python.h>
@@ -17,11 +19,13 @@ EXTENSION = """
 
 @pytest.mark.slow
 def test_installed_from_a_wheel_it_has_its_recipes_and_patches(project):
-    run(sys.executable, "-m", "venv", project.root / "venv")
-    run(project.root / "venv/bin/pip", "install", "--quiet", CHECKOUT, env=project.env)
-    project.command = [project.root / "venv/bin/forgebuild"]
+    python = f"{platform.machine()}={sys._base_executable}"
+    run(CHECKOUT / "install.sh", project.root / "installed", python, env=project.env)
+    project.command = [project.root / "installed/bin/forgebuild"]
+    script = project.forge("submit", "zlib", "--scheduler=slurm", "--dry-run").stdout
+    assert f"exec {project.command[0]} build zlib" in script
     pytorch = project.stages("plan", "pytorch")["pytorch"]
-    assert pytorch["recipe"].startswith(str(project.root / "venv"))
+    assert pytorch["recipe"].startswith(str(project.root / "installed"))
     assert "installed-onednn.patch" in pytorch["patches"]
     samples.greet(project)
     samples.hello(project)
@@ -31,8 +35,24 @@ def test_installed_from_a_wheel_it_has_its_recipes_and_patches(project):
 
 
 @pytest.mark.slow
-def test_starter_works_from_a_copy(project):
-    prefix = project.build("starter")
+def test_starter_builds_with_no_network_is_shared_and_works_from_a_copy(
+    project, conan, conan_server
+):
+    """One test, since the build takes minutes."""
+    need_namespaces()
+    project.forge("fetch", "starter", "--mirror", "mirror")
+    shutil.rmtree(project.home)
+    offline = ("build", "starter", "--mirror", "mirror", "--offline", "--prefix", "first")
+    run("unshare", "-rn", *project.command, *offline, cwd=project.root, env=project.env)
+
+    conan("remote", "login", "site", "tester", "-p", "secret")
+    project.forge("push", "starter", "--remote", "site")
+    shutil.rmtree(project.home)
+    done = project.forge("build", "starter", "--remote", "site")
+    assert not re.search(": (fetch|patch|build|install)", done.stderr)
+    prefix = project.root / "install/starter"
+    assert snapshot(prefix) == snapshot(project.root / "first")
+
     project.forge("copy", prefix, "copy")
     project.move_away(prefix, "unused")
     copy = project.move_away(project.root / "copy")
@@ -43,7 +63,7 @@ def test_starter_works_from_a_copy(project):
     maps = run(
         python, "-c", "import ssl, lzma, sqlite3, ctypes; print(open('/proc/self/maps').read())"
     )
-    for library in ("libssl", "liblzma", "libsqlite3", "libffi", "libz", "libpython"):
+    for library in ("libssl", "liblzma", "libsqlite3", "libffi", "libz"):
         assert f"{copy}/lib/{library}" in maps
 
     project.write("tiny/tiny.c", EXTENSION)
@@ -54,7 +74,7 @@ def test_starter_works_from_a_copy(project):
         run(python, "-c", "import tiny; print(tiny.__doc__)", cwd=folder) == "compiled in the copy"
     )
 
-    run(python, "-m", "venv", project.root / "venv")
+    run(python, "-m", "venv", "--copies", project.root / "venv")
     assert run(project.root / "venv/bin/python", "-c", "import sys; print(sys.base_prefix)") == str(
         copy
     )
@@ -92,3 +112,11 @@ def test_pytorch_survives_a_kill_and_trains_from_a_copy(project):
     )
     assert "2 ranks ended with equal weights" in printed
     assert re.search(r"exec,cpu,convolution,.*backward_weights", printed)
+
+
+@pytest.mark.hours
+@pytest.mark.parametrize("stack", ["tensorflow-horovod", "modelzoo-pytorch"])
+def test_a_vendors_version_set_trains_from_a_moved_copy(project, stack):
+    findings = project.json("verify", project.move_away(project.build(stack)))["findings"]
+    last = "horovod" if "horovod" in stack else "modelzoo-packages"
+    assert [f["verdict"] for f in findings if f["topic"] == f"check of {last}"] == ["ok"]

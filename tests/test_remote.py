@@ -1,20 +1,12 @@
 """Finished stages travel through a site's folder, or a real Conan server on loopback."""
 
 import shutil
-import socket
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from support import samples
-from support.project import run, sha256, snapshot, wait_for
-
-SERVE = """
-import sys
-from conans.server.launcher import ServerLauncher
-ServerLauncher(server_dir=sys.argv[1]).server.run(host="127.0.0.1")
-"""
+from support.project import CHECKOUT, run, sha256, snapshot
 
 
 @pytest.fixture
@@ -60,63 +52,10 @@ def test_a_missing_remote_means_one_warning_and_a_local_build(project, built):
     assert as_a_colleague(project, "./gone").count("warning") == 1
 
 
-@pytest.fixture
-def conan(project):
-    project.write("conan/remotes.json", '{"remotes": []}')
-    project.env["CONAN_HOME"] = str(project.root / "conan")
-    env = project.env | {"PATH": f"{Path(sys.executable).parent}:{project.env['PATH']}"}
-    return lambda *args: run("conan", *args, env=env, cwd=project.root)
-
-
 def test_an_unknown_conan_remote_is_bad_input(project, conan):
     samples.note(project, "pkg")
     message = project.forge("build", "pkg", "--remote", "site", status=2).stderr
     assert "no remote named 'site'" in message
-
-
-@pytest.fixture
-def conan_server(project, conan):
-    # In an environment of its own, because its files collide with the client's.
-    venv = project.root / "server-venv"
-    run(sys.executable, "-m", "venv", venv)
-    run(venv / "bin/pip", "install", "--quiet", "conan-server", env=project.env)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    settings = f"""
-        [server]
-        jwt_secret: {"a" * 32}
-        jwt_expire_minutes: 120
-        ssl_enabled: False
-        port: {port}
-        public_port:
-        host_name: 127.0.0.1
-        authorize_timeout: 1800
-        disk_storage_path: ./data
-        disk_authorize_timeout: 1800
-        updown_secret: {"b" * 32}
-        [write_permissions]
-        */*@*/*: tester
-        [read_permissions]
-        */*@*/*: *
-        [users]
-        tester: secret
-    """
-    folder = project.write("server/server.conf", settings).parent
-
-    def is_listening():
-        assert server.poll() is None
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
-    server = subprocess.Popen([venv / "bin/python", "-c", SERVE, folder])
-    try:
-        wait_for(is_listening)
-        conan("remote", "add", "site", f"http://127.0.0.1:{port}")
-        yield server
-    finally:
-        server.kill()
-        server.wait()
 
 
 @pytest.mark.slow
@@ -141,3 +80,28 @@ def test_a_conan_server_supplies_forgebuild_and_conan_projects(project, built, c
 
     conan_server.kill()
     assert "building without the remote" in as_a_colleague(project, "site")
+
+
+@pytest.mark.hours
+def test_a_conan_project_links_our_onednn(project, conan, conan_server):
+    args = ("onednn@3.7.2", "--profile=a64fx-cross", "--optimize=none")
+    project.build(*args)
+    conan("remote", "login", "site", "tester", "-p", "secret")
+    onednn = project.forge("push", *args, "--remote", "site").stdout.split()[-1]
+    shutil.rmtree(project.home)
+    project.write("app/conanfile.txt", f"[requires]\n{onednn}\n[generators]\nCMakeDeps\n")
+    lists = f"""
+        cmake_minimum_required(VERSION 3.16)
+        project(app CXX)
+        find_package(onednn REQUIRED)
+        add_executable(app {CHECKOUT}/recipes/onednn/convolution.cpp)
+        target_link_libraries(app onednn::onednn)
+    """
+    project.write("app/CMakeLists.txt", lists)
+    conan("profile", "detect")
+    conan("install", "app", "--output-folder", "out")
+    cmake, out = Path(sys.executable).with_name("cmake"), project.root / "out"
+    settings = (f"-Donednn_DIR={out}", "-DCMAKE_BUILD_TYPE=Release")
+    run(cmake, "-S", out / "../app", "-B", out, *settings, env={"CXX": "aarch64-linux-gnu-g++"})
+    run(cmake, "--build", out)
+    assert "is right" in run("qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu", out / "app")

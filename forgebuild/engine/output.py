@@ -8,7 +8,10 @@ from forgebuild.checks.diagnosis import plain
 
 _NINJA_COUNTER = re.compile(r"\s*\[(\d+)/(\d+)\] ")
 _CMAKE_PERCENT = re.compile(r"\s*\[ *(\d+)%\] ")
-_COMPILE = re.compile(r"(?!libtool: )((?=.*? -c ).*\.(c|cc|cpp|cxx|s|S)\b|\s*(CC|CXX)\s+\S+\.l?o$)")
+_COMPILE = re.compile(
+    r"(?!libtool: )((?=.*? -c ).*\.(c|cc|cpp|cxx|s|S)\b|\s*(CC|CXX)\s+\S+\.l?o$"
+    r"|INFO: [\w+-]+(:f\d+)?: \S+\.(c|cc|cpp|cxx|f|f90)$)"  # The last is NumPy's distutils.
+)
 # Failures that a clean start would not cure. A missing file is not one of them.
 _PLAIN_CAUSE = re.compile(
     r":\d+: (fatal )?error: (?!.*(No such file|file not found))|undefined reference to "
