@@ -44,7 +44,11 @@ provide_python() {
 
 [ $# -gt 0 ] && [[ $1 != -* ]] || usage
 checkout=$(dirname -- "$(readlink -f -- "$0")")
+if [ -n "$(ls -A -- "$1" 2> /dev/null)" ] && [ ! -e "$1/.forgebuild-install" ]; then
+    fail "$1 is not empty, and holds no forgebuild. Choose a new folder."
+fi
 mkdir -p -- "$1/bin"
+touch -- "$1/.forgebuild-install"
 root=$(readlink -f -- "$1")
 shift
 [ $# -gt 0 ] || set -- x86_64 aarch64

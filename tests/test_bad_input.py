@@ -200,3 +200,16 @@ def test_files_saved_on_windows_give_the_same_key_under_any_locale(project, enco
     plain = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     assert (project.build("stack.toml", env=plain) / "é").read_text() == "néw\n"
     assert project.stages("plan", "stack.toml")["pkg"]["key"] == clean
+
+
+@pytest.mark.parametrize(
+    ("keywords", "argument", "said"),
+    [
+        ({}, "recipes/pkg.toml", "is a recipe"),
+        ({"rest": 'depends = ["zlib"]'}, "pkg", "belongs at the top"),
+        ({"top": 'activate.PATH = "$PREFIX/sbin:$PATH"'}, "pkg", "prepend"),
+    ],
+)
+def test_a_newcomers_slip_is_named(project, keywords, argument, said):
+    samples.note(project, "pkg", **keywords)
+    assert said in refused(project, argument)

@@ -60,6 +60,13 @@ def test_a_failure_stops_the_chain(project, pjm):
     assert "pjm: failed" in project.forge("status", "bad").stdout
 
 
+def test_a_recipe_that_was_broken_while_the_jobs_waited_stops_the_chain(project, pjm):
+    recipe = samples.note(project, "pkg")
+    project.forge("submit", "pkg", *PJM)
+    recipe.write_text("not TOML")
+    assert pjm() == ["1", "CCL", "CCL"]
+
+
 def test_a_chain_that_runs_out_says_how_to_continue(project, pjm):
     time_out_at(project, "unit2")
     args = ("submit", "units", *PJM[:-1], "1", "--rebuild", "units")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -76,3 +77,12 @@ def test_the_manual_names_every_key():
         tables = json.loads(run(sys.executable, "-m", "forgebuild", "schema", kind))["$defs"]
         keys = {key for table in tables.values() for key in table["properties"]}
         assert [key for key in keys if not re.search(rf"[`.[\s]{key}[`.\] ]", manual)] == []
+
+
+def test_the_installer_leaves_a_users_folder_alone(project):
+    kept = project.write("mine/wheels/precious", "")
+    done = subprocess.run(
+        [CHECKOUT / "install.sh", kept.parents[1]], capture_output=True, text=True
+    )
+    assert "is not empty" in done.stderr
+    assert kept.exists()

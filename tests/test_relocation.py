@@ -129,6 +129,12 @@ def test_sysconfig_quotes_the_prefix_in_flags_but_not_in_paths(project):
     [
         ('echo "data = $PREFIX/share" > share/x.conf', "text"),
         ('echo "include($FORGE_BUILD/more.cmake)" > share/x.cmake', "text"),
+        (
+            r"""touch x.db; echo "char *a = \"$PREFIX/x\";" | $CC -xc -shared - -o share/x.so""",
+            "compiled-path",
+        ),
+        ('touch share/k.cu; echo "KERNEL = $PREFIX/share/k.cu" > share/x.py', "text"),
+        ('touch share/d.txt; echo "run --file=$PREFIX/share/d.txt" > share/x.txt', "text"),
         ('ln -s "$FORGE_SOURCE" share/x.link', "link"),
         (
             r"""echo "char *data = \"$PREFIX/share\";" | $CC -x c -shared - -o share/x.so""",

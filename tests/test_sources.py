@@ -220,6 +220,21 @@ def test_a_download_continues_where_it_was_cut_and_outlasts_a_busy_server(projec
     assert [sha256(path) for path in (project.home / "downloads").iterdir()] == [sha256(tarball)]
 
 
+def test_a_server_that_dribbles_a_wrong_file_is_given_up(project, server):
+    def dribble(handler):
+        start = int((handler.headers["Range"] or "bytes=0-")[6:-1])
+        body = bytes(150_000 - start if start else 100_000)
+        reply(206 if start else 200, body, Content_Length=150_000 - start)(handler)
+
+    server.routes["/wrong"] = dribble
+    tarball = project.tarball("pkg-1.0", {"file": "content"})
+    archive_recipe(project, [f"{server.url}/wrong", tarball.as_uri()], sha256(tarball))
+    project.write(f"state/downloads/{sha256(tarball)}", "damaged")
+    project.forge("fetch", "pkg", "--mirror", "mirror")
+    assert sha256(project.root / "mirror/files" / sha256(tarball)) == sha256(tarball)
+    assert len(server.requests) == 2
+
+
 def test_a_tree_checksum_accepts_repacking_but_no_other_content(project):
     served = project.root / "archive/pkg-1.0.tar.gz"
     served.parent.mkdir()
@@ -251,7 +266,7 @@ def test_a_mirror_is_all_that_another_machine_needs(project, server):
         ref = "main"
         [[extra_sources]]
         dir = "extra"
-        url = "{server.url.replace("//", "//user:secret@")}/extra.tar.gz"
+        url = "{server.url.replace("//", "//user:a@secret@")}/extra.tar.gz?token=secret"
         sha256 = "{sha256(tarball)}"
     """
     project.script("pkg", INSTALL_ALL, rest=sources)
@@ -268,7 +283,8 @@ def test_a_mirror_is_all_that_another_machine_needs(project, server):
     source = far.build("pkg", "--offline", "--mirror", "carried") / "src"
     assert (source / "third party/middle/third party/leaf/leaf.txt").read_text() == "one"
     assert (source / "extra/file").read_text() == "content"
-    assert server.requests == ["/extra.tar.gz"]
+    assert server.requests == ["/extra.tar.gz?token=secret"]
+    assert (far.root / "forge.lock").read_text() == (project.root / "forge.lock").read_text()
     assert "secret" not in (source.parent / ".forgebuild/manifest.json").read_text()
 
 

@@ -113,6 +113,23 @@ def test_damage_in_the_source_is_refused_and_an_edit_travels_twice(project):
     assert without_records(project.root / "third") == without_records(source)
 
 
+def test_a_file_that_came_from_another_source_is_the_users_own(project, prefix):
+    project.forge("copy", prefix, "first")
+    project.write("first/results", "the only one")
+    project.forge("copy", "first", "second")
+    project.forge("copy", prefix, "second")
+    assert (project.root / "second/results").read_text() == "the only one"
+
+
+def test_what_is_in_a_private_folder_stays_private(project, prefix):
+    project.write("install/hello/keys/mine", "secret").parent.chmod(0o700)
+    project.forge("copy", prefix, "copy")
+    assert stat.S_IMODE((project.root / "copy/keys/mine").stat().st_mode) == 0o600
+    assert "keys/mine" in project.forge("publish", "copy", "site", status=2).stderr
+    project.write("copy/keys/mine", "edited")
+    assert project.json("verify", "copy", "--files-only")["added"] == ["keys/mine"]
+
+
 def test_many_processes_do_the_work_once(project):
     source = many_files(project, "text", 500)
     argv = [*project.command, "copy", source, project.root / "copy"]
@@ -242,6 +259,7 @@ def test_published_versions_stay_as_they_are_and_the_default_switches(project, p
     assert greeting() == ["Newer"] == [run(site / "hello/default/bin/hello")]
     refused = project.forge("publish", prefix, site, "--version", first.name, status=2)
     assert "already published" in refused.stderr
+    assert "read-only" in project.forge("copy", prefix, first, status=2).stderr
     assert snapshot(first) == before
     project.forge("copy", first, "mine")
     assert (project.root / "mine/bin/hello").stat().st_mode & stat.S_IWUSR

@@ -55,12 +55,14 @@ def cancel_command(ids: Sequence[str]) -> list[str]:
 def spread(job: Job) -> list[str]:
     if (pack := job.paths[0]).is_relative_to("/vol0001"):
         raise InputError(f"llio_transfer refuses {pack}", "Move it off /vol0001.")
-    once = '[ "$PLE_RANK_ON_NODE" != 0 ] || exec bash -c "$@"'
+    once = '[ "$PLE_RANK_ON_NODE" != 0 ] || exec "$@"'
     return [
-        "here=$local/forgebuild",
+        "here=$local/forgebuild-${PJM_SUBJOBID:-$PJM_JOBID}",
+        f"on_each_node() {{ mpiexec bash -c '{once}' once \"$@\"; }}",
+        """trap 'on_each_node rm -rf "$here"' EXIT""",
         "# Before anything opens the pack, or its transfer can fail.",
         'llio_transfer "$pack"',
-        f"""mpiexec bash -c '{once}' once "$unpack" unpack "$pack" "$here\"""",
+        'on_each_node bash -c "$unpack" unpack "$pack" "$here"',
         'llio_transfer --purge "$pack"',
     ]
 

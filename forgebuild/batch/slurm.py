@@ -64,4 +64,6 @@ def spread(job: Job) -> list[str]:
 
 
 def launcher(job: Job) -> list[str]:
-    return ["srun", "--kill-on-bad-exit"]
+    """Not every release of srun inherits the CPUs per task."""
+    cpus = [f"--cpus-per-task={job.batch.cpus}"] if job.batch.cpus else []
+    return ["srun", "--kill-on-bad-exit", *cpus]

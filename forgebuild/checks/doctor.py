@@ -27,7 +27,6 @@ _ELSEWHERE = "Set FORGEBUILD_HOME to a folder on another file system."
 _FILES_PER_GB = 10_000
 _USUAL_STACK = 8 << 20
 _TRIAL = """
-cd "$(mktemp -d)"; trap 'rm -r "$PWD"' EXIT
 cat > "$2"
 $1 "$2" $LDFLAGS -o trial 2> said || { grep -m 1 -i -E 'error|cannot' said >&2; exit 1; }
 "${@:3}" ./trial

@@ -15,7 +15,7 @@ from forgebuild.builders.environment import FLUSH_FLAG
 from forgebuild.checks.run import run_check
 from forgebuild.host.tools import tool
 from forgebuild.prefix.inventory import files_in
-from forgebuild.prefix.manifest import Manifest, StageRecord, read_changes
+from forgebuild.prefix.manifest import Manifest, StageRecord
 from forgebuild.prefix.needs import linkages, needs_of
 from forgebuild.prefix.transfer import in_parallel
 from forgebuild.spec.stage import Check
@@ -48,15 +48,14 @@ class Differences:
 def compare_files(root: Path, manifest: Manifest) -> Differences:
     """Every file is read: neither its size nor its time is taken for evidence."""
     listed, present = manifest.files, files_in(root)
-    expected = listed | {n: e for n, e in read_changes(root).files.items() if n not in listed}
 
     def is_right(name: str) -> bool:
         try:
-            return describe(f"{root}/{name}") == expected[name]
+            return describe(f"{root}/{name}") == listed[name]
         except OSError:
             return False
 
-    both = [name for name in expected if name in present]
+    both = [name for name in listed if name in present]
     filled, own_folders = folders_of(present), folders_of(listed)
     return Differences(
         changed=[n for n, ok in zip(both, in_parallel(is_right, both), strict=True) if not ok],

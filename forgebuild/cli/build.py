@@ -13,12 +13,27 @@ from forgebuild.engine.crew import Crew, Superfluous
 from forgebuild.engine.survey import survey
 from forgebuild.host.memory import remember_host
 from forgebuild.prefix.assemble import assemble
+from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import duration, seconds_in
 
 
-@click.command("build")
+class _Build(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        """A job can fail as early as in reading the stack, and that too ends its submission."""
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            if not (script := ctx.params["as_job"]):
+                raise
+            from forgebuild.batch.shift import Shift
+
+            Shift.of(script).submission.end("failed")
+            raise ForgeError(error.message, error.hint) from error  # PJM's chain stops at status 1.
+
+
+@click.command("build", cls=_Build)
 @takes_stack
 @build_options
 @click.option("--as-job", hidden=True, help="The script of the submission's chain that runs this.")

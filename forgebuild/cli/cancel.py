@@ -19,4 +19,6 @@ def command(
     home = Home.locate((chosen.profile if chosen else select_profile(profile, settings)).data_area)
     submissions = Submission.all(home, chosen.name if chosen else None)
     ids = [job for submission in submissions for job in submission.cancel()]
-    click.echo(f"Cancelled {', '.join(ids)}." if ids else "No job is queued or running.")
+    click.echo(
+        f"Cancelled {', '.join(ids)}." if ids else f"No job is queued or running for {home.root}."
+    )

@@ -23,5 +23,5 @@ def command(request: Request, mirror: str | None, update: bool) -> None:
         fetch_sources(stages, fetcher, emit, stop, update=update)
         if target:
             for placed in (placed for stage in stages for placed in stage.sources):
-                fetcher.add_to(target, placed.source)
+                fetcher.add_to(target, placed.source, update=update)
         emit(Notice(request.plan.name, f"its sources are in {(target or request.home).root}"))

@@ -20,7 +20,7 @@ from forgebuild.system.files import real_path
 def command(prefix: str, root: str, as_default: bool, version: str | None) -> None:
     """Put a read-only copy of PREFIX, and its modulefile, under a site's ROOT."""
     source, site, stop = real_path(prefix), real_path(root), stop_on_signals()
-    if version is not None and not re.fullmatch(r"(?!default$)\w[\w.+-]*", version):
+    if version is not None and not re.fullmatch(r"(?!default$|.*\.lua$)\w[\w.+-]*", version):
         raise InputError(f"{version!r} cannot name a version", "Use letters, digits and . _ + -.")
     if site.is_relative_to(source):
         raise InputError(f"{site} is inside the prefix", "Choose another root.")

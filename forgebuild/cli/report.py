@@ -68,7 +68,14 @@ def _difference(old: Path, new: Path, form: str) -> str:
         return record_text({"changes": found}, indent=2)
     rows = tuple((change.subject, change.text) for change in found)
     section = Section("Changes", "" if rows else "There are none.", ("In", "Change"), rows)
-    return _marked_up(Notes("Two builds compared", f"From {old} to {new}.", (section,)), form)
+    return _marked_up(
+        Notes(
+            "Two builds compared",
+            f"From {old} to {new}, as they were built. `verify` lists what was changed later.",
+            (section,),
+        ),
+        form,
+    )
 
 
 def _marked_up(notes: Notes, form: str) -> str:

@@ -57,11 +57,13 @@ def command(request: Request, dry_run: bool, **options: Any) -> None:
     record = Record(plan.name, scheduler, again, batch.max_jobs, ())
     for job in submission.queue(record, scripts, batch):
         click.echo(job)
-    click.echo(
-        f"{plan.name}: queued {len(scripts)} x {batch.max_jobs} jobs, which log to "
-        f"{submission.folder}\n`forgebuild status` shows them, and `cancel` ends them.",
-        err=True,
+    stack = shlex.join(request.arguments)
+    lines = (
+        f"{plan.name}: queued {len(scripts)} x {batch.max_jobs} jobs; logs in {submission.folder}",
+        f"To follow them: forgebuild status {stack}",
+        f"To end them:    forgebuild cancel {stack}",
     )
+    click.echo("\n".join(lines), err=True)
 
 
 def _width(stages: list[Stage]) -> int:
@@ -130,5 +132,9 @@ def _fetch(request: Request, orders: Orders, stages: list[Stage]) -> None:
             if orders.offline or isinstance(error, Stopped):
                 raise
             emit(Notice("pip", f"warning: a job will need a network, since {error.message}"))
-        if not orders.remote:  # A stage that the remote has needs no source.
+        try:
             fetch_sources(stages, fetcher, emit, stop)
+        except ForgeError as error:
+            if not orders.remote or isinstance(error, Stopped):
+                raise
+            emit(Notice("fetch", f"warning: the remote must have these stages: {error.message}"))

@@ -1,5 +1,6 @@
 """From what the user typed to a fetched source, and the `[source]` table that names it."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,9 @@ class Origin:
 
 
 def fetch_origin(given: str, ref: str | None, access: Access, scratch: Path, stop: Stop) -> Origin:
-    is_path = given.startswith((".", "/", "~"))
+    is_path = given.startswith((".", "/", "~")) or (":" not in given and _ARCHIVE.search(given))
+    if is_path and (folder := real_path(given)).is_dir() and not _is_repository(folder):
+        return Origin(folder.name, "0", {"path": os.path.relpath(folder, "recipes")}, folder)
     address = real_path(given).as_uri() if is_path else given.removeprefix("git+")
     try:
         if given.startswith("debian:"):
@@ -38,7 +41,9 @@ def fetch_origin(given: str, ref: str | None, access: Access, scratch: Path, sto
             return _unpacked(file, {"debian": file}, scratch, stop)
         if _ARCHIVE.search(path := address.partition("?")[0]) and not ref:
             web.download(address, scratch / "file", lambda *_: stop.check(), access.allow)
-            return _unpacked(unquote(path), {"url": without_secrets(address)}, scratch, stop)
+            return _unpacked(
+                unquote(path), {"url": re.sub(r"(?<=://)[^/]*@", "", address)}, scratch, stop
+            )
         if ":" in address:
             return _from_git(Repository(address, ref or "HEAD"), access, scratch, stop)
         return _from_index(given, scratch, stop)
@@ -46,6 +51,10 @@ def fetch_origin(given: str, ref: str | None, access: Access, scratch: Path, sto
         raise ForgeError(
             without_secrets(f"cannot fetch {given}: {problem}"), "Check the name or the address."
         ) from problem
+
+
+def _is_repository(folder: Path) -> bool:
+    return (folder / ".git").exists() or (folder / "objects").is_dir()
 
 
 def _unpacked(path: str, location: dict[str, object], scratch: Path, stop: Stop) -> Origin:

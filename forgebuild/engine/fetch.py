@@ -52,7 +52,7 @@ def fetch_sources(
         return None
 
     parts = [(s.name, part) for s in stages for p in s.sources for part in fetcher.parts(p.source)]
-    wanted = [(name, part) for name, part in parts if not fetcher.has(part)]
+    wanted = [(name, part) for name, part in parts if not fetcher.has_intact(part)]
     with ThreadPoolExecutor(_PARALLEL_FETCHES) as threads:
         failures = list(filter(None, threads.map(lambda pair: fetch(*pair), wanted)))
     if failures:

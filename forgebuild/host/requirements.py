@@ -49,9 +49,8 @@ def _header(name: str, env: Mapping[str, str]) -> Finding:
 
 
 def _library(name: str, env: Mapping[str, str]) -> Finding:
-    with tempfile.TemporaryDirectory() as folder:
-        link = '$CC -shared -nostdlib -Wl,--trace -x c /dev/null $LDFLAGS -l"$1" -o "$2"'
-        linked = run_probe(link, env, "", name, f"{folder}/probe.so")
+    link = '$CC -shared -nostdlib -Wl,--trace -x c /dev/null $LDFLAGS -l"$1" -o probe.so'
+    linked = run_probe(link, env, "", name)
     if not linked.met:
         return Finding(False, f"the library lib{name} was not found")
     # The real file's name carries the version, as in libdnnl.so.2.6.
@@ -64,17 +63,19 @@ def _script(text: str, env: Mapping[str, str]) -> Finding:
 
 
 def run_probe(text: str, env: Mapping[str, str], stdin: str, *arguments: str) -> Finding:
+    """In an empty folder of its own."""
     try:
-        done = subprocess.run(
-            ["bash", "-euo", "pipefail", "-c", text, "probe", *arguments],
-            env=env,
-            cwd="/",
-            input=stdin,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_PROBE_SECONDS,
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            done = subprocess.run(
+                ["bash", "-euo", "pipefail", "-c", text, "probe", *arguments],
+                env=env,
+                cwd=folder,
+                input=stdin,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_PROBE_SECONDS,
+            )
     except subprocess.TimeoutExpired:
         return Finding(False, f"its probe did not end within {_PROBE_SECONDS} s")
     if done.returncode:

@@ -1,6 +1,7 @@
 """One recipe becomes one stage: its version's layer and those whose conditions hold are merged."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
@@ -53,6 +54,12 @@ def stage_from(
     level = min(level, layer.build.max_optimize or level, key=LEVELS.index)
     if not layer.build.system:
         raise InputError(f"{file}: 'system' is missing in [build]", 'Add one, as system = "cmake".')
+    for name, value in layer.activate.items():
+        if isinstance(value, str) and re.search(rf"\$\{{?{name}\b", value):
+            raise InputError(
+                f"{file}: in [activate], ${name} would stay plain text",
+                f'To add to it, write {name} = {{ prepend = "..." }}.',
+            )
     own = () if choice.replaces_patches else layer.patches
     patches = (*((patch, str(file)) for patch in own), *choice.patches)
     stage = Stage(

@@ -12,6 +12,7 @@ from forgebuild.prefix.activate import activate_script
 from forgebuild.prefix.layout import Layout, collision, combine, damaged
 from forgebuild.prefix.lua_module import lua_module
 from forgebuild.prefix.manifest import (
+    Changes,
     History,
     Manifest,
     Origin,
@@ -76,7 +77,7 @@ def assemble(
                 damage=lambda name: damaged(name, layout[name]),
                 manifest=record_text(manifest),
                 history=History(origins),
-                changes=None,
+                changes=Changes(),
             )
         )
 

@@ -15,6 +15,8 @@ def copy_prefix(source: Path, destination: Path, emit: Emit, stop: Stop) -> None
             f"{source} and {destination} overlap", "Choose a destination outside the source."
         )
     require_usable(destination)
+    if ":" in str(destination):
+        emit(Notice(destination.name, "warning: PATH cannot hold a colon, so activate will fail"))
     if source.is_file():
         from forgebuild.prefix.unpack import copy_pack
 
@@ -24,5 +26,5 @@ def copy_prefix(source: Path, destination: Path, emit: Emit, stop: Stop) -> None
             take_inventory(source, emit) as inventory,
             updating(destination, destination.name, emit, stop) as update,
         ):
-            has_written = update.apply(inventory.delivery())
+            has_written = update.apply(inventory.delivery(str(source)))
     emit(Notice(destination.name, "copied and verified" if has_written else "up to date"))

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
+
 from forgebuild.prefix.manifest import (
     MANIFEST,
     Changes,
@@ -21,7 +23,7 @@ from forgebuild.prefix.transfer import copy_file, in_parallel
 from forgebuild.prefix.update import Delivery
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.events import Emit, Notice
-from forgebuild.system.trees import Contents, describe, scan, walk
+from forgebuild.system.trees import Contents, describe, folders_of, parents, scan, walk
 
 _SOFTWARE = ("bin/", "lib/", "lib64/", "libexec/", "sbin/", "share/")
 
@@ -32,6 +34,7 @@ class Inventory:
     manifest: Manifest
     files: Contents
     changes: Changes
+    private: frozenset[str]  # The user's files that others could not read.
     origins: dict[str, str]  # For the few that are not to be read from the root.
 
     def origin(self, name: str) -> str:
@@ -43,13 +46,13 @@ class Inventory:
             "Run the build or copy that made it again. If you changed it yourself, `touch` it.",
         )
 
-    def delivery(self, *, keeps_private: bool = True) -> Delivery:
+    def delivery(self, source: str = "") -> Delivery:
         def write(name: str, path: str) -> None:
-            is_users = keeps_private and name in self.changes.files
-            copy_file(self.origin(name), path, self.files[name], may_be_private=is_users)
+            copy_file(self.origin(name), path, self.files[name], is_private=name in self.private)
 
         text = (self.root / MANIFEST).read_text(encoding="utf-8")
-        return Delivery(self.files, write, self.damage, text, read_history(self.root), self.changes)
+        changes = msgspec.structs.replace(self.changes, source=source)
+        return Delivery(self.files, write, self.damage, text, read_history(self.root), changes)
 
 
 def files_in(prefix: Path) -> dict[str, os.stat_result]:
@@ -86,8 +89,17 @@ def take_inventory(root: Path, emit: Emit) -> Iterator[Inventory]:
                 {name: entry for name, entry in files.items() if listed.get(name) != entry},
                 tuple(name for name in listed if name not in files),
             ),
+            private=_private(root, added, listed),
             origins={name: f"{scratch}/{name}" for name in moved},
         )
+
+
+def _private(root: Path, added: list[str], listed: Contents) -> frozenset[str]:
+    def is_closed(name: str) -> bool:
+        return not (root / name).lstat().st_mode & 0o044
+
+    closed = set(filter(is_closed, folders_of(added) - folders_of(listed if added else ())))
+    return frozenset(n for n in added if is_closed(n) or not closed.isdisjoint(parents(n)))
 
 
 def _report_changes(root: Path, listed: Contents, files: Contents, emit: Emit) -> None:
@@ -96,7 +108,7 @@ def _report_changes(root: Path, listed: Contents, files: Contents, emit: Emit) -
     for names, what in ((missing, "removed"), (changed, "changed")):
         if names:
             shown = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
-            emit(Notice(root.name, f"warning: {what} since it was built, and so taken: {shown}"))
+            emit(Notice("source", f"warning: {what} since it was built, and so taken: {shown}"))
 
 
 def _relocated(root: Path, names: list[str], scratch: Path) -> Contents:

@@ -91,6 +91,7 @@ class Changes(msgspec.Struct, frozen=True):
 
     files: Contents = {}  # Added or changed.
     removed: tuple[str, ...] = ()
+    source: str = ""  # Only a later copy from there may update or remove these files.
 
     def __bool__(self) -> bool:
         return bool(self.files or self.removed)

@@ -11,7 +11,6 @@ from typing import IO, Literal, cast
 
 from forgebuild.prefix.inventory import Inventory
 from forgebuild.prefix.manifest import CHANGES, HISTORY, MANIFEST
-from forgebuild.prefix.transfer import is_private
 from forgebuild.system.errors import InputError
 from forgebuild.system.events import Emit, Progress
 from forgebuild.system.files import record_text
@@ -94,11 +93,10 @@ def _write_file(
     inventory: Inventory, name: str, write: Callable[[bytes], object], stop: Stop
 ) -> None:
     entry, digest = inventory.files[name], hashlib.sha256()
-    mode, time = entry.mode, EPOCH
+    mode, time = entry.mode & (0o700 if name in inventory.private else 0o777), EPOCH
     with open(inventory.origin(name), "rb", buffering=0) as file:
         if name in inventory.changes.files:  # Their bytecode is valid only for its source's time.
-            status = os.fstat(file.fileno())
-            mode, time = mode & (0o700 if is_private(status) else 0o777), int(status.st_mtime)
+            time = int(os.fstat(file.fileno()).st_mtime)
         write(
             _header(f"{inventory.manifest.stack}/{name}", tarfile.REGTYPE, mode, entry.size, time)
         )

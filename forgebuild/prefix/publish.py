@@ -29,6 +29,11 @@ def usual_version(inventory: Inventory) -> str:
 def publish(
     inventory: Inventory, root: Path, version: str, emit: Emit, stop: Stop, *, as_default: bool
 ) -> Path:
+    if hidden := sorted(inventory.private):
+        raise InputError(
+            f"{len(hidden)} of the files that you added are private, such as {hidden[0]}",
+            "All could read them once published. Remove them, or `chmod -R go+rX` them first.",
+        )
     name = inventory.manifest.stack
     trees, modules = root / name, root / "modulefiles" / name
     with readable_by_all(), lease(trees / ".lease", stop, lambda owner: None):
@@ -53,7 +58,7 @@ def publish(
 def _write_tree(inventory: Inventory, tree: Path, emit: Emit, stop: Stop) -> None:
     unfinished = tree.with_name(f".{tree.name}.unfinished")
     with updating(unfinished, tree.parent.name, emit, stop) as update:
-        update.apply(inventory.delivery(keeps_private=False))
+        update.apply(inventory.delivery())
     for folder, _, files in os.walk(unfinished):
         for path in (Path(folder, file) for file in files):
             _drop_write_permission(path)

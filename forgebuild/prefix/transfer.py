@@ -76,12 +76,12 @@ def new_file(path: str, entry: Entry, *, is_private: bool = False) -> Iterator[i
         os.close(descriptor)
 
 
-def copy_file(origin: str, path: str, entry: Entry, *, may_be_private: bool = False) -> None:
+def copy_file(origin: str, path: str, entry: Entry, *, is_private: bool = False) -> None:
     """With its time, by which Python judges bytecode, and `copy` tells an edit from damage."""
     source = os.open(origin, os.O_RDONLY)
     try:
         status = os.fstat(source)
-        with new_file(path, entry, is_private=may_be_private and is_private(status)) as target:
+        with new_file(path, entry, is_private=is_private) as target:
             if not _clone(source, target, status.st_dev):
                 _send(source, target, status.st_size)
             os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -97,10 +97,6 @@ def readable_by_all() -> Iterator[None]:
         yield
     finally:
         os.umask(umask)
-
-
-def is_private(status: os.stat_result) -> bool:
-    return not status.st_mode & 0o044
 
 
 def _clone(source: int, target: int, device: int) -> bool:

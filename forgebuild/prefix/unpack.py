@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, cast
 
+import msgspec
 import zstandard
 
 from forgebuild.prefix import images
@@ -44,7 +45,7 @@ def copy_pack(pack: Path, destination: Path, emit: Emit, stop: Stop) -> bool:
             scratch_folder(destination / ".forgebuild/unpacked") as scratch,
             take_inventory(images.extract(pack, kind, scratch), emit) as inventory,
         ):
-            return update.apply(inventory.delivery())
+            return update.apply(inventory.delivery(str(pack)))
     with TemporaryDirectory(prefix="forgebuild-") as records, _opened(pack) as tar:
         delivery = _delivery(pack, tar, Path(records))
         with updating(destination, destination.name, emit, stop) as update:
@@ -98,7 +99,7 @@ def _delivery(pack: Path, tar: tarfile.TarFile, records: Path) -> Delivery:
         damage=damage,
         manifest=(records / MANIFEST).read_text(encoding="utf-8"),
         history=read_history(records),
-        changes=changes,
+        changes=msgspec.structs.replace(changes, source=str(pack)),
         is_stream=True,
     )
 

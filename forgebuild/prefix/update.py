@@ -62,7 +62,7 @@ class Delivery:
     damage: Callable[[str], ForgeError]  # For a file that does not come out as listed.
     manifest: str
     history: History
-    changes: Changes | None  # None for a build, to which what a copy brought is the user's own.
+    changes: Changes
     is_stream: bool = False  # Whether files can only be written one by one, in their order.
 
 
@@ -76,6 +76,12 @@ def require_usable(folder: Path) -> None:
         raise InputError(
             f"{folder} is not empty, and is not a forgebuild prefix",
             "Choose a new or empty folder. Nothing was changed.",
+        )
+    records = folder / ".forgebuild"
+    # By its mode too, since root may write anything.
+    if names and not (records.stat().st_mode & 0o222 and os.access(records, os.W_OK)):
+        raise InputError(
+            f"{folder} is read-only, as a published version is", "Choose another destination."
         )
     if not names and not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"{existing} is not writable", "Choose another destination.")
@@ -118,7 +124,7 @@ class Update:
     def apply(self, delivery: Delivery) -> bool:
         """Whether anything had to be done."""
         wanted, brought = delivery.files, read_changes(self._folder)
-        if delivery.changes is not None:
+        if brought.source and brought.source == delivery.changes.source:
             self._held = brought.applied_to(self._held)
         elif brought:
             self._written_at = 0  # What was written then is not what the manifest lists.

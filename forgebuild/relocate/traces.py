@@ -94,9 +94,11 @@ def _in_data(
 def _judge(name: str, before: str, rest: str, is_text: bool, exists: Callable[[str], bool]) -> Kind:
     """`before` is what precedes the path on its line, and `rest` what follows the work folder."""
     _, folder, inside = (*rest.split("/", 2), "", "")[:3]
-    if _FLAG.search(before):
+    is_installed = folder == "prefix" and exists(os.path.normpath(inside))
+    is_data = is_installed and inside.startswith(("share/", "etc/", "libexec/")) and "." in inside
+    if _FLAG.search(before) and not is_data:
         return "flags"
-    if _SOURCE_FILE.search(rest):
+    if _SOURCE_FILE.search(rest) and not (is_data or (is_installed and is_text)):
         return "source-name"
     if is_text:
         is_prose = before.lstrip().startswith(("# ", "//", "/*", "* "))
@@ -105,9 +107,14 @@ def _judge(name: str, before: str, rest: str, is_text: bool, exists: Callable[[s
         return "source-name"
     if inside.startswith("share/locale"):
         return "translations"
-    return "compiled-path" if exists(os.path.normpath(inside)) else "absent-path"
+    return "compiled-path" if is_installed else "absent-path"
 
 
 def membership(names: Mapping[str, object]) -> Callable[[str], bool]:
-    """Tells whether a path is one of these, or a folder above one."""
-    return {".", *names, *folders_of(names)}.__contains__
+    """Tells whether a path is one of these, a folder above one, or one without its suffix."""
+    return {
+        ".",
+        *names,
+        *folders_of(names),
+        *(name.rpartition(".")[0] for name in names),
+    }.__contains__

@@ -79,6 +79,8 @@ def _evidence(stage: StageRecord) -> str:
     if arrival := stage.arrival:
         reached = arrival.units - len(arrival.cancelled)
         parts.append(f"{arrival.level} reached {reached} of {arrival.units} files")
+    else:
+        parts.append("no record of compile commands")
     return "; ".join(parts)
 
 

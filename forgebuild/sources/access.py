@@ -56,4 +56,6 @@ def _host(address: str) -> str | None:
 
 
 def without_secrets(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s@]+@", "", text)
+    """With no user, password or query in its URLs."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"(://[^\s?]*)\?\S*?(?=[:,]?(\s|$))", r"\1", text)

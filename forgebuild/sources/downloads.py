@@ -62,24 +62,31 @@ class Downloads:
         )
 
     def _insist(self, download: Callable[[Path], None], part: Path, archive: Archive) -> None:
-        pauses = list(_PAUSES)
+        # A second time from its start, if what an earlier try had left may have been at fault.
+        for _ in range(2 if part.exists() else 1):
+            try:
+                self._complete(download, part, archive)
+            except BadStart:
+                wrong = "it is shorter than what had already arrived"
+            else:
+                if self.is_right(part, archive):
+                    return
+                wrong = _mismatch(part, archive)
+            part.unlink()
+        raise Unavailable(wrong)
+
+    def _complete(self, download: Callable[[Path], None], part: Path, archive: Archive) -> None:
+        pauses, most = list(_PAUSES), 0
         while not self.is_right(part, archive):
-            before = part.stat().st_size if part.exists() else 0
             try:
                 download(part)
+                return
             except Passing:
-                has_grown = part.exists() and part.stat().st_size > before
-                if not (has_grown or pauses):
+                size = part.stat().st_size if part.exists() else 0
+                if not (size > most or pauses):
                     raise
-                self.stop.sleep(_PAUSES[0] if has_grown else pauses.pop(0))
-            except BadStart:
-                part.unlink()
-            else:
-                if not self.is_right(part, archive):
-                    wrong = _mismatch(part, archive)
-                    part.unlink()
-                    if not before:  # Otherwise the earlier part may have been at fault.
-                        raise Unavailable(wrong)
+                self.stop.sleep(_PAUSES[0] if size > most else pauses.pop(0))
+                most = max(most, size)
 
     def _locations(
         self, archive: Archive, on_bytes: OnBytes

@@ -90,24 +90,37 @@ class Fetcher:
     def fetch(self, source: Source, on_bytes: OnBytes, *, update: bool = False) -> None:
         if isinstance(source, Repository):
             self._repositories.fetch(source, update=update)
+        elif isinstance(source, PipPackages):
+            self.adopt_resolution(source, self.lock)
         for archive in self._archives(source):
             self._downloads.fetch(archive, on_bytes)
 
-    def add_to(self, mirror: Mirror, source: Source) -> None:
-        """Once it has been fetched."""
+    def adopt_resolution(self, source: PipPackages, lock: Lock) -> None:
+        """Write the answer that we go by, which may be a mirror's, into this lock."""
+        place = source.stack, source.arch
+        if resolution := self.lock.resolution(*place, pip_lock.question(source)):
+            lock.pin_resolution(*place, resolution)
+
+    def add_to(self, mirror: Mirror, source: Source, *, update: bool) -> None:
+        """Once it has been fetched. Others may go by the mirror's pins, so they seldom move."""
         pins = Lock(mirror.lock)
         if isinstance(source, Repository) and (commit := self.known_pin(source)):
             self._repositories.add_to(mirror, source, commit)
-            if commit != source.ref.lower():
+            if commit != source.ref.lower() and (update or not pins.commit(source)):
                 pins.pin_commit(source, commit)
         for archive in self._archives(source):
             if not self._downloads.is_right(mirror.file(archive.sha256), archive):
                 with replacing(mirror.file(archive.sha256)) as scratch:
                     shutil.copyfile(self._downloads.path(archive), scratch)
-        if isinstance(source, PipPackages):
-            place = source.stack, source.arch
-            if resolution := self.lock.resolution(*place, pip_lock.question(source)):
-                pins.pin_resolution(*place, resolution)
+        if isinstance(source, PipPackages) and (
+            update or pip_lock.locked_files(source, pins) is None
+        ):
+            self.adopt_resolution(source, pins)
+
+    def has_intact(self, part: Archive | Repository) -> bool:
+        return isinstance(part, Archive) and self._downloads.is_right(
+            self._downloads.path(part), part
+        )
 
     def lay_out(self, stage: Stage, pins: Sequence[str], tree: Path) -> None:
         """Make `tree` the stage's pristine source, with its extra sources in place."""

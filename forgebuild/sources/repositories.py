@@ -45,9 +45,10 @@ class Repositories:
         commit = self.known_commit(source)
         if not commit or (update and not _is_commit(source.ref)):
             commit = self._fetch_ref(source)
-            self.lock.pin_commit(source, commit)
         elif not self._commit(source.url, _kept_ref(commit)):
             self._fetch_pinned(source, commit)
+        if not _is_commit(source.ref):  # Also a pin that came from a mirror.
+            self.lock.pin_commit(source, commit)
         failures = []
         for _, submodule in self._submodules(source.url, commit):
             try:
@@ -185,6 +186,7 @@ def _prepare(repository: Path) -> None:
 
 def _fetch(repository: Path, origin: str, *refs: str, redirects: str = "false") -> tuple[int, str]:
     env = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
+    env |= {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
     status, _, errors = _git_in(repository)(c=f"http.followRedirects={redirects}").fetch(
         "--", origin, *refs, env=env, with_extended_output=True, with_exceptions=False
     )

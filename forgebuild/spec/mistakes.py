@@ -20,6 +20,8 @@ _TOML_WORDS = {
     "`int`": "a whole number",
     "`float`": "a number",
 }
+_TOP_LEVEL_KEYS = ("depends", "build_depends", "stages", "extends", "summary", "license")
+_MISPLACED = "It belongs at the top of the file, before the first [table]."
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ def _in_table(table: dict[str, Any], kind: type[msgspec.Struct], place: Place) -
     fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
     inside = f" in [{_dotted(place)}]" if place else ""
     hints = {key: suggest(key, fields) for key in table if key not in fields}
+    hints |= {key: _MISPLACED for key in hints if place and key in _TOP_LEVEL_KEYS}
     for key, item in table.items():
         if key in fields:
             yield from mistakes(item, fields[key].type, (*place, key))

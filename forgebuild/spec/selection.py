@@ -62,7 +62,13 @@ def select_profile(reference: str | None, settings: Sequence[str] = ()) -> Profi
 
 
 def read_stack(path: Path) -> StackFile:
-    return StackFile(Document.read(path).decode(Stack), path, str(path))
+    document = Document.read(path)
+    if "version" in document.fields and "build" in document.fields:
+        raise InputError(
+            f"{path} is a recipe, and not a stack",
+            f"From the folder that holds recipes/, name it as {path.stem}.",
+        )
+    return StackFile(document.decode(Stack), path, str(path))
 
 
 def _first_stack(reference: str) -> StackFile:

@@ -118,6 +118,8 @@ def end_descendants() -> None:
 
 
 def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    if not cwd.is_dir():
+        raise ForgeError(f"the folder {cwd} is missing", "Correct `dir` in the recipe's [build].")
     try:
         return subprocess.Popen(
             argv,
