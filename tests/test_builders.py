@@ -80,7 +80,9 @@ def test_a_scikit_build_package(python_project):
         "CMakeLists.txt": samples.HELLO_CMAKE.replace(
             "install(TARGETS hello)",
             'target_compile_definitions(hello PRIVATE WORD="${WORD}")\n'
-            "install(TARGETS hello DESTINATION hi)",
+            "install(TARGETS hello DESTINATION hi)\n"
+            'file(WRITE hi.pc "prefix=${CMAKE_INSTALL_PREFIX}")\n'
+            "install(FILES hi.pc DESTINATION lib/pkgconfig)",
         ),
         "hi/__init__.py": "import os\nos.execv(os.path.dirname(__file__) + '/hello', ['hello'])\n",
         "setup.py": "from skbuild import setup\nsetup(name='hi', version='1', packages=['hi'])\n",
@@ -89,6 +91,7 @@ def test_a_scikit_build_package(python_project):
     project.recipe("hi", body, top='depends = ["greet"]', files=files)
     moved = project.move_away(project.build("hi"))
     assert run(moved / "bin/python3", "-c", "import hi") == "two words"
+    assert (moved / "lib/pkgconfig/hi.pc").read_text() == "prefix=${pcfiledir}/../.."
 
 
 def test_pip_packages_are_locked_and_held_to_the_stack(python_project):

@@ -28,7 +28,7 @@ def test_verify_tells_damage_from_additions_whatever_the_size_and_time(project, 
     (moved / "notes").write_text("mine")
     found = project.json("verify", moved)
     assert (found["ok"], found["added"]) == (True, ["notes"])
-    assert {"topic": "check of hello", "verdict": "ok", "text": "hello"} in found["findings"]
+    assert {"topic": "check of hello", "verdict": "ok", "text": "passed"} in found["findings"]
 
     header, status = moved / "include/greet.h", (moved / "include/greet.h").stat()
     header.write_text(header.read_text().upper())

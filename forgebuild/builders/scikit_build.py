@@ -4,8 +4,16 @@ import shlex
 from dataclasses import replace
 
 from forgebuild.builders import cmake, python
-from forgebuild.builders.builder import Builder, Steps
+from forgebuild.builders.builder import Builder, Script, Steps
 from forgebuild.spec.stage import Stage
+
+# CMake installs into a staging folder, and that is the prefix which its files then name.
+_NAME_THE_PREFIX = """
+for staging in "$PWD"/_skbuild/*/cmake-install; do
+    grep -rlZF --include='*.pc' --include='*.cmake' "$staging" "$PREFIX" |
+        xargs -0r sed -i "s|$staging|$PREFIX|g" || true
+done
+"""
 
 
 def _steps(stage: Stage) -> Steps:
@@ -13,7 +21,8 @@ def _steps(stage: Stage) -> Steps:
         ("CMAKE_GENERATOR", "Ninja"),
         ("SKBUILD_CONFIGURE_OPTIONS", shlex.join((*cmake.SETTINGS, *stage.build.args))),
     )
-    return replace(python.wheel_steps(), env=env)
+    steps = python.wheel_steps()
+    return replace(steps, install=(*steps.install, Script(_NAME_THE_PREFIX)), env=env)
 
 
 BUILDER = Builder(

@@ -97,7 +97,7 @@ class Runner:
         self._root, self._manifest, self._scratch, self._stop = root, manifest, scratch, stop
 
     def check(self, stage: StageRecord, check: Check) -> Finding:
-        env, title = self._environment(stage), check.run.strip().partition("\n")[0][:60]
+        env = self._environment(stage)
         for name in _COMPILERS:
             program = env.get(name, "").partition(" ")[0]
             if re.search(rf"\$\{{?{name}\b", check.run) and not shutil.which(program):
@@ -108,7 +108,8 @@ class Runner:
         except CommandFailed as failure:
             said = "".join(f"\n    | {line}" for line in list(filter(None, lines))[-8:])
             return Finding(f"check of {stage.name}", "fault", failure.message + said)
-        return Finding(f"check of {stage.name}", "ok", title)
+        printed = f", and printed {check.expect!r}" if check.expect else ""
+        return Finding(f"check of {stage.name}", "ok", f"passed{printed}")
 
     def measure(self, stage: StageRecord, text: str) -> dict[str, Any] | Finding:
         lines: list[str] = []
