@@ -91,7 +91,9 @@ def _text_of(path: Path) -> str:
     if len(data) > _MOST_BYTES:
         raise InputError(f"{path}: larger than 1 MiB", "Check that it is the file you meant.")
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")
+    text = (
+        data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    )
     if re.search(rf"(?m)^[ \t\[]*([\w\"'-]+[ \t]*\.[ \t]*){{{_MOST_DEPTH}}}", text):
         raise _too_deep(path)
     return text
