@@ -213,3 +213,13 @@ def test_files_saved_on_windows_give_the_same_key_under_any_locale(project, enco
 def test_a_newcomers_slip_is_named(project, keywords, argument, said):
     samples.note(project, "pkg", **keywords)
     assert said in refused(project, argument)
+
+
+def test_list_names_a_faulty_file_and_shows_the_rest(project):
+    project.write("recipes/draft.toml", 'name = "draft"\nversoin = "1"\n')
+    project.write("recipes/stacks/half.toml", "stages = [")
+    done = project.forge("list")
+    assert "draft.toml:2" in done.stderr
+    assert "half.toml" in done.stderr
+    assert "starter" in done.stdout
+    assert "draft" not in done.stdout

@@ -233,6 +233,25 @@ def test_lmod_loads_the_module_of_a_moved_copy(project, prefix, language):
         assert with_lmod(project, spaced, "module load hello; hello") == ["Hello"]
 
 
+def test_environment_modules_loads_the_module_of_a_moved_copy_and_of_a_published_one(
+    project, prefix
+):
+    need("modulecmd.tcl")
+    project.forge("publish", prefix, "site", "--version", "1")
+    moved = project.move_away(prefix)
+    script = f"""
+        module() {{ eval "$({shutil.which("modulecmd.tcl")} bash "$@")"; }}
+        module use "$0"
+        module load hello; hello; echo "$DATA $THREADS"
+        module unload hello; echo "${{DATA-unset}} ${{THREADS-unset}}"
+        export THREADS=9; module load hello; module unload hello; echo $THREADS
+    """
+    site = project.root / "site"
+    for root, tree in ((moved, moved), (site, site / "hello/1")):
+        printed = run("bash", "-ec", script, root / "modulefiles", env={"HOME": project.root})
+        assert printed.splitlines() == ["Hello", f"{tree}/[a] $b 4", "unset unset", "9"]
+
+
 def test_published_versions_stay_as_they_are_and_the_default_switches(project, prefix):
     site = project.root / "site"
 

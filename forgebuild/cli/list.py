@@ -1,4 +1,6 @@
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
@@ -7,6 +9,9 @@ from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.document import Document
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stack import Stack
+from forgebuild.system.errors import InputError
+
+T = TypeVar("T")
 
 
 @click.command("list")
@@ -14,9 +19,9 @@ from forgebuild.spec.stack import Stack
 def command(as_json: bool) -> None:
     """List the stacks, profiles and recipes that can be named here."""
     catalog = Catalog((Path.cwd(),))
-    stacks = {n: Document.read(p).decode(Stack) for n, p in sorted(catalog.files("stack").items())}
-    profiles = {n: Document.read(p).decode(Profile) for n, p in catalog.files("profile").items()}
-    recipes = [catalog.recipe(name, "list")[0] for name in sorted(catalog.files("recipe"))]
+    stacks = _readable(catalog, "stack", lambda path: Document.read(path).decode(Stack))
+    profiles = _readable(catalog, "profile", lambda path: Document.read(path).decode(Profile))
+    recipes = _readable(catalog, "recipe", lambda p: catalog.recipe(p.stem, "list")[0]).values()
     versions = {r.name: list(dict.fromkeys((r.version, *r.versions))) for r in recipes}
     if as_json:
         listing = {
@@ -41,3 +46,14 @@ def command(as_json: bool) -> None:
         click.echo()
     heading = ("RECIPE", "VERSIONS", "PURPOSE")
     print_table([heading, *((r.name, ", ".join(versions[r.name]), r.summary) for r in recipes)])
+
+
+def _readable(catalog: Catalog, kind: str, read: Callable[[Path], T]) -> dict[str, T]:
+    """One half-written file should not hide the rest."""
+    found = {}
+    for name, path in sorted(catalog.files(kind).items()):
+        try:
+            found[name] = read(path)
+        except InputError as error:
+            click.echo(f"warning: the {kind} {name} is left out: {error.message}", err=True)
+    return found
