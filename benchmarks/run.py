@@ -7,15 +7,14 @@ import argparse
 import os
 import shlex
 import shutil
-import statistics
-import subprocess
 import sys
-import time
-from dataclasses import astuple, dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 import chain
+from real import measure_cpython, measure_starter
+from scale import measure_scale
+from timing import median, timed
 
 LENGTH = 10
 TOOLS = {
@@ -24,33 +23,6 @@ TOOLS = {
     "conan": chain.for_conan,
     "eb": chain.for_easybuild,
 }
-
-
-@dataclass(frozen=True)
-class Cost:
-    wall: float
-    cpu: float
-    megabytes: float
-
-    def __str__(self) -> str:
-        return f"{self.wall:6.2f} s, {self.cpu:6.2f} CPU s"
-
-
-def timed(command: str, cwd: Path, *, offline: bool = False) -> Cost:
-    argv = [*(["unshare", "-rn"] if offline else []), "bash", "-eo", "pipefail", "-c", command]
-    with TemporaryFile() as output:
-        started = time.perf_counter()
-        child = subprocess.Popen(argv, cwd=cwd, stdout=output, stderr=output)
-        _, status, usage = os.wait4(child.pid, 0)
-        wall = time.perf_counter() - started
-        if status:
-            output.seek(0)
-            sys.exit(f"{command} failed:\n{output.read()[-2000:].decode(errors='replace')}")
-    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-
-
-def median(costs: list[Cost]) -> Cost:
-    return Cost(*(statistics.median(column) for column in zip(*map(astuple, costs), strict=True)))
 
 
 def is_present(program: str) -> bool:
@@ -113,63 +85,19 @@ def measure_no_op(runs: int, arguments: str) -> None:
     print(f"No-op of {arguments}\n  {median([timed(command, Path.cwd()) for _ in range(runs)])}")
 
 
-def write_stages(folder: Path, count: int) -> None:
-    """Ten deep: each needs one of the layer before."""
-    for number in range(count):
-        needs = [f"s{number - 1}"] if number % 10 else []
-        write_script(folder, f"s{number}", f'echo > "$PREFIX/s{number}"', needs)
-    write_script(folder, "all", ":", [f"s{number}" for number in range(count)])
-
-
-def write_files(folder: Path, count: int) -> None:
-    fill = "mkdir $n; (cd $n; seq 1000 | xargs touch)"
-    write_script(
-        folder, "all", f'cd "$PREFIX"; for n in $(seq {count // 1000}); do {fill}; done', []
-    )
-
-
-def write_log(folder: Path, megabytes: int) -> None:
-    line = "cc -O2 -fPIC -I../include -DNDEBUG -Wall -Wextra -o objects/unit.o -c sources/unit.c"
-    write_script(folder, "all", f"head -c {megabytes}M < <(yes {line})", [])
-
-
-def write_script(folder: Path, name: str, install: str, needs: list[str]) -> None:
-    (folder / f"recipes/{name}.toml").write_text(
-        f'name = "{name}"\nversion = "1"\ndepends = {needs}\n'
-        f"build = {{ system = 'script', install = '''{install} ''' }}\n"
-    )
-
-
-def measure_scale(scratch: Path, share: float) -> None:
-    print("Ten times the input")
-    inputs = (
-        ("stages", write_stages, 1000),
-        ("files", write_files, 200_000),
-        ("MB of log", write_log, 2000),
-    )
-    for unit, write, full in inputs:
-        costs = []
-        for count in (round(full * share / 10), round(full * share)):
-            with TemporaryDirectory(dir=scratch) as folder:
-                Path(folder, "recipes").mkdir()
-                write(Path(folder), count)
-                costs.append(timed("FORGEBUILD_HOME=state forgebuild build all", Path(folder)))
-        small, large = costs
-        growth = f"{large.cpu / small.cpu:.1f} times a tenth's"
-        print(f"  {count} {unit}: {large}, {growth}; {large.megabytes:.0f} MB")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--chain", action="store_true", help="the default, if nothing is chosen")
     parser.add_argument("--staging", metavar="PREFIX", type=Path, help="copy and pack this")
     parser.add_argument("--no-op", metavar="'STACK [OPTIONS]'", help="a stack that is built")
     parser.add_argument("--scale", metavar="SHARE", type=float, help="1 for the full sizes")
+    parser.add_argument("--cpython", metavar="LEVEL", help="against the same commands by hand")
+    parser.add_argument("--starter", metavar="LEVEL", help="against one stage at a time")
     parser.add_argument("--runs", type=int, default=3)
     chosen = parser.parse_args()
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     with TemporaryDirectory() as name:
-        if chosen.chain or not (chosen.staging or chosen.no_op or chosen.scale):
+        if chosen.chain or not any(v for key, v in vars(chosen).items() if key != "runs"):
             measure_chain(Path(name), chosen.runs)
         if chosen.no_op:
             measure_no_op(chosen.runs, chosen.no_op)
@@ -177,6 +105,10 @@ def main() -> None:
             measure_staging(Path(name), chosen.runs, chosen.staging.resolve())
         if chosen.scale:
             measure_scale(Path(name), chosen.scale)
+        if chosen.cpython:
+            measure_cpython(Path(name), chosen.runs, chosen.cpython)
+        if chosen.starter:
+            measure_starter(Path(name), chosen.runs, chosen.starter)
 
 
 if __name__ == "__main__":

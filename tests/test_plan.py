@@ -159,7 +159,13 @@ def test_all_that_the_host_lacks_is_reported_before_any_build(project):
     assert all(f"Get {name}." in message for name in "ABCD")
     assert "too old" in message
     assert "Get M." not in message
-    assert not project.home.exists()
+    # Only records: which stages are still to do, and so what is required, is read from there.
+    assert {path.name for path in project.home.iterdir()} == {
+        "home.json",
+        "hosts",
+        "roots",
+        "users",
+    }
 
 
 def test_a_library_comes_from_the_host_and_its_version_counts(project):
