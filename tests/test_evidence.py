@@ -98,6 +98,14 @@ def test_the_bill_of_materials_validates(python_project):
     assert "pkg:pypi/pip@23.2.1" in [each["purl"] for each in json.loads(text)["components"]]
 
 
+def test_the_notes_name_python_packages_and_claim_no_flags_for_wheels(python_project):
+    prefix = python_project.build(python_project.stack("pip"))
+    notes = python_project.forge("report", prefix).stdout
+    assert "| pip | 23.2.1 | pip |" in notes
+    assert "| pip | none: it came as wheels |" in notes
+    assert "| python | -O2 |" in notes.replace("\\", "")
+
+
 def test_a_difference_names_what_changed(project, prefix):
     prefix.rename(project.root / "old")
     assert project.json("report", "--diff", "old", "old")["changes"] == []

@@ -153,6 +153,18 @@ def test_a_trace_that_would_break_a_copy_fails_unless_the_recipe_allows_it(proje
     assert (trace["kind"], trace["allowed_because"]) == (kind, "Never read.")
 
 
+def test_audit_does_not_ask_the_host_for_a_library_that_the_tree_has_under_another_name(project):
+    install = """
+        mkdir "$PREFIX/lib"; echo 'int f;' > f.c
+        $CC -shared f.c -Wl,-soname,libf.so.1 -o "$PREFIX/lib/libf-0a1b.so"
+        $CC -shared f.c -Wl,--no-as-needed "$PREFIX/lib/libf-0a1b.so" -lm -o "$PREFIX/lib/user.so"
+    """
+    project.script("x", install)
+    prefix = project.build("x")
+    assert "[libf.so.1]" in run("readelf", "-d", prefix / "lib/user.so")
+    assert set(project.json("audit", prefix)["libraries"]) == {"libc.so.6", "libm.so.6"}
+
+
 def test_audit_lists_harmless_traces_and_what_the_host_must_have(project):
     samples.greet(project)
     text = "#include <math.h>\nchar *a = FLAGS, *b = RC; int main(int n) { return cbrt(n) > 9; }"

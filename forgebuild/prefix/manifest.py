@@ -60,6 +60,12 @@ class StageRecord(msgspec.Struct, frozen=True):
     files: Contents
 
     @property
+    def is_prebuilt(self) -> bool:
+        """Whether it came as wheels, which its flags never touched."""
+        names = [name for source in self.sources[:1] for name in source.locations]
+        return bool(names) and all(name.endswith(".whl") for name in names)
+
+    @property
     def python_packages(self) -> dict[str, str]:
         """The version of each, by name."""
         records = (_PACKAGE_RECORD.search(name) for name in self.files if name.endswith("METADATA"))

@@ -27,7 +27,8 @@ def linkages(root: Path, names: Iterable[str]) -> dict[str, Linkage]:
 
 
 def needs_of(names: Iterable[str], linked: dict[str, Linkage]) -> Needs:
-    own = {name.rpartition("/")[2] for name in names}
+    # Wheels rename the libraries that they carry. Once one is loaded, it answers to its soname.
+    own = {name.rpartition("/")[2] for name in names} | {each.soname for each in linked.values()}
     libraries: dict[str, list[str]] = {}
     versions: dict[str, tuple[int, ...]] = {}
     for name, linkage in linked.items():

@@ -39,6 +39,7 @@ class SearchPath:
 
 @dataclass(frozen=True)
 class Linkage:
+    soname: str
     needed: tuple[str, ...]
     search_paths: tuple[SearchPath, ...]
     tags_end: int
@@ -90,6 +91,7 @@ def _parse(data: mmap.mmap) -> Linkage | None:
             search_paths.append(SearchPath(text, kind == _DT_RUNPATH, *at, room))
     versions = _version_names(content(by_kind.get(_SHT_VERNEED)))
     return Linkage(
+        soname="".join(os.fsdecode(string(value)) for kind, value in tags if kind == _DT_SONAME),
         needed=tuple(os.fsdecode(string(value)) for kind, value in tags if kind == _DT_NEEDED),
         search_paths=tuple(search_paths),
         tags_end=dynamic.offset + 16 * len(tags),

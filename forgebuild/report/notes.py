@@ -38,6 +38,7 @@ def release_notes(manifest: Manifest, needs: Needs, spans: list[Span]) -> Notes:
             heading=("Stage", "Version", "Licence", "Purpose"),
             rows=tuple((s.name, s.version, s.license or "not stated", s.summary) for s in stages),
         ),
+        *_python_packages(manifest),
         _host(manifest, needs),
         Section(
             "Known issues",
@@ -49,12 +50,11 @@ def release_notes(manifest: Manifest, needs: Needs, spans: list[Span]) -> Notes:
             "Compiler and flags",
             manifest.compiler,
             ("Stage", "Flags", "Its programs flush denormals", "Evidence"),
-            tuple(
-                (s.name, " ".join(s.flags), _yes(s.flushes_denormals), _evidence(s)) for s in stages
-            ),
+            tuple((s.name, *_compiled(s), _evidence(s)) for s in stages),
         ),
         Section(
             "Sources",
+            "A folder, or a list of wheels, has one checksum over all that it holds.",
             heading=("Stage", "From", "Checksum or commit"),
             rows=tuple((s.name, ", ".join(x.locations), x.pin) for s in stages for x in s.sources),
         ),
@@ -73,13 +73,26 @@ def _yes(is_so: bool) -> str:
     return "yes" if is_so else "no"
 
 
+def _python_packages(manifest: Manifest) -> list[Section]:
+    rows = [(*each, s.name) for s in manifest.stages for each in s.python_packages.items()]
+    rows.sort(key=lambda row: row[0].lower())
+    heading = ("Package", "Version", "Stage")
+    return [Section("Python packages", "", heading, tuple(rows))] if rows else []
+
+
+def _compiled(stage: StageRecord) -> tuple[str, str]:
+    if stage.is_prebuilt:
+        return "none: it came as wheels", ""
+    return " ".join(stage.flags), _yes(stage.flushes_denormals)
+
+
 def _evidence(stage: StageRecord) -> str:
     count = len(stage.checks)
     parts = [f"{count} check{'s' * (count > 1)} passed in a moved copy"] if count else []
     if arrival := stage.arrival:
         reached = arrival.units - len(arrival.cancelled)
         parts.append(f"{arrival.level} reached {reached} of {arrival.units} files")
-    else:
+    elif not stage.is_prebuilt:
         parts.append("no record of compile commands")
     return "; ".join(parts)
 

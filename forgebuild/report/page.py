@@ -23,7 +23,7 @@ th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0; }
 tr { border-bottom: 1px solid #8884; }
 td:first-child { white-space: nowrap; }
 .prose td:first-child { white-space: normal; }
-code { font-size: 11px; word-break: break-all; }
+code { display: block; width: 32ch; font-size: 11px; word-break: break-all; }
 .track { width: 45%; min-width: 12rem; vertical-align: middle; }
 .bar { height: .8rem; min-width: 2px; background: #8899aa; }
 .critical { background: #d9730d; }

@@ -44,7 +44,9 @@ def _component(stage: StageRecord) -> dict[str, Any]:
         "purl": f"pkg:generic/{quote(stage.name)}@{quote(stage.version)}",
         "licenses": [{"expression": stage.license}] if stage.license else [],
         "externalReferences": [ref for source in stage.sources for ref in _references(source)],
-        "properties": _properties(flags=" ".join(stage.flags), key=stage.key),
+        "properties": _properties(
+            flags="" if stage.is_prebuilt else " ".join(stage.flags), key=stage.key
+        ),
     }
     patches = [{"type": "unofficial", "diff": {"url": quote(p.name)}} for p in stage.patches]
     return component | ({"pedigree": {"patches": patches}} if patches else {})
