@@ -65,7 +65,10 @@ def measure_staging(scratch: Path, runs: int, prefix: Path) -> None:
     }
     if is_present("conda-pack"):
         # It takes a folder for an environment if that has conda-meta, and packs it all.
-        timed(f"cp -a {source} as-conda; mkdir as-conda/conda-meta", scratch)
+        timed(
+            f"cp -a {source} as-conda; cd as-conda; mkdir conda-meta; touch conda-meta/history",
+            scratch,
+        )
         commands["conda-pack"] = "conda-pack -q -p ../as-conda -o c.tar.zst"
     costs = {name: [] for name in commands}
     for _ in range(runs):

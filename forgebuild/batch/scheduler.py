@@ -4,17 +4,17 @@ import math
 import shlex
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+import msgspec
 
 from forgebuild.spec.profile import Batch
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.units import seconds_in
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(msgspec.Struct, frozen=True):
     name: str
     batch: Batch
     paths: tuple[Path, ...]  # What it reads or writes on shared storage.

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.batch.scheduler import ask
 from forgebuild.batch.submission import Submission
@@ -13,8 +14,7 @@ from forgebuild.system.lease import lease, live_owner
 from forgebuild.system.stop import Stop
 
 
-@dataclass(frozen=True)
-class Shift:
+class Shift(msgspec.Struct, frozen=True):
     submission: Submission
     chain: int
 

@@ -5,7 +5,6 @@ Compute nodes may be unable to reach the scheduler, so jobs tell each other thro
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -34,8 +33,7 @@ class _Ending(msgspec.Struct, frozen=True):
     outcome: Outcome
 
 
-@dataclass(frozen=True)
-class Submission:
+class Submission(msgspec.Struct, frozen=True):
     folder: Path
 
     @classmethod

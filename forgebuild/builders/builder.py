@@ -1,21 +1,20 @@
 """What a build system has to say about a stage."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+import msgspec
 
 from forgebuild.spec.stage import Stage
 from forgebuild.system.variables import Assignments
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(msgspec.Struct, frozen=True):
     """Run without a shell, after `$NAME` is expanded in each argument."""
 
     argv: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(msgspec.Struct, frozen=True):
     """Run by `bash -euo pipefail`, with the arguments in `"$@"`."""
 
     text: str
@@ -25,8 +24,7 @@ class Script:
 Command = Program | Script
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(msgspec.Struct, frozen=True):
     """Commands run in the source folder. They hold variables in place of paths and job counts."""
 
     configure: tuple[Command, ...] = ()
@@ -35,8 +33,7 @@ class Steps:
     env: Assignments = ()
 
 
-@dataclass(frozen=True)
-class Builder:
+class Builder(msgspec.Struct, frozen=True):
     steps: Callable[[Stage], Steps]
     # Whether it knows which objects a changed file affects, and can be configured again in place.
     incremental: bool = False

@@ -1,6 +1,6 @@
 """pip, run by the stack's own Python: offline, and with build tools that are stages themselves."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from forgebuild.builders.builder import Builder, Script, Steps
 from forgebuild.spec.stage import PipPackages, Stage, Wheels

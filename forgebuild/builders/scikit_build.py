@@ -1,7 +1,8 @@
 """A Python package whose setup.py hands the compiling to CMake through scikit-build."""
 
 import shlex
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from forgebuild.builders import cmake, python
 from forgebuild.builders.builder import Builder, Script, Steps

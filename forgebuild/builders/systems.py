@@ -1,8 +1,7 @@
 """The build systems, by the name that a recipe uses."""
 
-from dataclasses import replace
-
 import msgspec
+from msgspec.structs import replace
 
 from forgebuild.builders import autotools, cmake, make, meson, python, scikit_build, script
 from forgebuild.builders.builder import Builder, Command, Script, Steps

@@ -1,7 +1,8 @@
 """What ties a tree to a place or to a machine."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.prefix.inventory import files_in, prefix_named_in
 from forgebuild.prefix.manifest import Manifest
@@ -10,8 +11,7 @@ from forgebuild.relocate.traces import Trace, find_traces, membership
 from forgebuild.system.trees import Contents
 
 
-@dataclass(frozen=True)
-class Audit:
+class Audit(msgspec.Struct, frozen=True):
     traces: list[Trace]
     needs: Needs
 

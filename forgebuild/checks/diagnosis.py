@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import IO
+
+import msgspec
 
 from forgebuild.spec.issues import KnownIssue
 
@@ -11,8 +12,7 @@ _BLOCK = 1 << 20
 _LINE = 2000  # The rest of a longer line is not looked at, which bounds what a pattern can cost.
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(msgspec.Struct, frozen=True):
     issue: KnownIssue
     line: str
 

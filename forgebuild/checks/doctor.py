@@ -4,10 +4,11 @@ import os
 import resource
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
+
+import msgspec
 
 from forgebuild.host.probe import Host, probe_environment
 from forgebuild.host.requirements import run_probe
@@ -33,8 +34,7 @@ $1 "$2" $LDFLAGS -o trial 2> said || { grep -m 1 -i -E 'error|cannot' said >&2; 
 """
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(msgspec.Struct, frozen=True):
     topic: str
     problem: str
     remedy: str

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from forgebuild.spec.stage import Check
 from forgebuild.system.errors import CommandFailed

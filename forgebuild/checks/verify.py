@@ -7,9 +7,10 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+
+import msgspec
 
 from forgebuild.builders.environment import FLUSH_FLAG
 from forgebuild.checks.run import run_check
@@ -31,15 +32,13 @@ _KEPT = ("PATH", "LD_LIBRARY_PATH", "USER", "LOGNAME", "TMPDIR")
 _KEPT_FAMILIES = ("PJM_", "PLE_", "CUDA_", "ROCR_", "HIP_")  # A job's share of the machine.
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(msgspec.Struct, frozen=True):
     topic: str
     verdict: Literal["ok", "fault", "note", "not checked"]
     text: str
 
 
-@dataclass(frozen=True)
-class Differences:
+class Differences(msgspec.Struct, frozen=True):
     changed: list[str]
     missing: list[str]
     added: list[str]

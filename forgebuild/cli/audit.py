@@ -23,7 +23,7 @@ def command(prefix: str, as_json: bool) -> None:
     if as_json:
         traces = [asdict(t) | {"breaks_a_copy": t.breaks_a_copy} for t in found.traces]
         cpu = {"arch": runtime.arch, "cpu": runtime.cpu, "cpu_features": runtime.cpu_features}
-        print_json({"ok": not faults, "traces": traces, **cpu, **vars(found.needs)})
+        print_json({"ok": not faults, "traces": traces, **cpu, **asdict(found.needs)})
     else:
         _print_traces(found.traces)
         click.echo(f"\nIt needs this CPU: {runtime.cpu or f'any {runtime.arch}'}")

@@ -1,9 +1,9 @@
 import shlex
 import time
-from dataclasses import replace
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from forgebuild.cli.display import display
 from forgebuild.cli.orders import Orders, build_options

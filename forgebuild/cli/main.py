@@ -1,5 +1,7 @@
 """The `forgebuild` command."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -32,6 +34,9 @@ class _Commands(click.Group):
         # File names and keys must not turn on the locale, and only a new interpreter can change it.
         if sys.getfilesystemencoding() != "utf-8":
             os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+        # Little here is cyclic garbage, and looking for it took a tenth of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         return super().main(*arguments, **settings)
 
     def invoke(self, ctx: click.Context) -> Any:

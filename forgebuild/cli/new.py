@@ -1,9 +1,9 @@
 import re
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+from msgspec.structs import replace
 
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.draft.origin import fetch_origin

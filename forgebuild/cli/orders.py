@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from forgebuild.cli.completion import complete_stage
 from forgebuild.cli.request import Request
@@ -61,8 +61,7 @@ def build_options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-@dataclass(frozen=True)
-class Orders:
+class Orders(msgspec.Struct, frozen=True):
     prefix: str | None
     jobs: int | None
     until: str | None
@@ -76,7 +75,7 @@ class Orders:
     def arguments(self) -> list[str]:
         """As they would be typed."""
         words = []
-        for name, given in vars(self).items():
+        for name, given in msgspec.structs.asdict(self).items():
             option = f"--{name.replace('_', '-')}"
             values: Any = given if isinstance(given, tuple) else [given] if given else []
             suffix = "s" if name == "time_limit" else ""

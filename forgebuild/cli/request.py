@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
+from msgspec.structs import replace
 
 from forgebuild.cli.completion import complete_profile, complete_stack
 from forgebuild.engine.ledger import Ledger
@@ -28,8 +29,7 @@ from forgebuild.system.stop import Stop
 from forgebuild.toolchain.compiler import Compiler, Machine
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(msgspec.Struct, frozen=True, dict=True):
     selection: Selection
     plan: Plan
     home: Home

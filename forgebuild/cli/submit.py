@@ -3,11 +3,11 @@ import platform
 import shlex
 import sys
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from forgebuild.batch.scheduler import Job, Scheduler
 from forgebuild.batch.schedulers import SCHEDULERS

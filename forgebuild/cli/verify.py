@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from forgebuild.checks.numerics import judge
 from forgebuild.checks.verify import Differences, Finding, Runner, compare_files, host_findings
@@ -34,7 +35,7 @@ def command(prefix: str, files_only: bool, as_json: bool) -> None:
     faults = [finding.topic for finding in findings if finding.verdict == "fault"]
     if as_json:
         print_json(
-            {"ok": not faults, **vars(differences), "measured": measured, "findings": findings}
+            {"ok": not faults, **asdict(differences), "measured": measured, "findings": findings}
         )
     if faults:
         again = "To mend its files, build it again, or copy it again from a tree that verifies."

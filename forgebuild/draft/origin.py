@@ -2,9 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
+
+import msgspec
 
 from forgebuild.sources import debian, pypi, web
 from forgebuild.sources.access import Access, Unavailable, without_secrets
@@ -21,8 +22,7 @@ from forgebuild.system.units import numbers
 _ARCHIVE = re.compile(r"(\.orig)?\.(tar(\.\w+)?|tgz|zip)$")
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(msgspec.Struct, frozen=True):
     name: str
     version: str
     source: dict[str, object]

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+import msgspec
 
 from forgebuild.engine.slot import Journal, Slot
 from forgebuild.store.roots import Root, Roots
@@ -21,16 +22,14 @@ from forgebuild.system.trees import walk
 _DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{16}\.git")
 
 
-@dataclass(frozen=True)
-class Garbage:
+class Garbage(msgspec.Struct, frozen=True):
     kind: Literal["stage", "work", "download"]
     name: str
     path: Path
     size: int
 
 
-@dataclass(frozen=True)
-class Reach:
+class Reach(msgspec.Struct, frozen=True):
     """What goes, beyond the stages and finished work trees that no stack uses."""
 
     work: bool = False

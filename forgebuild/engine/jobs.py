@@ -10,7 +10,8 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+
+import msgspec
 
 from forgebuild.builders.systems import joins_jobserver
 from forgebuild.spec.stage import Stage
@@ -20,8 +21,7 @@ _LONG_CPU_MINUTES = 2
 _GATHER_SECONDS = 15  # How long a long build waits for more jobs, holding those it has idle.
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(msgspec.Struct, frozen=True):
     jobs: int
     jobserver: str = ""  # The pipe's path, if the build takes its further jobs from there.
 

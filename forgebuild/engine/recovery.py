@@ -6,7 +6,8 @@ make trusts a truncated file that has a fresh time, and ninja sometimes does.
 import os
 import stat
 from collections.abc import Mapping, Set
-from dataclasses import dataclass
+
+import msgspec
 
 from forgebuild.engine import watch
 from forgebuild.engine.slot import Slot
@@ -21,8 +22,7 @@ _PLACEHOLDERS = (".Po", ".Plo")
 _OBJECTS = (".o", ".lo", ".os", ".d", *_PLACEHOLDERS)
 
 
-@dataclass(frozen=True)
-class Recovery:
+class Recovery(msgspec.Struct, frozen=True):
     drop: frozenset[str] = frozenset()
     restore: frozenset[str] = frozenset()  # Files to take from the pristine source again.
     configure_again: bool = False

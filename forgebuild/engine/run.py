@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass
+
+import msgspec
 
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.crew import Crew
@@ -18,8 +19,7 @@ from forgebuild.system.lease import Busy
 from forgebuild.system.stop import Stop
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(msgspec.Struct, frozen=True):
     ledger: Ledger
     pool: JobPool
     emit: Emit

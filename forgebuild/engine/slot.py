@@ -1,6 +1,5 @@
 """A slot: one stage's work folder, with its journal, log and lease."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -39,8 +38,7 @@ class Journal(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, steps=kept)
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(msgspec.Struct, frozen=True):
     root: Path
     local: Path | None = None  # The slot's folder on a node's own disk, if its work is done there.
 

@@ -1,8 +1,9 @@
 """Where each stage stands. Takes no lease and writes nothing."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+import msgspec
 
 from forgebuild.builders.systems import is_incremental
 from forgebuild.engine import recovery, watch
@@ -18,8 +19,7 @@ State = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(msgspec.Struct, frozen=True):
     state: State
     detail: str = ""
     step: str | None = None

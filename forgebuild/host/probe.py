@@ -4,8 +4,10 @@ import platform
 import shutil
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
 
 from forgebuild.builders.systems import can_cross_compile
 from forgebuild.host.arithmetic import find_repairs
@@ -22,8 +24,7 @@ from forgebuild.toolchain.compiler import Compiler, Machine
 from forgebuild.toolchain.flags import asked_flags, is_tuned
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(msgspec.Struct, frozen=True):
     machine: Machine
     compiler: Compiler
     is_pinned: bool  # Whether the profile names a CPU, which then binds every stage.

@@ -6,16 +6,16 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.spec.recipe import Requirement
 
 _PROBE_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(msgspec.Struct, frozen=True):
     met: bool
     detail: str  # If met, what identifies the host's copy; if not, what is wrong.
 

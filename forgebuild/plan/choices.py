@@ -1,6 +1,7 @@
 """A stack's lineage, folded into one set of choices per recipe."""
 
-from dataclasses import dataclass, field, replace
+import msgspec
+from msgspec.structs import replace
 
 from forgebuild.spec.fields import Level, OptionValue, split_request
 from forgebuild.spec.recipe import PatchTable
@@ -8,13 +9,12 @@ from forgebuild.spec.selection import Selection
 from forgebuild.system.errors import InputError
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(msgspec.Struct, frozen=True):
     """Each value comes with the file that chose it, for error messages."""
 
     version: tuple[str, str] | None = None
     optimize: Level | None = None
-    options: dict[str, tuple[OptionValue, str]] = field(default_factory=dict)
+    options: dict[str, tuple[OptionValue, str]] = {}
     patches: tuple[tuple[str | PatchTable, str], ...] = ()
     replaces_patches: bool = False
 

@@ -2,12 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from forgebuild.builders.systems import builder_for
 from forgebuild.plan.choices import Choice
@@ -33,8 +33,7 @@ from forgebuild.toolchain.compiler import Machine
 from forgebuild.toolchain.flags import names_kfast
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(msgspec.Struct, frozen=True):
     """What a recipe's conditions can ask about, apart from its own version and options."""
 
     profile: Profile

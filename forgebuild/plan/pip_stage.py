@@ -1,8 +1,9 @@
 """The stage that installs a stack's `pip` list."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from forgebuild.builders import python
 from forgebuild.spec.catalog import beside

@@ -1,7 +1,8 @@
 """A plan: the stages in an order in which they can be built."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+import msgspec
 
 from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.mistakes import suggest
@@ -10,8 +11,7 @@ from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import InputError
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(msgspec.Struct, frozen=True):
     name: str
     profile: Profile
     stages: dict[str, Stage]  # Each comes after everything that it needs.

@@ -1,6 +1,6 @@
 """From a selection to a plan: pull in dependencies, settle versions, find the order."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from forgebuild.plan.choices import Choice, choices_in
 from forgebuild.plan.layers import Target, stage_from

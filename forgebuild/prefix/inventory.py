@@ -5,7 +5,6 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,8 +27,7 @@ from forgebuild.system.trees import Contents, describe, folders_of, parents, sca
 _SOFTWARE = ("bin/", "lib/", "lib64/", "libexec/", "sbin/", "share/")
 
 
-@dataclass(frozen=True)
-class Inventory:
+class Inventory(msgspec.Struct, frozen=True):
     root: Path
     manifest: Manifest
     files: Contents

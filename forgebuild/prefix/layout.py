@@ -4,8 +4,9 @@ import os
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.prefix.transfer import create, in_parallel, keep_right, make_folders
 from forgebuild.store.store import Store
@@ -16,8 +17,7 @@ from forgebuild.system.trees import Entry, parents
 RESERVED = ("activate", ".forgebuild")
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(msgspec.Struct, frozen=True):
     entry: Entry
     owner: str
     root: Path  # The folder that it is copied from.

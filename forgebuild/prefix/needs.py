@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.relocate.linkage import MAGIC, Linkage, read_linkage
 from forgebuild.system.units import numbers
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(msgspec.Struct, frozen=True):
     libraries: dict[str, list[str]]  # Each with the files that ask for it.
     versions: dict[str, str]  # The newest of each family that is asked for, as GLIBC: 2.34.
     folders: tuple[str, ...]  # Outside the tree, in which libraries are looked for.

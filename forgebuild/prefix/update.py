@@ -8,7 +8,6 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -53,8 +52,7 @@ class _Pending(msgspec.Struct, frozen=True):
     files: dict[str, list[Entry]]
 
 
-@dataclass(frozen=True)
-class Delivery:
+class Delivery(msgspec.Struct, frozen=True):
     """What a folder is to hold, and where that comes from."""
 
     files: Contents

@@ -8,9 +8,10 @@ import os
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 MAGIC = b"\x7fELF"
 LARGEST_PAGE = 1 << 16
@@ -28,8 +29,7 @@ class _Section(NamedTuple):
     link: int
 
 
-@dataclass(frozen=True)
-class SearchPath:
+class SearchPath(msgspec.Struct, frozen=True):
     text: str
     is_runpath: bool
     tag_at: int
@@ -37,8 +37,7 @@ class SearchPath:
     room: int
 
 
-@dataclass(frozen=True)
-class Linkage:
+class Linkage(msgspec.Struct, frozen=True):
     soname: str
     needed: tuple[str, ...]
     search_paths: tuple[SearchPath, ...]

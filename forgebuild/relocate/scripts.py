@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from forgebuild.relocate.place import Place
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.remote.parcel import Address, Unreachable
 from forgebuild.system.files import replacing
 
 
-@dataclass(frozen=True)
-class FolderRemote:
+class FolderRemote(msgspec.Struct, frozen=True):
     root: Path
 
     def has(self, address: Address) -> bool:

@@ -1,7 +1,6 @@
 """A stage as it travels: its files, with a label that lets the receiver verify them."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -19,8 +18,7 @@ class Unreachable(ForgeError):
     """The remote as a whole cannot be used."""
 
 
-@dataclass(frozen=True)
-class Address:
+class Address(msgspec.Struct, frozen=True):
     name: str
     version: str
     key: str

@@ -1,6 +1,6 @@
 """What changed between two builds."""
 
-from dataclasses import dataclass
+import msgspec
 
 from forgebuild.plan.changes import changes
 from forgebuild.prefix.manifest import Manifest, StageRecord
@@ -8,8 +8,7 @@ from forgebuild.prefix.manifest import Manifest, StageRecord
 _WHOLE = ("stack", "profile", "optimize", "blas", "accelerator", "compiler")
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(msgspec.Struct, frozen=True):
     subject: str
     text: str
 

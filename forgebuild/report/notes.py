@@ -1,6 +1,6 @@
 """What release notes say, apart from how they are marked up. All of it is plain text."""
 
-from dataclasses import dataclass
+import msgspec
 
 from forgebuild.prefix.manifest import Manifest, StageRecord
 from forgebuild.prefix.needs import Needs
@@ -8,8 +8,7 @@ from forgebuild.report.timeline import Span
 from forgebuild.system.units import duration, size
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(msgspec.Struct, frozen=True):
     title: str
     text: str = ""
     heading: tuple[str, ...] = ()
@@ -17,8 +16,7 @@ class Section:
     spans: tuple[Span, ...] = ()  # One for each row, where a picture can be drawn.
 
 
-@dataclass(frozen=True)
-class Notes:
+class Notes(msgspec.Struct, frozen=True):
     title: str
     summary: str
     sections: tuple[Section, ...]

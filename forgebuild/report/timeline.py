@@ -1,12 +1,11 @@
 """A build's stages in time, and the chain of them that set its length."""
 
-from dataclasses import dataclass
+import msgspec
 
 from forgebuild.prefix.manifest import History
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(msgspec.Struct, frozen=True):
     name: str
     start: float
     seconds: float

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 import git
@@ -27,8 +26,7 @@ class Origin(msgspec.Struct, frozen=True):
     series: str  # A digest of the stack's version and patches when the two last agreed.
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(msgspec.Struct, frozen=True):
     id: str
     patch: str | None  # The file that it was made from.
     message: str

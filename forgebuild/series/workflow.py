@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -15,8 +14,7 @@ from forgebuild.system.errors import InputError
 from forgebuild.system.files import data_digest, remove, replacing
 
 
-@dataclass(frozen=True)
-class Saved:
+class Saved(msgspec.Struct, frozen=True):
     """What `save` would do: planned in full before anything is written."""
 
     old: list[PatchTable]

@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
 from urllib.parse import urlsplit
+
+import msgspec
 
 from forgebuild.spec.profile import Profile
 
@@ -20,8 +21,7 @@ class BadStart(Exception):
     """What an earlier try left cannot be the start of this file."""
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(msgspec.Struct, frozen=True):
     registries_only: bool = False
     offline: bool = False
 

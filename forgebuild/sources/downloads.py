@@ -1,10 +1,11 @@
 """The download cache: verified files, named by their checksums."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import msgspec
 
 from forgebuild.sources.access import Access, BadStart, Passing, Unavailable, without_secrets
 from forgebuild.sources.archives import unpack
@@ -20,8 +21,7 @@ OnBytes = Callable[[int, int | None], None]
 _PAUSES = (0.5, 1, 2)  # Seconds before each further try.
 
 
-@dataclass(frozen=True)
-class Downloads:
+class Downloads(msgspec.Struct, frozen=True):
     folder: Path
     access: Access
     stop: Stop

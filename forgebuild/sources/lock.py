@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -40,8 +39,7 @@ class Pins(msgspec.Struct, frozen=True):
     pip: dict[str, dict[str, Resolution]] = {}  # By stack, then by architecture.
 
 
-@dataclass(frozen=True)
-class Lock:
+class Lock(msgspec.Struct, frozen=True):
     path: Path
     fallback: Path | None = None  # A mirror's, for what the user's own does not cover.
 

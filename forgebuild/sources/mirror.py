@@ -5,15 +5,15 @@ whichever repository it came from. `forge.lock` has the pins that the sources we
 """
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import read_record, write_record
 
 
-@dataclass(frozen=True)
-class Mirror:
+class Mirror(msgspec.Struct, frozen=True):
     root: Path
 
     @classmethod

@@ -11,11 +11,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+
+import msgspec
 
 from forgebuild.sources import web
 from forgebuild.sources.access import Passing, Unavailable
@@ -34,8 +35,7 @@ print(json.dumps({
 """
 
 
-@dataclass(frozen=True)
-class _PipSettings:
+class _PipSettings(msgspec.Struct, frozen=True):
     indexes: list[str]
     find_links: list[str]
     trusted_hosts: list[str]

@@ -4,11 +4,12 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from forgebuild.sources.access import Access, Unavailable, without_secrets
 from forgebuild.sources.archives import inside
@@ -28,8 +29,7 @@ _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _PASSING = re.compile(r"early EOF|RPC failed|timed out|Connection reset|returned error: (429|50.)")
 
 
-@dataclass(frozen=True)
-class Repositories:
+class Repositories(msgspec.Struct, frozen=True):
     folder: Path
     lock: Lock
     access: Access

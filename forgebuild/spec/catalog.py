@@ -1,7 +1,8 @@
 """Where recipes, stacks, profiles and patches are looked for."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.spec.document import Document
 from forgebuild.spec.mistakes import suggest
@@ -21,8 +22,7 @@ _FOLDERS = {
 }
 
 
-@dataclass(frozen=True)
-class Catalog:
+class Catalog(msgspec.Struct, frozen=True):
     """Folders that may hold `recipes/` and `patches/`, searched in order before the bundled."""
 
     own_roots: tuple[Path, ...] = ()

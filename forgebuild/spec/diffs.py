@@ -5,15 +5,15 @@ import difflib
 import hashlib
 import os
 import re
-from dataclasses import dataclass, field
+
+import msgspec
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 
 
-@dataclass(frozen=True)
-class Hunk:
+class Hunk(msgspec.Struct, frozen=True):
     start: int
-    lines: list[str] = field(default_factory=list)
+    lines: list[str] = []
 
     @property
     def expected(self) -> list[str]:
@@ -26,15 +26,13 @@ class Hunk:
         return max(changed[0], len(self.lines) - 1 - changed[-1])
 
 
-@dataclass(frozen=True)
-class FileDiff:
+class FileDiff(msgspec.Struct, frozen=True):
     old: str
     new: str
-    hunks: list[Hunk] = field(default_factory=list)
+    hunks: list[Hunk] = []
 
 
-@dataclass(frozen=True)
-class Diff:
+class Diff(msgspec.Struct, frozen=True):
     files: list[FileDiff]
     other_lines: list[str]  # Descriptions and headers: all that is in no hunk.
     strays: list[str]  # Lines that look like part of the hunk before, but are beyond its count.

@@ -5,7 +5,6 @@ import itertools
 import re
 import sys
 import unicodedata
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,8 +26,7 @@ _MOST_DEPTH = 32
 _MOST_SHOWN = 20
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(msgspec.Struct, frozen=True):
     origin: str
     text: str
     fields: dict[str, Any]

@@ -4,7 +4,6 @@ import difflib
 import re
 import types
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
@@ -24,8 +23,7 @@ _TOP_LEVEL_KEYS = ("depends", "build_depends", "stages", "extends", "summary", "
 _MISPLACED = "It belongs at the top of the file, before the first [table]."
 
 
-@dataclass(frozen=True)
-class Mistake:
+class Mistake(msgspec.Struct, frozen=True):
     place: Place
     problem: str
     hint: str

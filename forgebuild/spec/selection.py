@@ -1,9 +1,10 @@
 """What the user asked for: a stack with its ancestors, a profile, and command-line settings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from forgebuild.spec.catalog import BUNDLED, Catalog, beside, is_path, root_of
 from forgebuild.spec.document import Document, parse_value
@@ -15,15 +16,13 @@ from forgebuild.system.errors import InputError
 from forgebuild.system.files import user_path
 
 
-@dataclass(frozen=True)
-class StackFile:
+class StackFile(msgspec.Struct, frozen=True):
     stack: Stack
     path: Path
     origin: str  # What an error calls it.
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(msgspec.Struct, frozen=True):
     name: str
     lineage: tuple[StackFile, ...]  # The oldest ancestor first; later ones override.
     profile: Profile

@@ -1,14 +1,14 @@
 """A stage: one recipe with every choice made and every file found."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.spec.fields import Level, OptionValue, Rule, RunSettings
 from forgebuild.spec.recipe import Build, Requirement
 
 
-@dataclass(frozen=True)
-class Archive:
+class Archive(msgspec.Struct, frozen=True):
     """One file, known by its checksum, and the places that carry it."""
 
     sha256: str
@@ -18,31 +18,26 @@ class Archive:
     tree_sha256: str | None = None  # Of what it unpacks to, for a file that may be packed anew.
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(msgspec.Struct, frozen=True):
     url: str
     ref: str
     written_as: str = ""  # The address as the recipe gives it, which holds on another machine too.
 
 
-@dataclass(frozen=True)
-class Folder:
+class Folder(msgspec.Struct, frozen=True):
     path: Path
 
 
-@dataclass(frozen=True)
-class PackageFile:
+class PackageFile(msgspec.Struct, frozen=True):
     name: str
     archive: Archive
 
 
-@dataclass(frozen=True)
-class Wheels:
+class Wheels(msgspec.Struct, frozen=True):
     files: tuple[PackageFile, ...]
 
 
-@dataclass(frozen=True)
-class PipPackages:
+class PipPackages(msgspec.Struct, frozen=True):
     """A stack's `pip` list, which is resolved into its lock file."""
 
     stack: str
@@ -57,14 +52,12 @@ class PipPackages:
 Source = Archive | Repository | Folder | Wheels | PipPackages
 
 
-@dataclass(frozen=True)
-class PlacedSource:
+class PlacedSource(msgspec.Struct, frozen=True):
     source: Source
     dir: str = "."
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(msgspec.Struct, frozen=True):
     name: str  # As the recipe or stack lists it.
     path: Path
     sha256: str
@@ -73,15 +66,13 @@ class Patch:
     fuzz: int
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(msgspec.Struct, frozen=True):
     run: str
     expect: str | None
     files: dict[str, str]  # The text of each, by name, so that a prefix can carry them.
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(msgspec.Struct, frozen=True):
     name: str
     version: str
     recipe_file: Path
@@ -99,7 +90,7 @@ class Stage:
     summary: str = ""
     rules: tuple[Rule, ...] = ()
     provides: tuple[str, ...] = ()  # Python packages, each as name==version.
-    harmless_traces: dict[str, str] = field(default_factory=dict)
+    harmless_traces: dict[str, str] = {}
     measure: tuple[str, ...] = ()  # Commands that print JSON on how the build behaves.
     flushes: bool = False  # Whether its programs start with denormal numbers flushed to zero.
 

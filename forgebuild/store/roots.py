@@ -1,6 +1,5 @@
 """What each stack last used, which `why` compares with and `gc` keeps."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -16,8 +15,7 @@ class Root(msgspec.Struct, frozen=True):
     is_assembled: bool = False  # Whether the prefix holds this, or it is only the last attempt.
 
 
-@dataclass(frozen=True)
-class Roots:
+class Roots(msgspec.Struct, frozen=True):
     folder: Path
 
     def all(self) -> dict[Path, Root]:

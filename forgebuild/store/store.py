@@ -3,7 +3,6 @@
 import errno
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +44,7 @@ class _Listing(msgspec.Struct, frozen=True):
     files: Contents
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(msgspec.Struct, frozen=True):
     root: Path
 
     def find(self, key: str) -> Built | None:

@@ -1,20 +1,19 @@
 """What the engine tells whoever is watching."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.system.errors import ForgeError
 
 
-@dataclass(frozen=True)
-class StepStarted:
+class StepStarted(msgspec.Struct, frozen=True):
     stage: str
     step: str
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(msgspec.Struct, frozen=True):
     stage: str
     done: int
     total: int | None
@@ -22,28 +21,24 @@ class Progress:
     seconds_left: float | None = None
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(msgspec.Struct, frozen=True):
     stage: str
     text: str
 
 
-@dataclass(frozen=True)
-class StageIdle:
+class StageIdle(msgspec.Struct, frozen=True):
     """The stage has nothing more to show for now."""
 
     stage: str
 
 
-@dataclass(frozen=True)
-class StageFinished:
+class StageFinished(msgspec.Struct, frozen=True):
     stage: str
     seconds: float
     reused: bool
 
 
-@dataclass(frozen=True)
-class StageFailed:
+class StageFailed(msgspec.Struct, frozen=True):
     stage: str
     step: str
     error: ForgeError

@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import read_hint, real_path, write_record
@@ -26,8 +27,7 @@ def require_plain(what: str, folder: Path, hint: str) -> None:
         )
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(msgspec.Struct, frozen=True):
     root: Path
 
     @classmethod

@@ -10,8 +10,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import astuple, dataclass
 from pathlib import Path
+
+import msgspec
+from msgspec.structs import astuple
 
 from forgebuild.system.errors import Stopped
 from forgebuild.system.files import FORMAT, data_digest, replacing, require_known_format
@@ -25,8 +27,7 @@ class Busy(Exception):
     """For `on_wait` to raise, when the lease is wanted only if it is free."""
 
 
-@dataclass(frozen=True)
-class Owner:
+class Owner(msgspec.Struct, frozen=True):
     host: str
     machine: str  # Process ids mean something only within one boot and one container.
     pid: str

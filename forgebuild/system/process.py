@@ -9,9 +9,10 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+
+import msgspec
 
 from forgebuild.system.errors import CommandFailed, ForgeError
 from forgebuild.system.stop import Stop
@@ -21,8 +22,7 @@ MARK = "FORGE_SLOT"
 _LONGEST_LINE = 1 << 16  # The log gets all of a longer one, and our readers only a part.
 
 
-@dataclass(frozen=True)
-class Supervisor:
+class Supervisor(msgspec.Struct, frozen=True):
     mark: str
     log: Path
     stop: Stop

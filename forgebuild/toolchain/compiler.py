@@ -1,22 +1,20 @@
 """What is known of the compiler, and of the machine that it compiles for."""
 
-from dataclasses import dataclass, field
+import msgspec
 
 from forgebuild.spec.fields import Family
 
 Flags = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(msgspec.Struct, frozen=True):
     arch: str
     os: str
     libc: str
     cpu: str = ""  # archspec's name. Empty for this machine's own, until something is tuned for it.
 
 
-@dataclass(frozen=True)
-class Compiler:
+class Compiler(msgspec.Struct, frozen=True):
     family: Family
     version: tuple[int, ...]  # Empty if the compiler is not on this machine.
     cc: str
@@ -26,8 +24,8 @@ class Compiler:
     mpicxx: str
     banners: tuple[str, ...] = ()  # The first line that cc and cxx print for --version.
     root: str = ""  # Its own folder, if programs need libraries from there.
-    variables: dict[str, str] = field(default_factory=dict)  # The profile's probed ones.
-    repairs: dict[str, Flags] = field(default_factory=dict)  # What each set of flags must gain.
+    variables: dict[str, str] = {}  # The profile's probed ones.
+    repairs: dict[str, Flags] = {}  # What each set of flags must gain.
 
     def __str__(self) -> str:
         return f"{self.family} {'.'.join(map(str, self.version))}"
