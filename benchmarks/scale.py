@@ -23,7 +23,7 @@ def write_files(folder: Path, count: int) -> None:
 
 def write_log(folder: Path, megabytes: int) -> None:
     line = "cc -O2 -fPIC -I../include -DNDEBUG -Wall -Wextra -o objects/unit.o -c sources/unit.c"
-    write_script(folder, "all", f"head -c {megabytes}M < <(yes {line})", [])
+    write_script(folder, "all", f"head -c {megabytes}M < <(yes -- {line})", [])
 
 
 def write_script(folder: Path, name: str, install: str, needs: list[str]) -> None:

@@ -1,6 +1,7 @@
 """A plan on this machine: each stage's commands, slot and keys, and what is already built."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from forgebuild import relocate
@@ -67,6 +68,21 @@ class Ledger:
         )
         unknown = {"sources": pins is None, "dependencies": outputs is None}
         return {part: value for part, value in inputs.items() if not unknown.get(part)}
+
+    def earlier_build(self, stage: Stage) -> Built | None:
+        """The one that this stack last used, or else the newest of that name."""
+        key = self._earlier_keys.get(stage.name)
+        return (self.store.find(key) if key else None) or self._newest_builds.get(stage.name)
+
+    # These two are read once, or each stage would read every other's record.
+    @cached_property
+    def _earlier_keys(self) -> dict[str, str]:
+        root = self.roots.latest(self.plan.name)
+        return root.keys if root else {}
+
+    @cached_property
+    def _newest_builds(self) -> dict[str, Built]:
+        return {built.inputs["name"]: built for built in self.store.builds()}
 
     def record_use(self, prefix: Path, *, is_assembled: bool = False) -> None:
         slots = tuple(slot.root.name for slot in self.slots.values())

@@ -59,9 +59,6 @@ class Store(msgspec.Struct, frozen=True):
                 times[path.stem] = path.stat().st_mtime_ns
         return list(filter(None, map(self.find, sorted(times, key=times.__getitem__))))
 
-    def newest(self, stage: str) -> Built | None:
-        return next((b for b in reversed(self.builds()) if b.inputs["name"] == stage), None)
-
     def outputs(self) -> list[str]:
         return sorted(path.name for path in self.root.glob("outputs/*"))
 
