@@ -34,7 +34,7 @@ class _Commands(click.Group):
         # File names and keys must not turn on the locale, and only a new interpreter can change it.
         if sys.getfilesystemencoding() != "utf-8":
             os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-        # Little here is cyclic garbage, and looking for it took a tenth of a short run.
+        # Little here is cyclic garbage, and looking for it is much of a short run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         return super().main(*arguments, **settings)
