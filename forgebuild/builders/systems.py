@@ -1,6 +1,5 @@
 """The build systems, by the name that a recipe uses."""
 
-import msgspec
 from msgspec.structs import replace
 
 from forgebuild.builders import autotools, cmake, make, meson, python, scikit_build, script
@@ -60,7 +59,7 @@ def steps_for(stage: Stage, profile: Profile, compiler: Compiler, machine: Machi
     crossing = builder.cross_args(machine.arch) if profile.cross and builder.cross_args else ()
     is_cmake = stage.build.system in ("cmake", "scikit-build")
     definitions = [f"-D{name}={value}" for name, value in profile.cmake.items() if is_cmake]
-    build = msgspec.structs.replace(
+    build = replace(
         stage.build,
         args=(
             *crossing,

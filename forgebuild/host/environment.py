@@ -15,5 +15,7 @@ def inherited_environment(profile: Profile) -> dict[str, str]:
     kept = {name: os.environ[name] for name in (*_ALLOWED, *profile.keep_env) if name in os.environ}
     kept |= site_variables(profile)
     active = {Path(os.environ[name], "bin") for name in _ACTIVE_ENVIRONMENTS if name in os.environ}
-    folders = [f for f in os.get_exec_path(kept if "PATH" in kept else None) if f.startswith("/")]
-    return {**kept, "PATH": ":".join(f for f in folders if not active or Path(f) not in active)}
+    folders = [
+        folder for folder in os.get_exec_path({**os.environ, **kept}) if folder.startswith("/")
+    ]
+    return {**kept, "PATH": ":".join(folder for folder in folders if Path(folder) not in active)}
