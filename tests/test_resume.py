@@ -71,6 +71,23 @@ def test_a_rule_that_writes_pauses_and_appends_is_run_again(project):
     assert (project.root / "runs").read_text() == "run\n"
 
 
+def test_a_resumed_build_tells_the_time_left_by_the_pace_it_had(project):
+    wait = f"sleep 2.5; touch {project.root}/$@-waits; sleep 600"
+    makefile = (
+        "all: first second\n"
+        f"first:\n\t@[ -e {project.root}/first-waits ] || "
+        f"{{ echo '[1/9] a'; sleep 1; echo '[2/9] b'; {wait}; }}\n"
+        f"second: first\n\t@echo '[1/7] c'; {wait}\n"
+    )
+    recipe = '[build]\nsystem = "make"\ncpu_minutes = 6000'
+    project.recipe("pkg", recipe, files={"Makefile": makefile})
+    kill_when(project, "first-waits", "pkg")
+    before = project.stages("status", "pkg")["pkg"]["seconds_left"]
+    kill_when(project, "second-waits", "pkg")
+    after = project.stages("status", "pkg")["pkg"]["seconds_left"]
+    assert after == pytest.approx(before * 6 / 7, abs=1)
+
+
 def test_an_archive_that_several_rules_fill_gets_every_member(project):
     makefile = (
         "all: first second\n"
