@@ -77,6 +77,12 @@ def test_a_few_lines_change_a_bundled_stack(project):
     assert {"numpy", "pytorch"} <= set(stages["pip-packages"]["depends"])
 
 
+@pytest.mark.parametrize("profile", ["a64fx-llvm", "a64fx-gcc", "fugaku"])
+def test_only_clang_gets_pytorchs_wider_precompiled_header(project, profile):
+    patches = project.stages("plan", "pytorch", "--profile", profile)["pytorch"]["patches"]
+    assert ("precompile-more-headers.patch" in patches) == (profile == "a64fx-llvm")
+
+
 def test_the_bundled_stacks_hold_what_they_promise(project):
     def versions(stack):
         stages = project.stages("plan", stack).values()
