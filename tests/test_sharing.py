@@ -43,6 +43,16 @@ def test_a_running_build_takes_up_the_jobs_that_another_frees(project, crowd, sy
     assert most_at_once(crowd) == 4
 
 
+def test_a_stage_says_that_it_waits_for_a_job(project):
+    flag, log = project.root / "holding", project.root / "running.log"
+    hold = f"touch {flag}; until grep -q 'late: waiting' {log}; do sleep 0.1; done"
+    project.recipe("hog", f'[build]\nsystem = "script"\ncpu_minutes = 9\ninstall = "{hold}"')
+    samples.note(project, "late", configure=f"until [ -e {flag} ]; do sleep 0.1; done")
+    with project.running("build", project.stack("hog", "late"), "-j", "2") as child:
+        assert child.wait(timeout=120) == 0
+    assert log.read_text().count("late: waiting for a free job; other stages hold all 2") == 1
+
+
 @pytest.mark.parametrize("system", ["make", "cmake"])
 def test_a_compiler_killed_for_memory_is_retried_with_fewer_jobs(project, crowd, system):
     samples.units(project, system, 8)

@@ -116,8 +116,8 @@ class Compilation:
         if not commands:
             slot.update(steps={**slot.journal().steps, name: "done"})
             return
-        pool = attempt.pool
-        turn = pool.share(self._stage, self._job_limit) if compiles else nullcontext(Share(1))
+        pool, limit = attempt.pool, self._job_limit
+        turn = pool.share(self._stage, limit, attempt.say) if compiles else nullcontext(Share(1))
         with turn as share, attempt.step(name), without_downloads() as proxies:
             self._jobs_used = share.jobs
             env = proxies | step_environment(self._ledger, self._stage, share)

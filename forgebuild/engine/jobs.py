@@ -4,11 +4,12 @@ The pool is a pipe with a byte in it for each job, which is make's jobserver pro
 ninja take and return jobs compile by compile. Any other build gets a fixed number for its step.
 """
 
+import math
 import os
 import select
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import msgspec
@@ -19,6 +20,7 @@ from forgebuild.system.stop import Stop
 
 _LONG_CPU_MINUTES = 2
 _GATHER_SECONDS = 15  # How long a long build waits for more jobs, holding those it has idle.
+_QUIET_SECONDS = 5  # A longer wait for a first job would look like a hang, so it is announced.
 
 
 class Share(msgspec.Struct, frozen=True):
@@ -36,14 +38,13 @@ class JobPool:
         self._reader, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
 
     @contextmanager
-    def share(self, stage: Stage, limit: int | None = None) -> Iterator[Share]:
+    def share(self, stage: Stage, limit: int | None, say: Callable[[str], None]) -> Iterator[Share]:
         joins = joins_jobserver(stage) and limit is None and self.size > 1
         is_long = (stage.build.cpu_minutes or 0) >= _LONG_CPU_MINUTES
         held = 0
         self._enter()
         try:
-            while not held:
-                held = self._take(1)
+            held = self._take_first(say)
             fair = self.size if is_long else max(1, self.size // self.running_stages)
             wanted = 1 if joins else min(fair, limit or fair)
             deadline = time.monotonic() + (_GATHER_SECONDS if is_long else 0.2)
@@ -68,6 +69,14 @@ class JobPool:
         with suppress(BlockingIOError):
             os.read(self._reader, 1 << 16)
         os.write(self._writer, b"+" * self.size)
+
+    def _take_first(self, say: Callable[[str], None]) -> int:
+        say_at = time.monotonic() + _QUIET_SECONDS
+        while not (held := self._take(1)):
+            if time.monotonic() > say_at:
+                say(f"waiting for a free job; other stages hold all {self.size}")
+                say_at = math.inf
+        return held
 
     def _take(self, most: int) -> int:
         self._stop.check()
