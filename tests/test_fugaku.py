@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 from support import samples
@@ -71,6 +72,20 @@ def files_that_fit(patches):
         name: "".join(f"{lines.get(n, '')}\n" for n in range(1, max(lines) + 4))
         for name, lines in files.items()
     }
+
+
+def test_atens_cmake_file_finds_the_headers_wherever_it_is(project):
+    patch = "relative-aten-config.patch"
+    for name, text in files_that_fit([patch]).items():
+        project.write(name, "").write_text(text)
+    run("git", "apply", CHECKOUT / "patches/pytorch" / patch, cwd=project.root)
+    aten = project.root / "aten/src/ATen"
+    (line,) = re.findall("configure_file.*", (aten / "CMakeLists.txt").read_text())
+    cmake = (sys.executable, "-m", "cmake", "-P")
+    run(*cmake, project.write("configure.cmake", line), cwd=aten)
+    moved = shutil.move(aten / "cmake-exports", project.root / "copy/share/cmake/ATen")
+    use = f'include({moved}/ATenConfig.cmake)\nmessage(STATUS "${{ATEN_INCLUDE_DIR}}")'
+    assert run(*cmake, project.write("use.cmake", use)) == f"-- {project.root}/copy/include"
 
 
 @pytest.mark.parametrize("is_bundled", [False, True])
