@@ -123,3 +123,23 @@ def test_pip_packages_are_locked_and_held_to_the_stack(python_project):
     project.edit("stack.toml", "idna==3.4", "typing_extensions>=4.5")
     assert "typing_extensions==4.4.0" in project.forge("build", stack, status=1).stderr
     assert (project.root / "forge.lock").read_text() == lock
+
+
+def installs_data(project, lines):
+    lists = f"cmake_minimum_required(VERSION 3.16)\nproject(pkg NONE)\n{lines}"
+    project.recipe("pkg", '[build]\nsystem = "cmake"', files={"CMakeLists.txt": lists, "data": ""})
+    return project.forge("build", "pkg").stderr
+
+
+def test_cmakes_libdir_is_in_the_prefix_though_the_project_declares_it_a_path(project):
+    declare = 'set(CMAKE_INSTALL_LIBDIR lib64 CACHE PATH "")\n'
+    said = installs_data(
+        project, declare + "install(FILES data DESTINATION ${CMAKE_INSTALL_LIBDIR})"
+    )
+    assert (project.root / "install/pkg/lib/data").exists()
+    assert "warning" not in said
+
+
+def test_a_file_that_cmake_installs_outside_the_prefix_is_named(project):
+    said = installs_data(project, f"install(FILES data DESTINATION {project.root}/outside)")
+    assert f"outside $PREFIX, so copies lack {project.root}/outside/data" in said

@@ -78,9 +78,10 @@ def test_a_few_lines_change_a_bundled_stack(project):
 
 
 @pytest.mark.parametrize("profile", ["a64fx-llvm", "a64fx-gcc", "fugaku"])
-def test_only_clang_gets_pytorchs_wider_precompiled_header(project, profile):
+def test_only_clang_gets_pytorchs_patches_for_it(project, profile):
     patches = project.stages("plan", "pytorch", "--profile", profile)["pytorch"]["patches"]
-    assert ("precompile-more-headers.patch" in patches) == (profile == "a64fx-llvm")
+    for patch in ("llvm-openmp.patch", "precompile-more-headers.patch"):
+        assert (patch in patches) == (profile == "a64fx-llvm")
 
 
 def test_the_bundled_stacks_hold_what_they_promise(project):

@@ -6,7 +6,8 @@ SETTINGS = (
     # CMake's own release flags end in -O3, which would override the level that was asked for.
     "-DCMAKE_C_FLAGS_RELEASE=-DNDEBUG",
     "-DCMAKE_CXX_FLAGS_RELEASE=-DNDEBUG",
-    "-DCMAKE_INSTALL_LIBDIR=lib",
+    # With no type, a project that declares it a PATH would have it start from the current folder.
+    "-DCMAKE_INSTALL_LIBDIR:PATH=lib",
     "-DFETCHCONTENT_FULLY_DISCONNECTED=ON",
 )
 

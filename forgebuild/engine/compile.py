@@ -11,7 +11,7 @@ from forgebuild.builders.systems import has_own_text, is_incremental
 from forgebuild.engine import arrival, resume, staleness, watch
 from forgebuild.engine.attempt import Attempt
 from forgebuild.engine.commands import run_command, step_environment
-from forgebuild.engine.harvest import added_files, require_only_additions
+from forgebuild.engine.harvest import added_files, require_only_additions, strays
 from forgebuild.engine.jobs import Share
 from forgebuild.engine.source_tree import Edits, restore_times, sync_source
 from forgebuild.engine.tools import launched_compilers
@@ -156,6 +156,8 @@ class Compilation:
             slot.update(is_rebuilding=False)
         if text := arrival.complaint(built.arrival):
             self._attempt.say(f"warning: {text}")
+        if lost := strays(slot.build, prefix):
+            self._attempt.say(f"warning: it installed outside $PREFIX, so copies lack {lost[0]}")
         if not contents:
             self._attempt.say("warning: it installed nothing into $PREFIX")
         return built
