@@ -8,7 +8,7 @@ import time
 
 import pytest
 from support import samples
-from support.project import CHECKOUT, need_namespaces, run, snapshot, wait_for
+from support.project import CHECKOUT, need, need_namespaces, run, snapshot, wait_for
 
 EXTENSION = """
     #include <Python.h>
@@ -78,6 +78,19 @@ def test_starter_builds_with_no_network_is_shared_and_works_from_a_copy(
     assert run(project.root / "venv/bin/python", "-c", "import sys; print(sys.base_prefix)") == str(
         copy
     )
+
+
+@pytest.mark.slow
+def test_with_clang_libjpeg_is_ours_and_tcmalloc_leaves_openmp_quiet(project):
+    need("clang")
+    stack = project.stack("libjpeg", "tcmalloc")
+    copy = project.move_away(project.build(stack, "--set", "compiler.cc=clang"))
+    assert f"libjpeg.so.62 => {copy}/" in run("ldd", copy / "bin/cjpeg")
+    source = project.write("threads.c", "int main(void) {\n#pragma omp parallel\n;\n}")
+    # With an RPATH, as the stack's own programs have, libomp finds its race detector.
+    run("clang", "-fopenmp", "-Wl,--disable-new-dtags", source, "-o", project.root / "threads")
+    command = 'source "$0/activate"; "$1" 2>&1'
+    assert run("bash", "-c", command, copy, project.root / "threads") == ""
 
 
 @pytest.mark.hours
