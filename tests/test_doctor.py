@@ -188,3 +188,9 @@ def test_a_perl_module_that_openssl_needs_is_named(project, module):
     env = {"PATH": f"{project.root}/tools:{project.env['PATH']}"}
     (problem,) = project.json("doctor", "openssl", status=1, env=env)["problems"]
     assert f"{module.replace('/', '::')} is missing" in problem["problem"]
+
+
+def test_this_hosts_cxx_library_passes_the_trial_of_pytorch_2(project):
+    said = project.forge("doctor", "pytorch2", "--json", status=None).stdout
+    assert '"problems"' in said
+    assert "C++ library" not in said

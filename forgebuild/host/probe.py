@@ -163,13 +163,15 @@ def probe_environment(
 ) -> dict[str, str]:
     """As a stage's, so a module's CC or CFLAGS give way to the profile's here too."""
     inherited = inherited_environment(profile, externals)
+    cflags = " ".join(flag for flag in profile.compiler.cflags if flag != "-Kfast")
     own = {
         "CC": compiler.cc,
         "CXX": compiler.cxx,
         "FC": compiler.fc,
         "MPICC": compiler.mpicc,
         "MPICXX": compiler.mpicxx,
-        "CFLAGS": " ".join(flag for flag in profile.compiler.cflags if flag != "-Kfast"),
+        "CFLAGS": cflags,
+        "CXXFLAGS": cflags,
         "LDFLAGS": " ".join(flag for flag in profile.compiler.ldflags if flag != "-Kfast"),
         "FORGE_COMPILER_ROOT": compiler.root,
         "LC_ALL": "C",
