@@ -126,9 +126,11 @@ def test_variables_that_multiply_are_refused(project):
     assert "more than 128 KiB" in done.stderr
 
 
-def test_a_rule_with_a_misspelt_name_is_not_passed_over_in_silence(project):
+def test_a_rule_with_a_misspelt_name_is_an_error(project):
     either = 'any = [{ pyhton = "<3" }, { CUDA_VERSION = "<12" }]'
     samples.note(project, "p", rest=f'[[rule]]\n{either}\nreason = "Why."\nremedy = "How."')
-    said = project.forge("build", "p").stderr
+    said = project.forge("build", "p", status=1).stderr
     assert "nothing here is named pyhton" in said
     assert "CUDA_VERSION" not in said  # Another profile probes it.
+    project.edit("recipes/p.toml", "[[rule]]", '[[rule]]\nif = { pyhton = ">=0" }')
+    project.build("p")

@@ -139,9 +139,10 @@ def broken_rules(plan: Plan, stages: list[Stage], facts: dict[str, str]) -> Iter
         if (verdict := rules.holds(rule, values)) is False:
             found = ", ".join(f"{name} {values[name]}" for name in names if name in values)
             yield Problem(f"versions, for {owner}", f"{rule.reason} Here: {found}.", rule.remedy)
-        for name in rules.unknown_names(rule, plan, values) if verdict is None else ():
-            what = f"a rule was not checked, as nothing here is named {name}"
-            yield Problem(f"versions, for {owner}", what, "Correct the name.", "warning")
+        for name in rules.unknown_names(rule, plan, values):
+            what = f"a rule cannot be checked, as nothing here is named {name}"
+            remedy = "Correct the name. If the stack may lack it, name it in the rule's `if` too."
+            yield Problem(f"versions, for {owner}", what, remedy)
         unknown = [name for name in names if name in plan.profile.facts and name not in values]
         if verdict is None and unknown:
             what = f"{', '.join(unknown)} cannot be found out here. {rule.reason}"
