@@ -245,7 +245,8 @@ def test_a_cxx_unit_sees_a_change_outside_the_headers_that_it_read(project, comp
     common |= dict.fromkeys(("two.h", "elsewhere/value.h"), "int value = 2;")
     common |= dict.fromkeys(("one.h", "twin.h"), "#pragma once\n")
     common |= {"last/broken.h": "int value = 1;", "data.s": ".byte 1\n"}
-    files, install = {}, ""
+    # After this pause, the listings of the source's folders are trusted until they change.
+    files, install = {}, "touch old.cpp; $CXX -c old.cpp; sleep 2.1"
     for name, (unit, change) in HIDDEN_CHANGES.items():
         own = common | {"unit.cpp": unit, "elsewhere/unit.cpp": unit}
         files |= {f"{name}/{path}": text for path, text in own.items()}

@@ -1,7 +1,7 @@
 # A build's $CC or $CXX. It sends the compile of one C or C++ unit through ccache.
 #
-# Set above this line: the arrays real and launcher, and work, path_map, ccache and identity,
-# and the function take_job.
+# Set above this line: the arrays real, launcher and names_digest, and work, path_map, ccache and
+# identity, and the function take_job.
 #
 # Two work trees must get each other's objects, and the code must be the same with or without the
 # cache. So ccache is given the tree's paths in a relative form, which the compiler maps to the
@@ -142,12 +142,10 @@ visible_names() {
         [[ $folder == "$work"/* ]] || outside+=("$folder")
     done
     cd "$work" || return
-    {
-        printf '%s\n' "${here#"$work"} ${folders[*]#"$work"}"
-        timeout 20 find -L . "${outside[@]}" -xtype l -exec stat -c %N {} + , \
-            ! -type d -printf '%y %n %p\n' 2>&1
-        case $? in 0 | 1) ;; *) : > "$gave_up"; exit 1 ;; esac # It ends with 1 after a loop.
-    } | grep -avE '\.(o|lo|d|a|so|pyc|tmp)$' | sort | sha256sum # Those come in any order.
+    printf '%s ' "${here#"$work"} ${folders[*]#"$work"}"
+    timeout 20 "${names_digest[@]}" "${CCACHE_TEMPDIR%/*}/names" . "${outside[@]}" 2> /dev/null && return
+    (($? == 124)) && : > "$gave_up"
+    return 1
 }
 
 # What the driver would run shows the flags that a wrapper, a variable or `native` stands for.

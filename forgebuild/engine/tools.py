@@ -27,6 +27,7 @@ from forgebuild.workdir.journal import clear
 from forgebuild.workdir.slot import Slot
 
 _LAUNCHER_SETTINGS = ("CCACHE_", "DISTCC_", "SCCACHE_", "ICECC_", "XDG_")
+_VISIBLE_NAMES = Path(__file__).with_name("visible_names.py")
 
 
 def provide_tools(
@@ -138,6 +139,7 @@ def _compiler_script(
     lines = [
         f"real=({shlex.join(command.split())})",
         f"launcher=({launcher})",
+        f"names_digest=({shlex.join([sys.executable, '-I', '-S', str(_VISIBLE_NAMES)])})",
         *(f"{name}={shlex.quote(value)}" for name, value in variables.items()),
         *(f"export {name}={shlex.quote(value)}" for name, value in settings.items() if value),
         take_job_function(),
