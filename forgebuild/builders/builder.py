@@ -30,7 +30,7 @@ class Steps(msgspec.Struct, frozen=True):
     configure: tuple[Command, ...] = ()
     build: tuple[Command, ...] = ()
     install: tuple[Command, ...] = ()
-    env: Assignments = ()
+    env: Assignments = ()  # For every step, and part of the key.
 
 
 class Builder(msgspec.Struct, frozen=True):
@@ -42,7 +42,8 @@ class Builder(msgspec.Struct, frozen=True):
     cross_args: Callable[[str], tuple[str, ...]] = lambda arch: ()
     # For its own steps, and not in a key: they only tell a project where it was to install anyway.
     variables: Assignments = ()
-    host_programs: tuple[str, ...] = ()
+    host_programs: tuple[str, ...] = ()  # Required of the host, before anything is built.
+    # Recipes that it adds to each stage's own lists.
     depends: tuple[str, ...] = ()
     build_depends: tuple[str, ...] = ()
 
