@@ -119,8 +119,8 @@ done
 # With the same names and links to choose from, no header can have come to hide one of those.
 visible_names() {
     local probe=() folders=() outside=() previous='' argument said folder
-    local gave_up=${CCACHE_TEMPDIR%/*}/too-many-names
-    [[ ! -e $gave_up ]] || return
+    local notes=${CCACHE_TEMPDIR%/*}
+    [[ ! -e $notes/too-many-names ]] || return
     for argument in "${arguments[@]}"; do
         case $previous,$argument in
         -include,[!-]* | -imacros,[!-]*) [[ $(realpath "$argument") == "$work"/* ]] || return ;;
@@ -141,10 +141,10 @@ visible_names() {
         [[ $folder == / ]] && return 1
         [[ $folder == "$work"/* ]] || outside+=("$folder")
     done
-    cd "$work" || return
+    cd "$work" && mkdir -p "$notes" || return
     printf '%s ' "${here#"$work"} ${folders[*]#"$work"}"
-    timeout 20 "${names_digest[@]}" "${CCACHE_TEMPDIR%/*}/names" . "${outside[@]}" 2> /dev/null && return
-    (($? == 124)) && : > "$gave_up"
+    timeout 20 "${names_digest[@]}" "$notes/names" . "${outside[@]}" 2> /dev/null && return
+    (($? == 124)) && : > "$notes/too-many-names"
     return 1
 }
 
