@@ -190,6 +190,13 @@ def test_on_real_slurm_a_diamond_uses_both_nodes_and_outlives_its_time_limit(pro
         wait_for(lambda: time.sleep(1) or not slurm("squeue", "--noheader"))
         assert len(list(project.home.glob("submissions/*-bad/*.log"))) == 1
 
+        # The second chain waits for a node until the first has built everything.
+        samples.note(project, "quick")
+        slurm("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=test")
+        slurm(*project.command, "submit", "quick", "--nodes=2", *options)
+        wait_for(lambda: time.sleep(1) or not slurm("squeue", "--noheader"))
+        assert len(list(project.home.glob("submissions/*-quick/*.log"))) == 1
+
     local = Project(project.root)
     local.env["FORGEBUILD_HOME"] = str(project.root / "other-state")
     assert snapshot(local.build("bottom", "--prefix=local", "-j16")) == snapshot(

@@ -54,14 +54,14 @@ class BatchJob(msgspec.Struct, frozen=True):
     @contextmanager
     def working(self, stop: Stop) -> Iterator[None]:
         """Tells the jobs that follow how this one ended."""
-        number = 1 + len(list(self.submission.folder.glob(f"chain-{self.chain}.job-*")))
+        number = 1 + self._jobs_begun(self.chain)
         self._file(f"job-{number}").touch()
         try:
             with lease(self._file("lease"), stop, lambda owner: None):
                 yield
         except WorkerIdle:
             self._file("retired").touch()
-            self._drop_successors(number)
+            self._drop_waiting_jobs(only_chain=self.chain)
             raise
         except Stopped as stopped:
             record = self.submission.record
@@ -74,15 +74,22 @@ class BatchJob(msgspec.Struct, frozen=True):
             raise
         except Exception:
             self.submission.end("failed")
-            self._drop_successors(number)
+            self._drop_waiting_jobs()
             raise
         self.submission.end("done")
-        self._drop_successors(number)
+        self._drop_waiting_jobs()
 
-    def _drop_successors(self, number: int) -> None:
+    def _jobs_begun(self, chain: int) -> int:
+        return len(list(self.submission.folder.glob(f"chain-{chain}.job-*")))
+
+    def _drop_waiting_jobs(self, only_chain: int | None = None) -> None:
         """Where a compute node may do this. Elsewhere they start, and end at once."""
-        record = self.submission.record
-        later = [job for chain in record.chains[self.chain - 1 :][:1] for job in chain[number:]]
+        later = [
+            job
+            for chain, jobs in enumerate(self.submission.record.chains, 1)
+            if only_chain in (None, chain)
+            for job in jobs[self._jobs_begun(chain) :]
+        ]
         if later and self.submission.scheduler.NODES_CAN_CANCEL:
             with suppress(ForgeError):
                 cancel_jobs(self.submission.scheduler, later)
