@@ -98,5 +98,5 @@ def test_status_log_and_why_default_to_the_options_of_the_last_build(project):
     assert re.search("with -O0 .* a=b", log.stdout)
     assert "options of its last build: --profile=" in log.stderr
     assert project.states("pkg", "--profile", "native") == {"pkg": "ready"}
-    project.build("pkg")
+    assert "options that this command lacks: --profile=" in project.forge("build", "pkg").stderr
     assert project.forge("status", "pkg").stderr == ""

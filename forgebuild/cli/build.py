@@ -4,7 +4,7 @@ import click
 
 from forgebuild.cli.build_options import build_options
 from forgebuild.cli.display import display
-from forgebuild.cli.request import Request, takes_stack
+from forgebuild.cli.request import Request, takes_stack, warn_of_dropped_options
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.engine.build import build
 from forgebuild.engine.options import BuildOptions
@@ -38,6 +38,8 @@ def command(request: Request, as_job: str | None, **given: Any) -> None:
     """
     options = BuildOptions(**given)
     stop = stop_on_signals(options.time_limit)
+    if not as_job:
+        warn_of_dropped_options(request)
     with display() as emit:
         if as_job:
             from forgebuild.batch.worker import build_as_job

@@ -6,7 +6,7 @@ import msgspec
 
 from forgebuild.builders.systems import steps_for
 from forgebuild.cli.completion import complete_stage
-from forgebuild.cli.request import Request, takes_stack
+from forgebuild.cli.request import Request, takes_stack, warn_of_dropped_options
 from forgebuild.cli.text import json_option, print_json, print_table
 from forgebuild.engine.estimate import Estimate
 from forgebuild.engine.forecast import Forecast, estimate_on_nodes, forecast
@@ -58,6 +58,7 @@ def command(
     It builds and fetches nothing, but it does run the probes of the profile and the recipes.
     """
     plan = request.plan
+    warn_of_dropped_options(request)
     if graph or dot:
         click.echo("\n".join((as_dot if dot else as_tree)(plan)))
         return

@@ -14,7 +14,13 @@ from forgebuild.engine.request import Request, make_request
 from forgebuild.spec.fields import LEVELS, Level
 from forgebuild.spec.selection import select
 
-__all__ = ["Request", "profile_options", "takes_built_stack", "takes_stack"]
+__all__ = [
+    "Request",
+    "profile_options",
+    "takes_built_stack",
+    "takes_stack",
+    "warn_of_dropped_options",
+]
 
 
 def profile_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -66,6 +72,15 @@ def _with_request(function: Callable[..., None], *, as_last_built: bool) -> Call
         function(replace(request, arguments=arguments), **rest)
 
     return command
+
+
+def warn_of_dropped_options(request: Request) -> None:
+    """Without them a build starts again, which may cost hours."""
+    stack, *given = request.arguments
+    if not given and (words := last_options(stack)):
+        click.echo(
+            f"Its last build had options that this command lacks: {shlex.join(words)}", err=True
+        )
 
 
 def _as_last_built(stack: str) -> tuple[str | None, Level | None, list[str]]:

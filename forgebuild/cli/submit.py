@@ -8,7 +8,7 @@ from forgebuild.batch.testing import prepare_tests, propose_tests
 from forgebuild.cli import resources
 from forgebuild.cli.build_options import build_options
 from forgebuild.cli.display import display
-from forgebuild.cli.request import Request, takes_stack
+from forgebuild.cli.request import Request, takes_stack, warn_of_dropped_options
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.engine.last_options import remember_options
 from forgebuild.engine.options import BuildOptions
@@ -32,6 +32,7 @@ def command(request: Request, dry_run: bool, test: str | None, **options: Any) -
     chosen, name = BuildOptions(**options), request.plan.name
     given |= {"time_limit": chosen.time_limit, "local_disk": chosen.local_disk}
     batch, _ = resources.batch_with(request.plan.profile, given)
+    warn_of_dropped_options(request)
     if test:
         proposal = propose_tests(request, chosen, batch, test)
     else:
