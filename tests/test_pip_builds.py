@@ -53,6 +53,20 @@ def test_an_sdist_builds_offline_with_tools_that_stay_out_of_the_prefix(project,
     assert value(prefix, "helper", "V") == "1.0"
 
 
+def test_an_edited_list_is_the_reason_and_its_old_versions_are_noticed(project, index):
+    index.wheel("plain", "1.0"), index.wheel("plain", "2.0")
+    prefix = project.build(index.stack("plain<2"))
+    run("cp", "-a", prefix, mixed := project.root / "mixed")
+    index.stack("plain>1")
+    why = project.forge("why", "stack.toml").stdout
+    assert "pip-packages: the pip list is not the one that is locked" in why
+    assert "cmake" not in why
+    assert "prefix: removing" in project.forge("build", "stack.toml").stderr
+    run("cp", "-aT", prefix, mixed)
+    said = project.forge("verify", "--files-only", str(mixed), status=1).stdout
+    assert "plain-1.0.dist-info is a second version" in said
+
+
 def test_a_package_whose_code_is_generated_gets_the_stacks_libraries(project, index):
     project.script("library", "true")
     for name, file in (("template", "x.pyx.in"), ("generated", "meson.build"), ("pure", "x.txt")):

@@ -12,6 +12,7 @@ from forgebuild.checks.verify import Differences, Finding, Runner, compare_files
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.cli.text import json_option, print_json
 from forgebuild.prefix.manifest import Manifest, whole_manifest
+from forgebuild.prefix.python import second_versions
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import real_path
 
@@ -27,7 +28,7 @@ def command(prefix: str, files_only: bool, as_json: bool) -> None:
     manifest = whole_manifest(root := real_path(prefix))
     differences, findings = compare_files(root, manifest), []
     measured: dict[str, Any] = {}
-    files = _files(differences, len(manifest.files))
+    files = _files(differences, manifest)
     behaviour = () if files_only else _behaviour(root, manifest, measured)
     for finding in itertools.chain(files, _developed(manifest), behaviour):
         findings.append(finding)
@@ -45,13 +46,16 @@ def command(prefix: str, files_only: bool, as_json: bool) -> None:
         )
 
 
-def _files(differences: Differences, count: int) -> Iterator[Finding]:
+def _files(differences: Differences, manifest: Manifest) -> Iterator[Finding]:
     for what, names in (("changed", differences.changed), ("missing", differences.missing)):
         yield from (Finding("files", "fault", f"{what}: {name}") for name in names[:_MOST_NAMES])
         if rest := len(names[_MOST_NAMES:]):
             yield Finding("files", "fault", f"{rest} more are {what}; --json lists them")
     if not (differences.changed or differences.missing):
-        yield Finding("files", "ok", f"all {count} are as they were built")
+        yield Finding("files", "ok", f"all {len(manifest.files)} are as they were built")
+    for folder in second_versions(manifest.files, differences.added):
+        text = f"{folder} is a second version of a package. Copy or unpack into an empty folder."
+        yield Finding("packages", "fault", text)
     if added := differences.added:
         more = f" and {len(added) - 5} more" if added[5:] else ""
         yield Finding("files", "note", f"added by a user: {', '.join(added[:5])}{more}")

@@ -10,7 +10,7 @@ from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.progress import Reading, last_reading
 from forgebuild.plan.changes import changes, has_only_gained
 from forgebuild.plan.keys import KEYING
-from forgebuild.spec.stage import Stage
+from forgebuild.spec.stage import PipPackages, Stage
 from forgebuild.system.lease import live_owner
 from forgebuild.workdir.journal import read_journal
 from forgebuild.workdir.slot import Slot
@@ -113,6 +113,8 @@ def reasons(ledger: Ledger, stage: Stage, pins: Sequence[str] | None) -> list[st
     """
     if not (earlier := ledger.earlier_build(stage)):
         return None
+    if any(isinstance(s.source, PipPackages) and s.source.files is None for s in stage.sources):
+        return ["the pip list is not the one that is locked, so it will be resolved again"]
     names, now = [patch.name for patch in stage.patches], ledger.known_inputs(stage, pins)
     found = changes(earlier.inputs, now, earlier.patch_names, names)
     then = {part: value for part, value in earlier.inputs.items() if part in now}

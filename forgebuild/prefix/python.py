@@ -83,6 +83,14 @@ def rival_packages(
                     )
 
 
+def second_versions(listed: Collection[str], added: Collection[str]) -> list[str]:
+    """The metadata folders of added packages that the manifest has under another version."""
+    ours = {found[0].rstrip("/") for name in listed if (found := _METADATA.match(name))}
+    theirs = {found[0].rstrip("/") for name in added if (found := _METADATA.match(name))}
+    projects = set(map(_project, ours))
+    return sorted(folder for folder in theirs - ours if _project(folder) in projects)
+
+
 def _project(name: str) -> tuple[str, str] | None:
     found = _METADATA.match(name)
     return (found[1], re.sub(r"[_.]+", "_", found[2]).lower()) if found else None

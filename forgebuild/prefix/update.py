@@ -248,7 +248,9 @@ class Update:
     def _put_in_place(self, wanted: Contents, missing: list[str]) -> None:
         ours = self._note_pending({name: wanted[name] for name in missing})
         self._set_aside_packages(wanted, missing, ours)
-        for name in self._obsolete(wanted, ours, set()):
+        if obsolete := self._obsolete(wanted, ours, set()):
+            self._emit(Notice(self._label, f"removing {len(obsolete)} files"))
+        for name in obsolete:
             for each in with_bytecode(self._folder, name):
                 if each not in wanted:
                     discard(self._folder, each)
