@@ -84,6 +84,15 @@ def test_a_change_compiles_only_the_units_that_see_it(project, system, compiler,
     assert build()[0] == "second 7"
 
 
+def test_a_project_that_calls_ccache_itself_still_gets_our_cache(project):
+    need("ccache")
+    install = 'ccache $CC -c unit.c; cp unit.o "$PREFIX"'
+    for extra in ("first", "second"):
+        project.script("pkg", install, files={"unit.c": "int value = 1;", "extra": extra})
+        said = project.forge("build", "pkg").stderr
+    assert "0 compiled, 1 from the cache" in said
+
+
 def test_a_macro_that_clangs_precompiled_header_never_saw(project):
     need("ccache")
     need("clang")

@@ -154,6 +154,7 @@ def test_a_known_issue_is_recognised_in_a_real_failure(project, name):
         ("numpy-2", "A module that was compiled using NumPy 1.x cannot be run in"),
         ("autotools-rerun", "./missing: line 81: aclocal-1.9: command not found"),
         ("download", "curl: (6) Could not resolve host: example.invalid"),
+        ("abort-at-exit", "terminate called without an active exception"),
         ("ssl2-complex-dot", "#0  0x0000400001a2b3c4 in cdotc_ () from libfjlapackexsve.so.1"),
         (
             "keras-optimizers",

@@ -26,6 +26,7 @@ if [[ ${FORGE_PREPROCESSING-} ]]; then
     exit
 fi
 
+unset CCACHE_DISABLE # That is for a ccache that a project puts before this script.
 arguments=("$@")
 is_compile='' is_unit='' is_header='' is_plain='' has_debug='' names_pch='' native=()
 output='' depfile='' maps='' previous=''

@@ -31,6 +31,8 @@ def step_environment(attempt: Attempt, share: Share, step: str) -> dict[str, str
         "FORGE_SOURCE": str(slot.source),
         "FORGE_BUILD": str(slot.build),
         "MAKEFILES": str(slot.tools / "hook.mk"),
+        # Some projects find ccache and put it before $CC, where it would turn ours off.
+        "CCACHE_DISABLE": "1",
     }
     if step != "configure":  # Its many small trials would gain nothing, and spoil the counts.
         start["FORGE_CACHE"] = "refresh" if attempt.writer.journal.is_rebuilding else "on"
