@@ -115,7 +115,7 @@ for argument in "${arguments[@]}"; do
     previous=$argument
 done
 
-# Prints a digest of the name of every file that this unit could include, or fails if it cannot.
+# Prints a digest of the file names in the tree and the unit's include folders, or fails if it cannot.
 # ccache's direct mode skips the preprocessor, and checks only the headers that were read last time.
 # With the same names and links to choose from, no header can have come to hide one of those.
 visible_names() {
