@@ -84,6 +84,27 @@ def test_a_change_compiles_only_the_units_that_see_it(project, system, compiler,
     assert build()[0] == "second 7"
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_file_included_by_its_absolute_path_is_found_in_the_cache_from_another_tree(
+    project, compiler
+):
+    """As PyTorch's kernels and CMake's unity builds are."""
+    need("ccache")
+    need(compiler)
+    install = """
+        echo "#include \\"$PWD/kernel.h\\"" > copy.cpp
+        $CXX $CXXFLAGS -MD -MP -c copy.cpp
+        grep -qx "$PWD/kernel.h:" copy.d
+        mkdir "$PREFIX/bin"; $CXX copy.o -o "$PREFIX/bin/pkg"
+    """
+    code = '#include <stdio.h>\nint main() {{ printf("{} %s", __FILE__); }}\n'
+    for disk, number, is_cached in (("a+b.c", 1, False), ("other", 1, True), ("a+b.c", 2, False)):
+        project.script("pkg", install, files={"kernel.h": code.format(number), "extra": disk})
+        args = ("pkg", f"--set=compiler.cc={compiler}", "--local-disk", disk)
+        assert ("1 from the cache" in project.forge("build", *args).stderr) == is_cached
+        assert run(project.root / "install/pkg/bin/pkg") == f"{number} ./source/kernel.h"
+
+
 def test_a_project_that_calls_ccache_itself_still_gets_our_cache(project):
     need("ccache")
     install = 'ccache $CC -c unit.c; cp unit.o "$PREFIX"'

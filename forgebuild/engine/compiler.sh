@@ -7,9 +7,28 @@
 # cache. So ccache is given the tree's paths in a relative form, which the compiler maps to the
 # same names as the absolute form, and which is made absolute again in the dependency file.
 
-# As ccache's preprocessor, whose output is hashed and never compiled.
-if [[ ${FORGE_PREPROCESSING-} ]]; then
-    command=()
+# In the dependency file $1, paths that begin with the folder $2 come to begin with $3.
+respell() {
+    [[ $2 != "$3" && -f $1 ]] || return 0
+    # Only where a path begins. A compiler may have joined one such path to another.
+    local before rules
+    before=$(< "$1")
+    rules=${before//" $2/"/" $3/"}
+    rules=${rules//$'\n'"$2/"/$'\n'"$3/"}
+    [[ $rules == "$before" ]] || printf '%s\n' "$rules" > "$1"
+}
+
+# ccache runs the compiler and the preprocessor through this script too. A unit may include a file
+# of the tree by its absolute path, which must reach neither the hash nor what is stored.
+if [[ ${FORGE_NEAR-} ]]; then
+    is_preprocessing=''
+    for argument; do [[ $argument == -E ]] && is_preprocessing=1; done
+    if [[ ! $is_preprocessing ]]; then
+        "${launcher[@]}" "$@" || exit $(($? > 128 ? 255 : $?))
+        respell "$FORGE_DEPFILE" "$work" "$FORGE_NEAR"
+        exit
+    fi
+    command=() # Its output is hashed and never compiled.
     while (($#)); do # After an error it would delete the file that -o names.
         if [[ $1 == -o ]]; then exec > "$2" && shift; else command+=("$1"); fi
         shift
@@ -17,8 +36,13 @@ if [[ ${FORGE_PREPROCESSING-} ]]; then
     # Inline assembly may read a file that the preprocessor does not. Such a unit never matches,
     # and has the one spelling by which ccache knows to keep it out of the direct mode.
     never_twice='s/\.(incbin|include)( |\t|\\t)*\\?"/.incbin "'"$$ $RANDOM $RANDOM $RANDOM/"
+    edits=(-e "$never_twice")
+    if [[ $path_map == -ffile-prefix-map && ! ${CCACHE_BASEDIR-} ]]; then
+        pattern=${work//./[.]}
+        edits+=(-e "s:^(# [0-9]+ \")${pattern//+/[+]}/:\\1$FORGE_NEAR/:")
+    fi
     set -o pipefail
-    { said=$({ "${command[@]}" | LC_ALL=C sed -E "$never_twice" >&3; } 2>&1); status=$?; } 3>&1
+    { said=$({ "${command[@]}" | LC_ALL=C sed -E "${edits[@]}" >&3; } 2>&1); status=$?; } 3>&1
     ((status)) || exit 0
     # Clang reads a precompiled header's text again, now with the unit's macros, and may meet an
     # #error that the compile would not. So the message is hashed, and the compile decides.
@@ -149,6 +173,9 @@ visible_names() {
     return 1
 }
 
+output=${output:-$(basename "${source%.*}").o}
+depfile=${depfile:-${output%.*}.d}
+
 # What the driver would run shows the flags that a wrapper, a variable or `native` stands for.
 driver=$(MAKEFLAGS='' "${real[@]}" "${native[@]}" -### -S -x c /dev/null -o /dev/null 2>&1)
 driver=${driver//"$here"/}$maps
@@ -159,7 +186,7 @@ fi 2> /dev/null
     said=$(
         [[ ${CPATH-} ]] && export CPATH=${CPATH//"$work"\//$near/}
         export CCACHE_COMPILERCHECK="string:$identity ${driver//"$work"/} ${has_debug:+${here#"$work"}}"
-        export CCACHE_PREFIX_CPP=$0 FORGE_PREPROCESSING=1
+        export CCACHE_PREFIX=$0 CCACHE_PREFIX_CPP=$0 FORGE_NEAR=$near FORGE_DEPFILE=$depfile
         # Clang expands such a header, under the absolute names that it holds.
         [[ $names_pch && $driver == *'"-cc1"'* ]] && export CCACHE_BASEDIR=$work
         # Debugging information has columns, which the preprocessor does not keep.
@@ -186,14 +213,5 @@ fi
 ((status == 255)) && compile_plainly
 [[ $said ]] && printf '%s\n' "${said//"$near"\//$work/}" >&2
 
-source=${source##*/}
-output=${output:-${source%.*}.o}
-depfile=${depfile:-${output%.*}.d}
-if [[ $near != "$work" && -f $depfile ]]; then
-    # Only where a path begins. A compiler may have joined one such path to another.
-    before=$(< "$depfile")
-    rules=${before//" $near/"/" $work/"}
-    rules=${rules//$'\n'"$near/"/$'\n'"$work/"}
-    [[ $rules == "$before" ]] || printf '%s\n' "$rules" > "$depfile" || exit
-fi
+respell "$depfile" "$near" "$work" || exit
 exit "$status"

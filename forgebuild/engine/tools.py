@@ -133,7 +133,6 @@ def _compiler_script(
     of_slot = {
         "CCACHE_STATSLOG": str(slot.unit_log),
         "CCACHE_TEMPDIR": str(slot.scratch / "ccache"),
-        "CCACHE_PREFIX": launcher,
     }
     settings = cache.settings() | of_slot if cache else {}
     lines = [
