@@ -3,6 +3,7 @@
 import platform
 import re
 import shutil
+import sys
 
 import pytest
 from support import samples
@@ -43,6 +44,14 @@ RELAY = """
 def cross_tools():
     need("aarch64-linux-gnu-gcc")
     need("qemu-aarch64-static")
+
+
+@pytest.fixture(scope="module")
+def mpi_sysroot(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("debian") / "arm64"
+    packages = ("libopenmpi-dev", "libomp-dev")
+    run(sys.executable, "-m", "forgebuild", "sysroot", folder, *packages)
+    return folder
 
 
 def verdicts(project, prefix, stage, **keywords):
@@ -142,6 +151,52 @@ def test_a_sysroot_is_made_from_debians_packages_and_cmake_looks_only_there(proj
     assert found.startswith("/usr/include ZLIB_HEADER-NOTFOUND")
     assert "libffi" in found and "zlib" not in found
     assert verdicts(project, prefix, "packs") == ["ok"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["a64fx-cross", "a64fx-cross-llvm"])
+def test_two_ranks_with_threads_use_the_sysroots_mpi_and_openmp(project, mpi_sysroot, profile):
+    need("mpiexec")
+    need("clang")
+    code = """
+        #include <mpi.h>
+        #include <stdio.h>
+        int main(void) {
+            int threads = 0, sum;
+            MPI_Init(0, 0);
+            #pragma omp parallel num_threads(3) reduction(+ : threads)
+            threads++;
+            MPI_Allreduce(&threads, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+            printf("%d threads in all\\n", sum);
+            return MPI_Finalize();
+        }
+    """
+    install = 'mkdir "$PREFIX/bin"; $MPICC $CFLAGS -fopenmp ranks.c $LDFLAGS -o "$PREFIX/bin/ranks"'
+    check = """
+        [[check]]
+        run = "bash two-ranks.sh ranks"
+        files = ["mpi/two-ranks.sh"]
+        expect = "6 threads in all"
+    """
+    project.script("ranks", install, top='depends = ["mpi"]', files={"ranks.c": code}, rest=check)
+    args = ("ranks", f"--profile={profile}")
+    assert "go in cross.sysroot" in project.forge("build", *args, *CROSS[1:], status=1).stderr
+    moved = project.move_away(project.build(*args, f"--set=cross.sysroot={mpi_sysroot}"))
+    assert verdicts(project, moved, "ranks") == ["ok"]
+    assert str(mpi_sysroot).encode() not in (moved / "bin/ranks").read_bytes()
+
+
+@pytest.mark.parametrize(("newest", "said"), [("3.99", "ours made 42"), ("3.6", "the stack's")])
+def test_a_generator_runs_on_this_machines_python_unless_that_is_too_new(project, newest, said):
+    packages = """
+        install -D python3 "$PREFIX/bin/python3"
+        install -D maker.py "$PREFIX/lib/python3.9/site-packages/maker.py"
+    """
+    files = {"python3": '#!/bin/sh\necho "the stack\'s"\n', "maker.py": "print('ours made', 6 * 7)"}
+    project.script("maker", packages, files=files)
+    install = f'native-python {newest} -m maker > "$PREFIX/said"'
+    project.script("user", install, top='build_depends = ["maker"]')
+    assert (project.build("user", *CROSS) / "said").read_text() == f"{said}\n"
 
 
 EXTENSION = """

@@ -11,7 +11,7 @@ from forgebuild.builders.cmake import toolchain_file
 from forgebuild.builders.environment import BINUTILS, target_compilers
 from forgebuild.builders.meson import cross_file
 from forgebuild.engine.compile_cache import CompileCache
-from forgebuild.host.emulation import compile_preload, write_emulator
+from forgebuild.host.emulation import compile_preload, native_python_script, write_emulator
 from forgebuild.host.probe import Host, probe_environment, profile_environment
 from forgebuild.host.requirements import run_probe
 from forgebuild.host.tools import tool
@@ -59,6 +59,7 @@ def _provide_cross_tools(slot: Slot, profile: Profile, host: Host) -> None:
     compile_preload(slot.tools, arch, host.compiler.cc, probe_environment(profile, host.compiler))
     (slot.tools / "cross.ini").write_text(cross_file(arch, emulate))
     (slot.tools / "cross.cmake").write_text(toolchain_file(arch, emulate, cross.sysroot))
+    _write_script(slot.tools / "native-python", native_python_script(slot.tools))
     for name in BINUTILS:
         _write_script(slot.tools / "binutils" / name, f'exec {cross.triple}-{name} "$@"\n')
 

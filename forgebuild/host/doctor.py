@@ -64,7 +64,7 @@ class Problem(msgspec.Struct, frozen=True):
 def quick_problems(plan: Plan, host: Host, stages: list[Stage], home: Path) -> list[Problem]:
     """What `build` looks at first, for the stages that it has to do."""
     return [
-        *unmet_requirements(host, stages),
+        *unmet_requirements(plan.profile, host, stages),
         *broken_rules(plan, stages, {"arch": host.machine.arch, **host.compiler.variables}),
         *unfit_state_folder(home),
         *short_resources(plan.profile, stages, home),
@@ -107,7 +107,7 @@ def _host_problems(
         yield Problem.of("compiler", error)
     else:
         yield from failing_compilers(profile, host, stages)
-    yield from unmet_requirements(host, stages)
+    yield from unmet_requirements(profile, host, stages)
     yield from failing_trials(profile, host)
     yield from failing_early_trials(profile, host, stages)
 
@@ -122,13 +122,16 @@ def _missing_programs(stages: list[Stage]) -> Iterator[Problem]:
         yield Problem("requirements", ", ".join(unprobed), "They need the compiler.", "not checked")
 
 
-def unmet_requirements(host: Host, stages: list[Stage]) -> Iterator[Problem]:
+def unmet_requirements(profile: Profile, host: Host, stages: list[Stage]) -> Iterator[Problem]:
     users: dict[tuple[Requirement, str], list[str]] = {}
     for stage in stages:
         for need in host.unmet(stage):
             users.setdefault((need, host.finding(stage, need).detail), []).append(stage.name)
     for (need, detail), names in users.items():
-        yield Problem(f"{need.name}, for {', '.join(names)}", detail, need.hint)
+        remedy = need.hint
+        if profile.cross and not need.program:
+            remedy += " The target's libraries go in cross.sysroot: see `forgebuild sysroot`."
+        yield Problem(f"{need.name}, for {', '.join(names)}", detail, remedy)
 
 
 def broken_rules(plan: Plan, stages: list[Stage], facts: dict[str, str]) -> Iterator[Problem]:

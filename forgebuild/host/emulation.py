@@ -97,6 +97,21 @@ def bytecode_compiler(python: str, env: Mapping[str, str]) -> list[str]:
     return [sys.executable, "-S"] if said == MAGIC_NUMBER.hex() else theirs
 
 
+def native_python_script(folder: Path) -> str:
+    """`native-python NEWEST ARGUMENTS` runs a code generator from the stack's packages on ours.
+
+    That is ten times faster than emulation. NEWEST is the last Python, such as 3.11, that the
+    generator runs on. If ours is later, the stack's own runs it.
+    """
+    return f"""\
+newest=${{1#3.}}; shift
+(({sys.version_info.minor} <= newest)) || exec python3 "$@"
+export PYTHONPATH=$(echo "$PREFIX"/lib/python3*/site-packages)${{PYTHONPATH:+:$PYTHONPATH}}
+export PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX={shlex.quote(str(folder / "bytecode"))}
+exec {shlex.quote(sys.executable)} -S "$@"
+"""
+
+
 def _library(folder: Path) -> str:
     """Each machine's loader puts its own name in place of $PLATFORM."""
     return f"{folder}/preload/$PLATFORM.so"

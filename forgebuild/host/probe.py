@@ -175,6 +175,7 @@ def probe_environment(
         "LDFLAGS": " ".join(flag for flag in profile.compiler.ldflags if flag != "-Kfast"),
         "FORGE_COMPILER_ROOT": compiler.root,
         "LC_ALL": "C",
+        **({"FORGE_SYSROOT": profile.cross.sysroot or ""} if profile.cross else {}),
     }
     start = {"HOME": str(Path.home())} | inherited | own
     return with_inherited_paths(assign(start, profile.env.items()), inherited) | compiler.variables

@@ -44,6 +44,9 @@ def make_sysroot(folder: Path, arch: str, packages: Sequence[str]) -> int:
             if done.status:
                 raise ForgeError(f"cannot unpack {file.name}: {done.complaint}", "Try again.")
         _make_links_relative(root)
+        # Clang looks for its OpenMP beside itself, where this machine's is, and then here.
+        for link in root.glob("usr/lib/*/libomp5.so"):
+            link.with_name("libomp.so").symlink_to(link.name)
         root.rename(folder)
     return len(files)
 
