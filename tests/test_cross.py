@@ -133,8 +133,10 @@ def test_a_sysroot_is_made_from_debians_packages_and_cmake_looks_only_there(proj
         project(packs C)
         find_package(BZip2 REQUIRED)
         find_path(ZLIB_HEADER zlib.h)
+        list(APPEND CMAKE_LIBRARY_PATH /usr/lib/x86_64-linux-gnu/)
+        find_library(ZLIB_LIBRARY z)
         execute_process(COMMAND pkg-config --list-all OUTPUT_VARIABLE KNOWN)
-        file(WRITE found "${BZIP2_INCLUDE_DIR} ${ZLIB_HEADER} ${KNOWN}")
+        file(WRITE found "${BZIP2_INCLUDE_DIR} ${ZLIB_HEADER} ${ZLIB_LIBRARY} ${KNOWN}")
         add_executable(packs packs.c)
         target_link_libraries(packs BZip2::BZip2)
         install(TARGETS packs)
@@ -148,7 +150,7 @@ def test_a_sysroot_is_made_from_debians_packages_and_cmake_looks_only_there(proj
     assert "bzlib.h was not found" in project.forge("build", *args, status=1).stderr
     prefix = project.build(*args, f"--set=cross.sysroot={sysroot}")
     found = (prefix / "share/found").read_text()
-    assert found.startswith("/usr/include ZLIB_HEADER-NOTFOUND")
+    assert found.startswith("/usr/include ZLIB_HEADER-NOTFOUND ZLIB_LIBRARY-NOTFOUND")
     assert "libffi" in found and "zlib" not in found
     assert verdicts(project, prefix, "packs") == ["ok"]
 
@@ -171,7 +173,11 @@ def test_two_ranks_with_threads_use_the_sysroots_mpi_and_openmp(project, mpi_sys
             return MPI_Finalize();
         }
     """
-    install = 'mkdir "$PREFIX/bin"; $MPICC $CFLAGS -fopenmp ranks.c $LDFLAGS -o "$PREFIX/bin/ranks"'
+    install = """
+        mkdir "$PREFIX/bin"
+        $MPICC $CFLAGS -fopenmp ranks.c $LDFLAGS -Wl,-rpath,$FORGE_SYSROOT/lib/extra -o ranks
+        cp ranks "$PREFIX/bin"
+    """
     check = """
         [[check]]
         run = "bash two-ranks.sh ranks"
@@ -184,6 +190,7 @@ def test_two_ranks_with_threads_use_the_sysroots_mpi_and_openmp(project, mpi_sys
     moved = project.move_away(project.build(*args, f"--set=cross.sysroot={mpi_sysroot}"))
     assert verdicts(project, moved, "ranks") == ["ok"]
     assert str(mpi_sysroot).encode() not in (moved / "bin/ranks").read_bytes()
+    assert ":/lib/extra]" in run("readelf", "-d", moved / "bin/ranks")
 
 
 @pytest.mark.parametrize(("newest", "said"), [("3.99", "ours made 42"), ("3.6", "the stack's")])

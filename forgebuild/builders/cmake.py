@@ -1,3 +1,5 @@
+import platform
+
 from forgebuild.builders.builder import Builder, Steps, run
 from forgebuild.spec.stage import Stage
 
@@ -31,12 +33,16 @@ def _cross_args(arch: str) -> tuple[str, ...]:
 
 def toolchain_file(arch: str, emulator: str, sysroot: str | None) -> str:
     """For every CMake of a cross build, also one that a setup.py starts."""
+    names = ("lib", "lib64", f"lib/{platform.machine()}-linux-gnu")
+    own_libraries = (f"{root}/{name}" for root in ("", "/usr", "/usr/local") for name in names)
     lines = (
         "set(CMAKE_SYSTEM_NAME Linux)",
         f"set(CMAKE_SYSTEM_PROCESSOR {arch})",
         f"set(CMAKE_CROSSCOMPILING_EMULATOR {emulator})",
         "list(APPEND CMAKE_IGNORE_PREFIX_PATH / /usr /usr/local)",
         "list(APPEND CMAKE_IGNORE_PATH /usr/include /usr/local/include)",
+        # Some projects name these themselves, and would find this machine's libraries first.
+        f"list(APPEND CMAKE_IGNORE_PATH {' '.join(own_libraries)})",
         *([f"list(APPEND CMAKE_SYSTEM_PREFIX_PATH {sysroot}/usr)"] if sysroot else []),
         # A sysroot may hold programs too, which would be run slowly in place of this machine's.
         *([f"list(APPEND CMAKE_IGNORE_PATH {sysroot}/usr/bin)"] if sysroot else []),

@@ -88,11 +88,12 @@ def wrapped_programs(slot: Slot, profile: Profile, compiler: Compiler) -> dict[s
     if not profile.cross:
         return compilers | makes
     sysroot = profile.cross.sysroot
+    roots = (sysroot, Path(sysroot)) if sysroot else ()
     return {
         **dict(zip(compilers, target_compilers(profile, compiler), strict=True)),
         **{path: Path(path).name for path in makes},
         **{str(slot.tools / "binutils" / name): name for name in BINUTILS},
-        **({f"{root}/usr/": "/usr/" for root in (sysroot, Path(sysroot))} if sysroot else {}),
+        **{f"{root}{top}": top for root in roots for top in ("/usr/", "/lib/", "/lib64/")},
     }
 
 

@@ -77,7 +77,7 @@ def _relative_entries(entries: list[str], linkage: Linkage, place: Place) -> lis
             if not is_self_contained or found_in(entry):
                 kept.append(f"$ORIGIN/{place.relative(entry)}".removesuffix("/."))
         elif entry[:1] in ("/", "$") and entry != SEARCH_PATH_ROOM and not place.in_work(entry):
-            kept.append(entry)
+            kept.append(re.sub("^/+", "/", entry))  # Slashes stand where a sysroot's path was.
     # The prefix's own folders go first, so that the host's copy of a library never wins.
     return sorted(dict.fromkeys(kept), key=lambda entry: "ORIGIN" not in entry)
 
