@@ -81,6 +81,16 @@ def test_this_machines_headers_are_out_of_reach(project, flags):
     assert "zlib.h: No such file" in project.forge("build", "leaky", *CROSS, status=1).stderr
 
 
+def test_gfortran_means_the_targets(project):
+    need("aarch64-linux-gnu-gfortran")
+    install = """
+        gfortran sum.f90 -o sum
+        { ./sum; readelf -h sum | grep -o AArch64; command -v gfortran; } > "$PREFIX/said"
+    """
+    project.script("sum", install, files={"sum.f90": "print '(i0)', 6 * 7\nend\n"})
+    assert (project.build("sum", *CROSS) / "said").read_text() == "42\nAArch64\ngfortran\n"
+
+
 def test_a_program_for_this_machine_fails_its_stage(project):
     project.script("wrong", 'mkdir -p "$PREFIX/bin"; cp /bin/true "$PREFIX/bin/wrong"')
     message = project.forge("build", "wrong", *CROSS, status=1).stderr

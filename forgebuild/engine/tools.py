@@ -60,6 +60,10 @@ def _provide_cross_tools(slot: Slot, profile: Profile, host: Host) -> None:
     (slot.tools / "cross.ini").write_text(cross_file(arch, emulate))
     (slot.tools / "cross.cmake").write_text(toolchain_file(arch, emulate, cross.sysroot))
     _write_script(slot.tools / "native-python", native_python_script(slot.tools))
+    # NumPy's distutils links with the first gfortran on PATH, unless $FC is a single word.
+    program, *flags = host.compiler.fc.split()
+    if fortran := shutil.which(program, path=profile_environment(profile)["PATH"]):
+        _write_script(slot.tools / "gfortran", f'exec {shlex.join([fortran, *flags])} "$@"\n')
     for name in BINUTILS:
         _write_script(slot.tools / "binutils" / name, f'exec {cross.triple}-{name} "$@"\n')
 
@@ -91,7 +95,7 @@ def wrapped_programs(slot: Slot, profile: Profile, compiler: Compiler) -> dict[s
     roots = (sysroot, Path(sysroot)) if sysroot else ()
     return {
         **dict(zip(compilers, target_compilers(profile, compiler), strict=True)),
-        **{path: Path(path).name for path in makes},
+        **{path: Path(path).name for path in (*makes, str(slot.tools / "gfortran"))},
         **{str(slot.tools / "binutils" / name): name for name in BINUTILS},
         **{f"{root}{top}": top for root in roots for top in ("/usr/", "/lib/", "/lib64/")},
     }
