@@ -93,9 +93,9 @@ def test_a_file_included_by_its_absolute_path_is_found_in_the_cache_from_another
     need(compiler)
     install = """
         echo "#include \\"$PWD/kernel.h\\"" > copy.cpp
-        $CXX $CXXFLAGS -MD -MP -c copy.cpp
-        grep -qx "$PWD/kernel.h:" copy.d
-        mkdir "$PREFIX/bin"; $CXX copy.o -o "$PREFIX/bin/pkg"
+        mkdir objects.dir; $CXX $CXXFLAGS -MD -MP -c copy.cpp -o objects.dir/copy
+        grep -qx "$PWD/kernel.h:" objects.dir/copy.d
+        mkdir "$PREFIX/bin"; $CXX objects.dir/copy -o "$PREFIX/bin/pkg"
     """
     code = '#include <stdio.h>\nint main() {{ printf("{} %s", __FILE__); }}\n'
     for disk, number, is_cached in (("a+b.c", 1, False), ("other", 1, True), ("a+b.c", 2, False)):
@@ -103,6 +103,23 @@ def test_a_file_included_by_its_absolute_path_is_found_in_the_cache_from_another
         args = ("pkg", f"--set=compiler.cc={compiler}", "--local-disk", disk)
         assert ("1 from the cache" in project.forge("build", *args).stderr) == is_cached
         assert run(project.root / "install/pkg/bin/pkg") == f"{number} ./source/kernel.h"
+
+
+def test_an_output_named_by_the_long_option_is_not_stale(project):
+    need("ccache")
+    install = 'mkdir "$PREFIX/bin"; $CC -c main.c --output=it.o; $CC it.o -o "$PREFIX/bin/pkg"'
+    for word in ("one", "two"):
+        code = f'#include <stdio.h>\nint main(void) {{ puts("{word}"); }}'
+        project.script("pkg", install, files={"main.c": code})
+        assert run(project.build("pkg") / "bin/pkg") == word
+
+
+def test_a_launcher_that_calls_ccache_runs_once_for_a_unit(project):
+    need("ccache")
+    text = '#!/bin/sh\n[ -z "${INSIDE-}" ] || exit 9\nINSIDE=1 exec ccache "$@"\n'
+    launcher = project.write("tools/through-ccache", text, 0o755)
+    project.script("pkg", '$CC -c unit.c; cp unit.o "$PREFIX"', files={"unit.c": "int value = 1;"})
+    assert (project.build("pkg", f'--set=compiler.launcher=["{launcher}"]') / "unit.o").exists()
 
 
 def test_a_project_that_calls_ccache_itself_still_gets_our_cache(project):

@@ -24,7 +24,10 @@ if [[ ${FORGE_NEAR-} ]]; then
     is_preprocessing=''
     for argument; do [[ $argument == -E ]] && is_preprocessing=1; done
     if [[ ! $is_preprocessing ]]; then
-        "${launcher[@]}" "$@" || exit $(($? > 128 ? 255 : $?))
+        # With the status 255 nothing is stored, and the unit is compiled without the cache.
+        unset CCACHE_PREFIX CCACHE_PREFIX_CPP # A launcher may be another ccache.
+        FORGE_NEAR='' "${launcher[@]}" "$@" || exit $(($? > 128 ? 255 : $?))
+        [[ " $* " =~ \ -MM?D\  && ! -f $FORGE_DEPFILE ]] && exit 255
         respell "$FORGE_DEPFILE" "$work" "$FORGE_NEAR"
         exit
     fi
@@ -61,6 +64,7 @@ for argument; do
     -M[TQ],*) ;;
     -include,*) [[ -e $argument.gch || -e $argument.pch ]] && names_pch=1 ;;
     *,-c) is_compile=1 ;;
+    *,--output* | *,-MF=*) is_plain=1 ;; # ccache and the compiler do not read these alike.
     *,-MF?*) depfile=${argument#-MF} ;;
     *,-Wp,-MD,* | *,-Wp,-MMD,*) depfile=${argument#-Wp,-*D,} ;;
     *,-o?*) output=${argument#-o} ;;
@@ -174,7 +178,9 @@ visible_names() {
 }
 
 output=${output:-$(basename "${source%.*}").o}
-depfile=${depfile:-${output%.*}.d}
+if [[ ! $depfile ]]; then
+    [[ ${output##*/} == *.* ]] && depfile=${output%.*}.d || depfile=$output.d
+fi
 
 # What the driver would run shows the flags that a wrapper, a variable or `native` stands for.
 driver=$(MAKEFLAGS='' "${real[@]}" "${native[@]}" -### -S -x c /dev/null -o /dev/null 2>&1)
