@@ -49,7 +49,7 @@ def cross_tools():
 @pytest.fixture(scope="module")
 def mpi_sysroot(tmp_path_factory):
     folder = tmp_path_factory.mktemp("debian") / "arm64"
-    packages = ("libopenmpi-dev", "libomp-dev")
+    packages = ("libopenmpi-dev", "libomp-dev", "libstdc++-12-dev")
     run(sys.executable, "-m", "forgebuild", "sysroot", folder, *packages)
     return folder
 
@@ -203,6 +203,21 @@ def test_two_ranks_with_threads_use_the_sysroots_mpi_and_openmp(project, mpi_sys
     assert ":/lib/extra]" in run("readelf", "-d", moved / "bin/ranks")
 
 
+@pytest.mark.slow
+def test_with_clang_and_a_sysroot_a_second_ninja_has_nothing_to_do(project, mpi_sysroot):
+    need("clang")
+    lists = "cmake_minimum_required(VERSION 3.16)\nproject(it CXX)\nadd_executable(it it.cpp)\n"
+    body = """
+        [build]
+        system = "cmake"
+        install = 'ninja -C "$FORGE_BUILD" | tail -n 1 > "$PREFIX/said"'
+    """
+    files = {"CMakeLists.txt": lists, "it.cpp": "#include <string>\nint main() {}\n"}
+    project.recipe("it", body, files=files)
+    prefix = project.build("it", "--profile=a64fx-cross-llvm", f"--set=cross.sysroot={mpi_sysroot}")
+    assert "no work to do" in (prefix / "said").read_text()
+
+
 @pytest.mark.parametrize(("newest", "said"), [("3.99", "ours made 42"), ("3.6", "the stack's")])
 def test_a_generator_runs_on_this_machines_python_unless_that_is_too_new(project, newest, said):
     packages = """
@@ -269,6 +284,22 @@ def test_cpython_runs_from_a_moved_copy_and_imports_a_cross_built_extension(proj
     project.script("vectors", install, top='depends = ["python"]', files=files)
     prefix = project.build("vectors", *CROSS, "--no-cache")
     assert_is_an_ordinary_python(project.move_away(prefix))
+
+
+@pytest.mark.hours
+def test_two_horovod_ranks_train_with_sve_from_a_moved_copy_of_pytorch(project):
+    """With the sysroot's packages as docs/fugaku.md lists them."""
+    page = (CHECKOUT / "docs/fugaku.md").read_text().replace("\\\n", "")
+    packages = re.search(r"forgebuild sysroot ~/arm64 (libstdc.*)", page)[1].split()
+    sysroot = project.forge("sysroot", "sysroot", *packages).stdout.strip()
+    args = ("--profile=a64fx-cross-llvm", f"--set=cross.sysroot={sysroot}")
+    prefix = project.build("pytorch-debian", *args, "--set=recipe.pytorch.optimize=none")
+    ranks = ["bash", CHECKOUT / "recipes/mpi/two-ranks.sh", *QEMU[:-1], sysroot]
+    copy = project.move_away(prefix)
+    train = (copy / "bin/python3", CHECKOUT / "recipes/horovod/train.py")
+    printed = run(*ranks, *train, env={"DNNL_VERBOSE": "1", "EMULATOR": QEMU[0]})
+    assert "2 ranks ended with equal weights" in printed
+    assert re.search(r"exec,cpu,convolution,\S*sve_512", printed)
 
 
 @pytest.mark.hours

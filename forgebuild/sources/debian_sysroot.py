@@ -44,9 +44,7 @@ def make_sysroot(folder: Path, arch: str, packages: Sequence[str]) -> int:
             if done.status:
                 raise ForgeError(f"cannot unpack {file.name}: {done.complaint}", "Try again.")
         _make_links_relative(root)
-        # Clang looks for its OpenMP beside itself, where this machine's is, and then here.
-        for link in root.glob("usr/lib/*/libomp5.so"):
-            link.with_name("libomp.so").symlink_to(link.name)
+        _add_links_for_clang(root)
         root.rename(folder)
     return len(files)
 
@@ -74,3 +72,15 @@ def _make_links_relative(root: Path) -> None:
             if link.is_symlink() and (target := os.readlink(link)).startswith("/"):
                 link.unlink()
                 link.symlink_to(os.path.relpath(f"{root}{target}", parent))
+
+
+def _add_links_for_clang(root: Path) -> None:
+    # It looks for its OpenMP beside itself, where this machine's is, and then here.
+    for link in root.glob("usr/lib/*/libomp5.so"):
+        link.with_name("libomp.so").symlink_to(link.name)
+    # It reaches the C++ headers by lib/gcc/../.., which ninja shortens without following the link
+    # lib. Ninja would take each such header for missing, and compile every unit on every run.
+    for headers in (*root.glob("usr/include/c++"), *root.glob("usr/include/*/c++")):
+        link = root / headers.relative_to(root / "usr")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.relpath(headers, link.parent))
