@@ -85,16 +85,25 @@ def test_gfortran_means_the_targets(project):
     need("aarch64-linux-gnu-gfortran")
     install = """
         gfortran sum.f90 -o sum
-        { ./sum; readelf -h sum | grep -o AArch64; command -v gfortran; } > "$PREFIX/said"
+        exec > "$PREFIX/said"
+        ./sum; readelf -h sum | grep -o AArch64; command -v gfortran; echo "$FC"
     """
     project.script("sum", install, files={"sum.f90": "print '(i0)', 6 * 7\nend\n"})
-    assert (project.build("sum", *CROSS) / "said").read_text() == "42\nAArch64\ngfortran\n"
+    said = (project.build("sum", *CROSS) / "said").read_text()
+    assert said.split() == ["42", "AArch64", "gfortran", "gfortran"]
 
 
 def test_a_program_for_this_machine_fails_its_stage(project):
     project.script("wrong", 'mkdir -p "$PREFIX/bin"; cp /bin/true "$PREFIX/bin/wrong"')
     message = project.forge("build", "wrong", *CROSS, status=1).stderr
     assert "installed bin/wrong, which is for this machine" in message
+
+
+def test_a_static_library_for_this_machine_fails_its_stage(project):
+    install = '$CC -c it.c -o right.o; cc -c it.c; $AR rcs "$PREFIX/libit.a" right.o it.o'
+    project.script("wrong", install, files={"it.c": "int value;"})
+    message = project.forge("build", "wrong", *CROSS, status=1).stderr
+    assert "installed libit.a, which is for this machine" in message
 
 
 def test_a_sysroot_that_the_compiler_would_pass_over_is_refused(project):

@@ -1,6 +1,5 @@
 """What `fast` means to each compiler, whether flags arrive, and cross-compiling."""
 
-
 import pytest
 from support import samples
 from support.project import need, run

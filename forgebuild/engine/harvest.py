@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from forgebuild.host.emulation import elf_machine
 from forgebuild.prefix.layout import RESERVED, Layout, collision
+from forgebuild.relocate.linkage import machines_in
 from forgebuild.spec.stage import Stage, Wheels
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.trees import names_in, still_holds
@@ -37,9 +37,9 @@ def require_no_own_code(stage: Stage, prefix: Path, installed: list[str]) -> Non
     """In a cross build, code for this machine shows that a step used the wrong compiler."""
     if any(isinstance(placed.source, Wheels) for placed in stage.sources[:1]):
         return  # Nothing was compiled, and a wheel may carry helpers for several machines.
-    own = elf_machine(Path(sys.executable))
+    own = machines_in(Path(sys.executable))
     for name in installed:
-        if not (path := prefix / name).is_symlink() and path.is_file() and elf_machine(path) == own:
+        if not (path := prefix / name).is_symlink() and path.is_file() and machines_in(path) & own:
             raise ForgeError(
                 f"{stage.name} installed {name}, which is for this machine and not for the target",
                 "Make its build use $CC and $CXX, or build it on the target machine.",

@@ -95,6 +95,8 @@ def wrapped_programs(slot: Slot, profile: Profile, compiler: Compiler) -> dict[s
     roots = (sysroot, Path(sysroot)) if sysroot else ()
     return {
         **dict(zip(compilers, target_compilers(profile, compiler), strict=True)),
+        # A single word might be part of any text.
+        **({compiler.fc: FAMILIES[compiler.family].PROGRAMS["fc"]} if " " in compiler.fc else {}),
         **{path: Path(path).name for path in (*makes, str(slot.tools / "gfortran"))},
         **{str(slot.tools / "binutils" / name): name for name in BINUTILS},
         **{f"{root}{top}": top for root in roots for top in ("/usr/", "/lib/", "/lib64/")},

@@ -104,7 +104,8 @@ def native_python_script(folder: Path) -> str:
     generator runs on. If ours is later, the stack's own runs it.
     """
     return f"""\
-newest=${{1#3.}}; shift
+[[ $1 =~ ^3[.]([0-9]+)$ ]] || {{ echo "native-python: $1 is no version like 3.11" >&2; exit 2; }}
+newest=${{BASH_REMATCH[1]}}; shift
 (({sys.version_info.minor} <= newest)) || exec python3 "$@"
 export PYTHONPATH=$(echo "$PREFIX"/lib/python3*/site-packages)${{PYTHONPATH:+:$PYTHONPATH}}
 export PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX={shlex.quote(str(folder / "bytecode"))}

@@ -79,6 +79,19 @@ def unloaded_parts(data: mmap.mmap) -> list[range]:
     return parts
 
 
+def machines_in(path: Path) -> set[int]:
+    """The architectures of an ELF file, or of a static library's members."""
+    with (
+        suppress(ValueError, struct.error),  # It is empty, or only starts like one.
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
+    ):
+        starts = _members(data) if data[:8] == ARCHIVE_MAGIC else [0]
+        objects = (start for start in starts if data[start : start + 4] == MAGIC)
+        return {struct.unpack_from("<18xH", data, start)[0] for start in objects}
+    return set()
+
+
 def _members(archive: mmap.mmap) -> Iterator[int]:
     header = len(ARCHIVE_MAGIC)
     while header < len(archive):
