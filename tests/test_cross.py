@@ -209,7 +209,7 @@ def test_two_ranks_with_threads_use_the_sysroots_mpi_and_openmp(project, mpi_sys
     moved = project.move_away(project.build(*args, f"--set=cross.sysroot={mpi_sysroot}"))
     assert verdicts(project, moved, "ranks") == ["ok"]
     assert str(mpi_sysroot).encode() not in (moved / "bin/ranks").read_bytes()
-    assert ":/lib/extra]" in run("readelf", "-d", moved / "bin/ranks")
+    assert re.search(r":/lib/extra[]:]", run("readelf", "-d", moved / "bin/ranks"))
 
 
 @pytest.mark.slow
