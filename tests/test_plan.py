@@ -76,10 +76,23 @@ def test_a_few_lines_change_a_bundled_stack(project):
 
 
 @pytest.mark.parametrize("profile", ["a64fx-llvm", "a64fx-gcc", "fugaku"])
-def test_only_clang_gets_pytorchs_patches_for_it(project, profile):
+def test_on_the_a64fx_only_clang_gets_pytorchs_patches_for_it(project, profile):
     patches = project.stages("plan", "pytorch", "--profile", profile)["pytorch"]["patches"]
     for patch in ("llvm-openmp.patch", "precompile-more-headers.patch"):
         assert (patch in patches) == (profile == "a64fx-llvm")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX512 is x86-64's")
+@pytest.mark.parametrize(
+    ("stack", "args", "seen"),
+    [
+        ("pytorch", [], "0"),
+        ("pytorch", ["--set", "recipe.pytorch.options.avx512_kernels=true"], "1"),
+        ("pytorch2", [], None),  # The patch's default is on.
+    ],
+)
+def test_avx512_kernels_are_compiled_only_where_they_would_run(project, stack, args, seen):
+    assert project.stages("plan", stack, *args)["pytorch"]["env"].get("USE_ATEN_AVX512") == seen
 
 
 def test_the_bundled_stacks_hold_what_they_promise(project):
