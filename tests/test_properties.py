@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.project import CHECKOUT, need
 
+from forgebuild.host.linkage import read_linkage
 from forgebuild.plan.rules import holds
 from forgebuild.prefix.activate import activate_script
 from forgebuild.prefix.runtime import Runtime, Setting
-from forgebuild.relocate.linkage import read_linkage
 from forgebuild.relocate.place import Place
 from forgebuild.relocate.tree import relocate_entry
 from forgebuild.spec.document import Document

@@ -5,8 +5,8 @@ from msgspec.structs import asdict
 
 from forgebuild.checks.audit import Audit, audit
 from forgebuild.cli.text import json_option, print_json, print_table
+from forgebuild.host.linkage import DRIVER_LIBRARIES
 from forgebuild.prefix.manifest import whole_manifest
-from forgebuild.relocate.linkage import DRIVER_LIBRARIES
 from forgebuild.relocate.traces import Trace
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import real_path

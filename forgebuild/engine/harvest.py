@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+from forgebuild.host.linkage import machines_in
 from forgebuild.prefix.layout import RESERVED, Layout, collision
-from forgebuild.relocate.linkage import machines_in
 from forgebuild.spec.stage import Stage, Wheels
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.trees import names_in, still_holds

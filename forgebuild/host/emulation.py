@@ -12,6 +12,7 @@ from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 
 from forgebuild import toolchain
+from forgebuild.host.linkage import machines_in
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.programs import run_program
 
@@ -28,13 +29,6 @@ def own_compiler(env: Mapping[str, str]) -> str:
         "a cross build also needs a C compiler for this machine, and none is on PATH",
         "Install gcc.",
     )
-
-
-def elf_machine(path: Path) -> int | None:
-    """The number of the architecture that an ELF file is for."""
-    with path.open("rb") as stream:
-        head = stream.read(20)
-    return int.from_bytes(head[18:], "little") if head.startswith(b"\x7fELF") else None
 
 
 def write_emulator(folder: Path, emulator: Sequence[str]) -> None:
@@ -56,10 +50,11 @@ def compile_preload(folder: Path, arch: str, cc: str, env: Mapping[str, str]) ->
     if arch == (here := platform.machine()):  # Nothing tells the target's programs from ours.
         return
     (scratch := folder / "preload.new").mkdir()
+    (own_machine,) = machines_in(Path(sys.executable))
     arguments = (
         *("-std=gnu11", "-shared", "-fPIC", str(Path(toolchain.__file__).with_name("emulate.c"))),
         f'-DEMULATOR="{folder}/emulate"',
-        f"-DOWN_MACHINE={elf_machine(Path(sys.executable))}",
+        f"-DOWN_MACHINE={own_machine}",
         "-ldl",
     )
     for name, command in ((here, [own_compiler(env)]), (arch, cc.split())):

@@ -12,8 +12,8 @@ import struct
 
 from forgebuild.builders.environment import SEARCH_PATH_ROOM
 from forgebuild.builders.search_paths import library_folders
+from forgebuild.host.linkage import DT_RPATH, Linkage, SearchPath, read_linkage, with_origin
 from forgebuild.host.tools import tool
-from forgebuild.relocate.linkage import DT_RPATH, Linkage, SearchPath, read_linkage, with_origin
 from forgebuild.relocate.place import Place
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.programs import run_program

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.relocate.linkage import (
+from forgebuild.host.linkage import (
     DRIVER_LIBRARIES,
     MAGIC,
     Linkage,

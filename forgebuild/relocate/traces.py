@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from forgebuild.relocate.linkage import (
+from forgebuild.host.linkage import (
     DRIVER_LIBRARIES,
     MAGIC,
     Linkage,

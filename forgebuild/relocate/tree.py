@@ -13,8 +13,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from forgebuild.builders.search_paths import link_aliases
+from forgebuild.host.linkage import ARCHIVE_MAGIC, MAGIC
 from forgebuild.relocate import configs, elf, python, scripts
-from forgebuild.relocate.linkage import ARCHIVE_MAGIC, MAGIC
 from forgebuild.relocate.place import Place
 from forgebuild.system.files import replacing
 from forgebuild.system.trees import discard

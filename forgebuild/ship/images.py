@@ -5,12 +5,12 @@ import re
 import shutil
 from pathlib import Path
 
+from forgebuild.host.linkage import DRIVER_LIBRARIES
 from forgebuild.prefix.activate import posix_settings
 from forgebuild.prefix.inventory import Inventory
 from forgebuild.prefix.needs import linkages
 from forgebuild.prefix.transfer import readable_by_all
 from forgebuild.prefix.update import updating
-from forgebuild.relocate.linkage import DRIVER_LIBRARIES
 from forgebuild.ship.formats import EPOCH, Format
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit, Notice
