@@ -106,6 +106,7 @@ def test_a_known_failure_is_one_test_with_its_message_and_condition(project):
     known = '[[known_failure]]\ntests = ["calc.wrong"]\ncause = "The test cannot add."\n'
     add_to_suite(project, known + 'if = { optimize = "fast" }')
     add_to_suite(project, known + 'from_host = "zlib"')
+    add_to_suite(project, known + 'flushed_by = "calc"')
     add_to_suite(project, known + 'message = "Segmentation fault"')
     add_to_suite(project, known.replace("calc.wrong", "calc.*"))
     assert counts(result(project, "calc", "--failed", status=1)) == [3, 1, 0, 1]
@@ -118,6 +119,16 @@ def test_a_known_failure_is_one_test_with_its_message_and_condition(project):
     assert ran(project) == ["good", "wrong"]
     assert "The test cannot add." in project.forge("report", prefix).stdout
     assert "up to date" in project.forge("build", "calc").stderr  # A suite is in no key.
+
+
+def test_a_failure_from_flushing_is_known_where_a_capped_stage_flushes(project):
+    known = '[[known_failure]]\ntests = ["calc.wrong"]\ncause = "Tiny."\nflushed_by = "calc"'
+    calc(project, {"wrong": WRONG}, suite=known)
+    capped = ["--optimize", "fast", "--set", "recipe.calc.build.max_optimize=release"]
+    project.build("calc", *capped)
+    assert counts(result(project, "calc", status=1)) == [1, 1, 0, 0]
+    project.build("calc", *capped, "--set", "recipe.calc.build.flush_when_fast=true")
+    assert counts(result(project, "calc")) == [1, 0, 1, 0]
 
 
 def test_a_crash_an_empty_file_and_a_bad_report_are_failures(project):

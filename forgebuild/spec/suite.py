@@ -15,6 +15,7 @@ class KnownFailure(Table, frozen=True, kw_only=True):
     cause: Reason
     message: str = ""  # A failure whose message lacks this text is a new one.
     from_host: Name | None = None  # They fail only if the stack takes this from the host.
+    flushed_by: Name | None = None  # They fail only if this stage's programs flush denormals.
     crashes: bool = False  # They would take their file down with them, so they are left out.
     condition: Condition = msgspec.field(name="if", default_factory=Condition)
 

@@ -111,6 +111,14 @@ def _suite(stage: Stage, path: Path, plan: Plan, target: Target) -> Suite | None
     def holds(condition: Condition) -> bool:
         return condition_holds(condition, stage.version, stage.options, stage.optimize, target)
 
+    def applies(known: KnownFailure) -> bool:
+        flushing = (each.name for each in plan.delivered if each.flushes)
+        return (
+            holds(known.condition)
+            and known.from_host in (None, *plan.from_host)
+            and known.flushed_by in (None, *flushing)
+        )
+
     own = Document.read(path).decode(SuiteFile)
     if not holds(own.condition):
         return None
@@ -143,10 +151,7 @@ def _suite(stage: Stage, path: Path, plan: Plan, target: Target) -> Suite | None
         job_memory_gb=merged.job_memory_gb or 0.5,
         alone=bool(merged.alone),
         known_failures=tuple(
-            known
-            for text, _ in written
-            for known in text.known_failure
-            if holds(known.condition) and known.from_host in (None, *plan.from_host)
+            known for text, _ in written for known in text.known_failure if applies(known)
         ),
     )
 
