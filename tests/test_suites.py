@@ -127,8 +127,28 @@ def test_a_failure_from_flushing_is_known_where_a_capped_stage_flushes(project):
     capped = ["--optimize", "fast", "--set", "recipe.calc.build.max_optimize=release"]
     project.build("calc", *capped)
     assert counts(result(project, "calc", status=1)) == [1, 1, 0, 0]
-    project.build("calc", *capped, "--set", "recipe.calc.build.flush_when_fast=true")
+    flushing = [*capped, "--set", "recipe.calc.build.flush_when_fast=true"]
+    assert "flushing of denormals" in project.forge("test", "calc", *flushing, status=2).stderr
+    project.build("calc", *flushing)
     assert counts(result(project, "calc")) == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("key", ['message = "is not 5"', "crashes = true"])
+def test_a_known_failure_hides_no_other_failure_of_its_test(project, key):
+    known = f'[[known_failure]]\ntests = ["calc.wrong"]\ncause = "It cannot add."\n{key}'
+    calc(project, {"twice": f"check wrong adds 2 2 7; {WRONG}"}, suite=known)
+    project.build("calc")
+    suite = result(project, "calc", status=1)
+    assert (counts(suite), suite["left_out"]) == ([1, 1, 0, 0], {})
+    assert suite["failures"][0]["message"] == "2 + 2 is not 7"
+
+
+def test_a_file_that_ran_nothing_fails_once_the_suite_lists_it(project):
+    calc(project, {"good": GOOD, "empty": ""}, quick=["good"], suite='discover = "echo empty"')
+    project.build("calc")
+    result(project, "calc", "--full")
+    add_to_suite(project, 'full = ["empty"]')
+    assert counts(result(project, "calc", "--full", "--failed", status=1)) == [2, 1, 0, 1]
 
 
 def test_a_crash_an_empty_file_and_a_bad_report_are_failures(project):

@@ -45,4 +45,4 @@ class Journal(msgspec.Struct, frozen=True):
 
     def _path(self, batch: Batch, suffix: str) -> Path:
         readable = re.sub(r"\W+", "-", str(batch), flags=re.ASCII).strip("-")[-80:]
-        return self.folder / f"{readable}-{data_digest(str(batch))[:8]}.{suffix}"
+        return self.folder / f"{readable}-{data_digest([str(batch), batch.is_listed])[:8]}.{suffix}"

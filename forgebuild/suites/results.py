@@ -22,23 +22,24 @@ class BatchResult(msgspec.Struct, frozen=True):
     log: str
     passed: tuple[str, ...] = ()
     skipped: int = 0
-    failed: dict[str, str] = {}  # The message of each, by the test's name.
+    failed: dict[str, list[str]] = {}  # By the test's name. Each subtest or rank may add a message.
 
 
 class Cases(msgspec.Struct, frozen=True):
     passed: tuple[str, ...] = ()
     skipped: int = 0
-    failed: dict[str, str] = {}
+    failed: dict[str, list[str]] = {}
 
 
 def read_report(report: Path) -> Cases:
     """The cases in a JUnit XML file, or in a folder of them. A test that ever failed has failed."""
-    passed, skipped, failed = {}, set(), {}
+    passed, skipped = {}, set()
+    failed: dict[str, list[str]] = {}
     for path in sorted(report.rglob("*.xml")) if report.is_dir() else [report]:
         for case in ElementTree.parse(path).iter("testcase"):
             name = ".".join(filter(None, (case.get("classname"), case.get("name")))) or "unnamed"
             if faults := [*case.iterfind("failure"), *case.iterfind("error")]:
-                failed[name] = _message(faults[0])
+                failed.setdefault(name, []).extend(map(_message, faults))
             elif case.find("skipped") is not None:
                 skipped.add(name)
             else:
@@ -64,7 +65,8 @@ def cases_of(suite: Suite, batch: Batch, report: Path, status: int | None) -> Ca
         cases, fault = Cases(), f"{_ending(status)}, and wrote no report"
     except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
         cases, fault = Cases(), f"{_ending(status)}, and its report is not valid XML: {error}"
-    return Cases(cases.passed, cases.skipped, cases.failed | ({str(batch): fault} if fault else {}))
+    failed = cases.failed | ({str(batch): [fault]} if fault else {})
+    return Cases(cases.passed, cases.skipped, failed)
 
 
 def _fault(suite: Suite, batch: Batch, cases: Cases, status: int | None) -> str | None:
@@ -85,33 +87,39 @@ def _ending(status: int | None) -> str:
 
 
 def known_cause(test: str, message: str, known_failures: Iterable[KnownFailure]) -> str | None:
-    matching = (k for k in known_failures if test in k.tests and k.message in message)
+    """A test that should have been left out has no excuse if it ran."""
+    matching = (
+        k for k in known_failures if test in k.tests and k.message in message and not k.crashes
+    )
     return next((known.cause for known in matching), None)
 
 
 def new_failures(suite: Suite, result: BatchResult) -> list[FailedTest]:
-    return [
-        FailedTest(test, message, result.log)
-        for test, message in result.failed.items()
-        if not known_cause(test, message, suite.known_failures)
-    ]
+    """Each test with a failure that is not known, and the first such message."""
+    found = []
+    for test, messages in result.failed.items():
+        if new := [text for text in messages if not known_cause(test, text, suite.known_failures)]:
+            found.append(FailedTest(test, new[0], result.log))
+    return found
 
 
 def judge(suite: Suite, results: Sequence[BatchResult], blank: SuiteRecord) -> SuiteRecord:
     """Fill in the record. A known failure that passed is reported, but fails nothing."""
     passed = [test for result in results for test in result.passed]
     failures = [failure for result in results for failure in new_failures(suite, result)]
+    failing = {failure.test for failure in failures}
     known = {
         test: cause
         for result in results
-        for test, message in result.failed.items()
-        if (cause := known_cause(test, message, suite.known_failures))
+        for test, messages in result.failed.items()
+        if test not in failing and (cause := known_cause(test, messages[0], suite.known_failures))
     }
     if not (passed or failures):
         failures.append(FailedTest(suite.name, "no test of the suite passed", ""))
     expected = {test: each for each in suite.known_failures for test in each.tests}
     now_passing = sorted(expected.keys() & set(passed) - known.keys())
-    left_out = {test: expected[test].cause for test in suite.left_out if test not in now_passing}
+    ran = {*now_passing, *failing}
+    left_out = {test: expected[test].cause for test in suite.left_out if test not in ran}
     return msgspec.structs.replace(
         blank,
         passed=len(passed),

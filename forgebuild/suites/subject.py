@@ -40,6 +40,10 @@ def _comparisons(
             yield f"the level of {stage.name}", record.optimize, stage.optimize
             for name in sorted(record.options.keys() & stage.options.keys()):
                 yield f"{stage.name}'s option {name}", record.options[name], stage.options[name]
+    yield "what comes from the host", sorted(manifest.from_host), sorted(request.plan.from_host)
+    for stage in request.plan.delivered:
+        if record := records.get(stage.name):
+            yield f"flushing of denormals in {stage.name}", record.flushes_denormals, stage.flushes
 
 
 def require_same_source(suites: Sequence[Suite], manifest: Manifest, fetcher: Fetcher) -> None:
