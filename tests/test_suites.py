@@ -133,6 +133,18 @@ def test_a_failure_from_flushing_is_known_where_a_capped_stage_flushes(project):
     assert counts(result(project, "calc")) == [1, 0, 1, 0]
 
 
+def test_a_stack_that_now_takes_more_from_the_host_is_refused(project):
+    project.script("dep", 'mkdir -p "$PREFIX/share"; touch "$PREFIX/share/dep"')
+    with (project.root / "recipes/dep.toml").open("a") as file:
+        file.write('\n[host]\nname = "sh"\nprogram = "sh"\nhint = "Install sh."\n')
+    calc(project, {"good": GOOD}, top='depends = ["dep"]')
+    stack = 'name = "demo"\nstages = ["calc"]\n'
+    project.write("demo.toml", stack)
+    project.build("demo.toml")
+    project.write("demo.toml", stack + 'from_host = ["dep"]\n')
+    assert "comes from the host" in project.forge("test", "demo.toml", status=2).stderr
+
+
 @pytest.mark.parametrize("key", ['message = "is not 5"', "crashes = true"])
 def test_a_known_failure_hides_no_other_failure_of_its_test(project, key):
     known = f'[[known_failure]]\ntests = ["calc.wrong"]\ncause = "It cannot add."\n{key}'
