@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import samples
-from support.project import STAND_INS, is_running, need, run, wait_for
+from support.project import STAND_INS, is_running, need, need_namespaces, run, wait_for
 
 # A test framework in a few lines: `check NAME COMMAND...`, and a JUnit report at the end.
 FRAMEWORK = """
@@ -206,6 +206,21 @@ def test_finished_files_are_kept_across_a_stop(project, number):
     gate.touch()
     assert counts(result(project, "calc", status=1)) == [4, 1, 0, 1]
     assert ran(project) == ["slow"]
+
+
+def test_a_kept_result_names_the_host_that_ran_it(project):
+    need_namespaces()
+    calc(project, {"good": GOOD, "wrong": WRONG})
+    prefix, command = project.build("calc"), project.command
+
+    def hosts_after_running_on(host, *args):
+        project.command = ["unshare", "-ru", "sh", "-c", 'hostname "$0" && "$@"', host, *command]
+        return result(project, "calc", *args, status=1)["host"]
+
+    assert hosts_after_running_on("login") == "login"
+    assert hosts_after_running_on("node", "--failed") == "login, node"
+    assert "on login, node" in project.forge("report", prefix).stdout
+    assert hosts_after_running_on("node") == "node"
 
 
 @pytest.mark.slow

@@ -148,7 +148,7 @@ class SuiteRecord(msgspec.Struct, frozen=True):
     name: str
     tier: str
     build: str  # The manifest's digest.
-    host: str
+    host: str  # Several, with commas, if the run kept results from other hosts.
     finished: str
     emulated: bool
     altered: bool  # Whether files of the build had been changed or removed.

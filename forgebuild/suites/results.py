@@ -18,6 +18,7 @@ class BatchResult(msgspec.Struct, frozen=True):
     """What one process found. A fault of the whole process is a failure with the file's name."""
 
     key: str  # Of all that could change the result.
+    host: str  # A later run may keep this result, and be on another host.
     seconds: float
     log: str
     passed: tuple[str, ...] = ()
@@ -122,6 +123,7 @@ def judge(suite: Suite, results: Sequence[BatchResult], blank: SuiteRecord) -> S
     left_out = {test: expected[test].cause for test in suite.left_out if test not in ran}
     return msgspec.structs.replace(
         blank,
+        host=", ".join(sorted({result.host for result in results})),
         passed=len(passed),
         failed=len(failures),
         known=len(known),

@@ -1,6 +1,5 @@
 """`forgebuild test` from start to finish: copy the prefix, run each batch, keep the results."""
 
-import socket
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -215,7 +214,7 @@ def _blank_record(inventory: Inventory, tier: str) -> SuiteRecord:
         name="",
         tier=tier,
         build=inventory.manifest.digest,
-        host=socket.gethostname(),
+        host="",
         finished=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         emulated=is_emulated(inventory.manifest),
         altered=any(not name.endswith(".pyc") for name in altered),

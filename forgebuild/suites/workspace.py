@@ -1,6 +1,7 @@
 """Where a suite runs: its tests, its test-only packages, and a private copy of the prefix."""
 
 import os
+import socket
 import time
 import zipfile
 from pathlib import Path
@@ -78,8 +79,8 @@ class Workspace(msgspec.Struct, frozen=True):
             given = {"FILE": batch.file, "PART": batch.part, "PARTS": batch.parts, "REPORT": report}
             status = self._status(self.suite.run, {n: str(v) for n, v in given.items()}, log)
             cases = cases_of(self.suite, batch, report, status)
-        seconds = time.monotonic() - started
-        return BatchResult(key, seconds, str(log), cases.passed, cases.skipped, cases.failed)
+        host, seconds = socket.gethostname(), time.monotonic() - started
+        return BatchResult(key, host, seconds, str(log), cases.passed, cases.skipped, cases.failed)
 
     def _take_tests(self, fetcher: Fetcher) -> None:
         """Only the named parts, so that no test imports the package from its source tree."""
