@@ -325,6 +325,10 @@ def test_mistakes_are_refused_and_never_pass(project):
     assert "'prepare' failed" in refusal(stack, status=1)
     add_to_suite(project, '[[known_failure]]\ntests = ["calc.small"]')
     assert "calc.toml:" in (said := refusal(stack)) and "cause" in said
+    add_to_suite(project, 'cause = "Tiny."\nflushed_by = "calk"')
+    assert "Did you mean 'calc'?" in refusal(stack)
+    project.edit("recipes/suites/calc.toml", 'flushed_by = "calk"', 'from_host = "zlb"')
+    assert "Did you mean 'zlib'?" in refusal(stack)
     assert ran(project) == []
 
 

@@ -132,6 +132,7 @@ def _suite(stage: Stage, path: Path, plan: Plan, target: Target) -> Suite | None
         for layer in (text, *(when for when in text.when if holds(when.condition))):
             merged = _overlay(merged, layer)
             files |= {Path(name).name: _read(name, origin, plan) for name in layer.files}
+        _require_recipes(text, origin, plan)
     _validate(merged, path)
     return Suite(
         stage=stage,
@@ -177,6 +178,14 @@ def _validate(layer: SuiteLayer, path: Path) -> None:
         raise InputError(
             f"{path}: nothing is taken from the source", 'Add from_source = ["tests"], or ["."].'
         )
+
+
+def _require_recipes(text: SuiteFile, path: Path, plan: Plan) -> None:
+    """A known failure that misspelt a recipe's name would never apply, with no word of why."""
+    for known in text.known_failure:
+        for name in (known.flushed_by, known.from_host):
+            if name and name not in (*plan.stages, *plan.from_host):
+                plan.catalog.find("recipe", name, path)
 
 
 def _overlay(base: SuiteLayer, over: SuiteLayer) -> SuiteLayer:
