@@ -12,8 +12,8 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from forgebuild.pool import memory
-from forgebuild.pool.memory import GIB, MIB
+from forgebuild.stage.pool import memory
+from forgebuild.stage.pool.memory import GIB, MIB
 
 TICK = memory.SHORTEST_INTERVAL
 RECORDING = Path(__file__).with_name("pytorch-compiles.json")

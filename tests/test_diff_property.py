@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support.project import sha256
 
-from forgebuild.patches.apply import apply_patch
+from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.spec.stage import Patch
 from forgebuild.system.errors import ForgeError
 

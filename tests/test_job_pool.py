@@ -13,7 +13,7 @@ from support.makes import folder_of_make
 from support.project import STAND_INS, is_running, run, wait_for
 
 from forgebuild.host import resources
-from forgebuild.pool.account import Account
+from forgebuild.stage.pool.account import Account
 
 CROWDED = ("--profile", "crowded.toml")
 

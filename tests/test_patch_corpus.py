@@ -13,7 +13,7 @@ import tarfile
 import pytest
 from support.project import need, snapshot
 
-from forgebuild.patches.apply import apply_patch
+from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.spec import diffs
 from forgebuild.spec.stage import Patch
 from forgebuild.system.errors import ForgeError

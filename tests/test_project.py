@@ -19,7 +19,7 @@ def test_each_package_imports_only_from_those_before_it():
     order = re.findall(r"(?m)^\| `(\w+)` \|", table)
     assert set(order) == {p.parent.name for p in CHECKOUT.glob("forgebuild/*/__init__.py")}
     for position, package in enumerate(order):
-        for module in (CHECKOUT / "forgebuild" / package).glob("*.py"):
+        for module in (CHECKOUT / "forgebuild" / package).rglob("*.py"):
             imported = re.findall(r"from forgebuild(?:\.| import )(\w+)", module.read_text())
             assert set(imported) <= set(order[: position + 1]), module
 

@@ -14,16 +14,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.project import CHECKOUT, need
 
-from forgebuild.host.linkage import read_linkage
 from forgebuild.plan.rules import holds
 from forgebuild.prefix.activate import activate_script
+from forgebuild.prefix.relocate.place import Place
+from forgebuild.prefix.relocate.tree import relocate_entry
 from forgebuild.prefix.runtime import Runtime, Setting
-from forgebuild.relocate.place import Place
-from forgebuild.relocate.tree import relocate_entry
 from forgebuild.spec.document import Document
 from forgebuild.spec.fields import Rule
 from forgebuild.spec.recipe import Recipe
 from forgebuild.system.errors import InputError
+from forgebuild.system.linkage import read_linkage
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 awkward = st.text("ab \t'\"`$\\*?#;&|<>(){}[]~!%é場", min_size=1, max_size=8)

@@ -9,9 +9,9 @@ import pytest
 from support import samples
 from support.project import need, run
 
-from forgebuild.relocate.place import Place
-from forgebuild.relocate.traces import find_traces, membership
-from forgebuild.relocate.tree import relocate_entry
+from forgebuild.prefix.relocate.place import Place
+from forgebuild.prefix.relocate.traces import find_traces, membership
+from forgebuild.prefix.relocate.tree import relocate_entry
 
 FAR = "far away/" + "long" * 60 + "/日本語"
 

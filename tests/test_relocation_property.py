@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 from support.project import need
 
-from forgebuild.relocate.traces import find_traces, membership
-from forgebuild.relocate.tree import relocate_tree
+from forgebuild.prefix.relocate.traces import find_traces, membership
+from forgebuild.prefix.relocate.tree import relocate_tree
 from forgebuild.system.trees import scan
 
 # `@P@` is the prefix, `WORD` a word from this list, and `BODY` more statements.

@@ -183,8 +183,8 @@ def test_a_wiped_work_folder_is_made_good(project, watched, wiped):
 
 
 def test_a_journal_cut_at_any_byte_still_loads(project):
-    from forgebuild.workdir.journal import Journal, read_journal
-    from forgebuild.workdir.slot import Slot
+    from forgebuild.stage.workdir.journal import Journal, read_journal
+    from forgebuild.stage.workdir.slot import Slot
 
     samples.note(project, "pkg", build=pause_once(project))
     kill_when(project, "paused", "pkg")

@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from forgebuild.workdir.inflight import Baseline, Note
-from forgebuild.workdir.journal import Identity, Journal
-from forgebuild.workdir.resume import Continue, Found, Fresh, Wanted, decide
+from forgebuild.stage.workdir.inflight import Baseline, Note
+from forgebuild.stage.workdir.journal import Identity, Journal
+from forgebuild.stage.workdir.resume import Continue, Found, Fresh, Wanted, decide
 
 # The source came at time 10, the step began at 20, and the last note is from 50.
 ME = Identity("key", "/slot", 1000)

@@ -3,13 +3,13 @@ from collections import defaultdict
 import click
 from msgspec.structs import asdict
 
-from forgebuild.checks.audit import Audit, audit
 from forgebuild.cli.text import json_option, print_json, print_table
-from forgebuild.host.linkage import DRIVER_LIBRARIES
+from forgebuild.prefix.audit import Audit, audit
 from forgebuild.prefix.manifest import whole_manifest
-from forgebuild.relocate.traces import Trace
+from forgebuild.prefix.relocate.traces import Trace
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import real_path
+from forgebuild.system.linkage import DRIVER_LIBRARIES
 
 
 @click.command("audit")

@@ -21,7 +21,7 @@ class JobCommand(click.Command):
         except InputError as error:
             if not (script := ctx.params["as_job"]):
                 raise
-            from forgebuild.batch.job import BatchJob
+            from forgebuild.engine.batch.job import BatchJob
 
             BatchJob.of(script).submission.end("failed")
             raise ForgeError(error.message, error.hint) from error  # PJM's chain stops at status 1.
@@ -42,7 +42,7 @@ def command(request: Request, as_job: str | None, **given: Any) -> None:
         warn_of_dropped_options(request)
     with display() as emit:
         if as_job:
-            from forgebuild.batch.worker import build_as_job
+            from forgebuild.engine.batch.worker import build_as_job
 
             build_as_job(request, options, as_job, emit, stop)
             return

@@ -1,8 +1,8 @@
 import click
 
-from forgebuild.batch.submission import Submission
 from forgebuild.cli.completion import complete_stack
 from forgebuild.cli.request import profile_options
+from forgebuild.engine.batch.submission import Submission
 from forgebuild.spec.fields import Level
 from forgebuild.spec.selection import select, select_profile
 from forgebuild.system.home import Home

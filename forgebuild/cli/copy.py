@@ -4,8 +4,8 @@ import click
 
 from forgebuild.cli.display import display
 from forgebuild.cli.signals import stop_on_signals
+from forgebuild.prefix.ship.copy import copy_prefix, preview_copy
 from forgebuild.prefix.update import Step
-from forgebuild.ship.copy import copy_prefix, preview_copy
 from forgebuild.system.files import real_path
 from forgebuild.system.units import size
 

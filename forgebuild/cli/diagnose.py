@@ -3,8 +3,8 @@ from typing import IO
 
 import click
 
-from forgebuild.checks.diagnosis import diagnose
 from forgebuild.cli.text import json_option, print_json
+from forgebuild.prefix.diagnosis import diagnose
 from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.issues import known_issues
 

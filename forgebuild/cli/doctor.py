@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
-from forgebuild.batch.doctor_job import TIME_LIMIT, submit_doctor
 from forgebuild.cli import resources
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.cli.text import json_option, print_json
+from forgebuild.engine.batch.doctor_job import TIME_LIMIT, submit_doctor
 from forgebuild.host.examination import examine, report_path
 from forgebuild.system.errors import InputError
 

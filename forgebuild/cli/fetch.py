@@ -4,10 +4,10 @@ from forgebuild.cli.display import display
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.engine.fetch import fetch_sources
-from forgebuild.engine.own_ccache import fetch_ccache
-from forgebuild.engine.pip_list import add_lock_to, lock_ahead
+from forgebuild.evidence.suites.suite import suites_of
+from forgebuild.pip.locking import add_lock_to, lock_ahead
 from forgebuild.sources.mirror import Mirror
-from forgebuild.suites.suite import suites_of
+from forgebuild.stage.own_ccache import fetch_ccache
 from forgebuild.system.events import Notice
 from forgebuild.system.files import real_path
 

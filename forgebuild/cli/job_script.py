@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
-from forgebuild.batch.run_job import run_job, run_profile
 from forgebuild.cli import resources
 from forgebuild.cli.request import profile_options
 from forgebuild.cli.text import parse_duration
+from forgebuild.engine.batch.run_job import run_job, run_profile
 
 
 @click.command("job-script")

@@ -6,8 +6,8 @@ import click
 from forgebuild.cli.completion import complete_stage
 from forgebuild.cli.request import Request, takes_built_stack
 from forgebuild.engine.status import stage_statuses
+from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError
-from forgebuild.workdir.slot import Slot
 
 
 @click.command("log")

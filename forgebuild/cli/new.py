@@ -1,7 +1,7 @@
 import click
 
 from forgebuild.cli.signals import stop_on_signals
-from forgebuild.draft.recipe import write_draft
+from forgebuild.sources.draft.recipe import write_draft
 
 
 @click.command("new")

@@ -3,7 +3,7 @@ import click
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.cli.text import json_option, print_json, print_table
-from forgebuild.report.outdated import Pin, survey
+from forgebuild.evidence.report.outdated import Pin, survey
 from forgebuild.sources.access import Access
 from forgebuild.system.errors import ForgeError
 

@@ -2,7 +2,7 @@ import click
 
 from forgebuild.cli.display import display
 from forgebuild.cli.signals import stop_on_signals
-from forgebuild.ship.pack import pack_prefix
+from forgebuild.prefix.ship.pack import pack_prefix
 from forgebuild.system.files import real_path
 
 

@@ -47,7 +47,7 @@ def check(request: Request, stage: str | None) -> None:
 @_dir_option
 def edit(request: Request, stage: str, folder: str | None) -> None:
     """Make a git tree of STAGE's source, with one commit per patch, and print its path."""
-    from forgebuild.patches import workflow
+    from forgebuild.sources.patches import workflow
 
     chosen, path = request.plan.stage(stage), _tree_path(request, stage, folder)
     with _fetcher(request) as fetcher:
@@ -65,7 +65,7 @@ def edit(request: Request, stage: str, folder: str | None) -> None:
 @_dir_option
 def refresh(request: Request, stage: str, version: str, folder: str | None) -> None:
     """Rebase STAGE's patches onto another version, in a git tree like that of `edit`."""
-    from forgebuild.patches import workflow
+    from forgebuild.sources.patches import workflow
 
     chosen, path = request.plan.stage(stage), _tree_path(request, stage, folder)
     target = request.at_version(stage, version)
@@ -88,7 +88,7 @@ def refresh(request: Request, stage: str, version: str, folder: str | None) -> N
 @_dir_option
 def save(request: Request, stage: str, folder: str | None) -> None:
     """Write the git tree's commits to patches/STAGE beside the stack, and list them in it."""
-    from forgebuild.patches.save import save_series
+    from forgebuild.sources.patches.save import save_series
 
     saved = save_series(
         request.plan.stage(stage),
@@ -126,7 +126,7 @@ def _tree_path(request: Request, stage: str, folder: str | None) -> Path:
 
 
 def _try_patches(request: Request, fetcher: Fetcher, stage: Stage) -> int:
-    from forgebuild.patches.workflow import try_patches
+    from forgebuild.sources.patches.workflow import try_patches
 
     failures = 0
     with TemporaryDirectory(dir=request.home.root) as scratch:

@@ -4,21 +4,21 @@ from typing import Any
 import click
 import msgspec
 
-from forgebuild.builders.systems import steps_for
 from forgebuild.cli.completion import complete_stage
 from forgebuild.cli.request import Request, takes_stack, warn_of_dropped_options
 from forgebuild.cli.text import json_option, print_json, print_table
 from forgebuild.engine.estimate import Estimate
 from forgebuild.engine.forecast import Forecast, estimate_on_nodes, forecast
+from forgebuild.evidence.report.graph import as_dot, as_tree
 from forgebuild.host.compilers import presumed_compiler
 from forgebuild.host.resources import usable_cores
-from forgebuild.report.graph import as_dot, as_tree
+from forgebuild.plan.builders.systems import steps_for
+from forgebuild.plan.toolchain.compiler import Compiler
+from forgebuild.plan.toolchain.flags import code_flags
 from forgebuild.sources.locations import locations
 from forgebuild.spec.stage import Stage, Wheels
 from forgebuild.system.units import duration
 from forgebuild.system.variables import assign
-from forgebuild.toolchain.compiler import Compiler
-from forgebuild.toolchain.flags import code_flags
 
 _HEADING = ("STAGE", "VERSION", "STATE", "TIME", "REASON")
 

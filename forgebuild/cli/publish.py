@@ -4,7 +4,7 @@ import click
 
 from forgebuild.cli.display import display
 from forgebuild.cli.signals import stop_on_signals
-from forgebuild.ship.publish import PublishOptions, publish
+from forgebuild.prefix.ship.publish import PublishOptions, publish
 from forgebuild.system.files import real_path
 
 

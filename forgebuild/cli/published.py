@@ -1,7 +1,7 @@
 import click
 
 from forgebuild.cli.text import json_option, print_json, print_table
-from forgebuild.ship.site import PublishedVersion, published_versions
+from forgebuild.prefix.ship.site import PublishedVersion, published_versions
 from forgebuild.system.files import real_path
 from forgebuild.system.units import size
 

@@ -5,9 +5,9 @@ import click
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.engine.status import stage_statuses
-from forgebuild.remote.cache import open_remote
-from forgebuild.remote.push import push_stages
 from forgebuild.sources.access import Access
+from forgebuild.store.remote.cache import open_remote
+from forgebuild.store.remote.push import push_stages
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import user_path
 
@@ -20,7 +20,7 @@ def command(request: Request, remote: str, sign: str | None) -> None:
     """Share STACK's finished stages, for `build --remote` to take."""
     key = None
     if sign:
-        from forgebuild.remote.signing import SigningKey
+        from forgebuild.store.remote.signing import SigningKey
 
         key = SigningKey.read(user_path(sign), _ask_passphrase)
     stop = stop_on_signals()

@@ -3,9 +3,9 @@ import click
 from forgebuild.cli.completion import complete_stage
 from forgebuild.cli.request import Request, takes_stack
 from forgebuild.cli.signals import stop_on_signals
-from forgebuild.draft.version import add_version
-from forgebuild.report.resolved import resolved_recipe
+from forgebuild.evidence.report.resolved import resolved_recipe
 from forgebuild.sources.access import Access
+from forgebuild.sources.draft.version import add_version
 from forgebuild.spec.selection import select_profile
 from forgebuild.system.files import real_path
 

@@ -5,16 +5,16 @@ import click
 import msgspec
 
 from forgebuild.cli.text import json_option
+from forgebuild.evidence.report.difference import differences
+from forgebuild.evidence.report.markdown import as_markdown
+from forgebuild.evidence.report.notes import Notes, Section, release_notes
+from forgebuild.evidence.report.origins import origins_section
+from forgebuild.evidence.report.page import as_html
+from forgebuild.evidence.report.sbom import bill_of_materials
+from forgebuild.evidence.report.tests import suite_sections
+from forgebuild.evidence.report.timeline import timeline
 from forgebuild.prefix.manifest import read_history, whole_manifest
 from forgebuild.prefix.needs import linkages, needs_of
-from forgebuild.report.difference import differences
-from forgebuild.report.markdown import as_markdown
-from forgebuild.report.notes import Notes, Section, release_notes
-from forgebuild.report.origins import origins_section
-from forgebuild.report.page import as_html
-from forgebuild.report.sbom import bill_of_materials
-from forgebuild.report.tests import suite_sections
-from forgebuild.report.timeline import timeline
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import real_path, record_text, write_durably
 

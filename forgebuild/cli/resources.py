@@ -6,7 +6,7 @@ from typing import Any
 import click
 import msgspec
 
-from forgebuild.batch.schedulers import SCHEDULERS
+from forgebuild.engine.batch.schedulers import SCHEDULERS
 from forgebuild.spec.document import Document
 from forgebuild.spec.fields import SchedulerName
 from forgebuild.spec.profile import Batch, Profile

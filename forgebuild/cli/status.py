@@ -3,9 +3,9 @@ from typing import Any
 import click
 import msgspec
 
-from forgebuild.batch.submission import Submission
 from forgebuild.cli.request import Request, takes_built_stack
 from forgebuild.cli.text import json_option, print_json, print_table
+from forgebuild.engine.batch.submission import Submission
 from forgebuild.engine.status import stage_statuses, times, unknown_status
 from forgebuild.host.resources import usable_cores
 from forgebuild.system.errors import ForgeError

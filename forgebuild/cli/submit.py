@@ -3,15 +3,15 @@ from typing import Any
 
 import click
 
-from forgebuild.batch.submit import prepare, propose
-from forgebuild.batch.testing import prepare_tests, propose_tests
 from forgebuild.cli import resources
 from forgebuild.cli.build_options import build_options
 from forgebuild.cli.display import display
 from forgebuild.cli.request import Request, takes_stack, warn_of_dropped_options
 from forgebuild.cli.signals import stop_on_signals
+from forgebuild.engine.batch.submit import prepare, propose
 from forgebuild.engine.last_options import remember_options
 from forgebuild.engine.options import BuildOptions
+from forgebuild.evidence.suites.submit import prepare_tests, propose_tests
 
 
 @click.command("submit")

@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from forgebuild.batch.testing import run_as_job
 from forgebuild.cli.build import JobCommand
 from forgebuild.cli.completion import complete_stage
 from forgebuild.cli.display import display
@@ -12,8 +11,9 @@ from forgebuild.cli.request import Request, takes_built_stack
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.cli.text import json_option, parse_duration, print_json, print_table
 from forgebuild.engine.options import BuildOptions
+from forgebuild.evidence.suites.run import TestOptions, run_suites
+from forgebuild.evidence.suites.submit import run_as_job
 from forgebuild.prefix.manifest import SuiteRecord
-from forgebuild.suites.run import TestOptions, run_suites
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.units import duration
 

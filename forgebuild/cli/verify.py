@@ -7,10 +7,10 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from forgebuild.checks.numerics import judge
-from forgebuild.checks.verify import Differences, Finding, Runner, compare_files, host_findings
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.cli.text import json_option, print_json
+from forgebuild.evidence.numerics import judge
+from forgebuild.evidence.verify import Differences, Finding, Runner, compare_files, host_findings
 from forgebuild.prefix.manifest import Manifest, whole_manifest
 from forgebuild.prefix.python import second_versions
 from forgebuild.system.errors import ForgeError

@@ -2,7 +2,7 @@ import click
 
 from forgebuild.cli.display import display
 from forgebuild.cli.signals import stop_on_signals
-from forgebuild.ship.site import withdraw
+from forgebuild.prefix.ship.site import withdraw
 from forgebuild.system.files import real_path
 
 

@@ -91,8 +91,8 @@ class _Build(msgspec.Struct):
         ledger.record_use(folder)  # Now too, since a kill would skip the one below.
         try:
             if todo:  # These are imported only now, which keeps a build with no work quick.
-                from forgebuild.engine.own_ccache import provide_ccache
                 from forgebuild.engine.scheduler import build_stages
+                from forgebuild.stage.own_ccache import provide_ccache
 
                 if not options.no_cache:
                     provide_ccache(plan, home, options.open_mirror(), emit, offline=options.offline)
@@ -103,12 +103,12 @@ class _Build(msgspec.Struct):
 
     def with_pip_list(self, request: Request) -> Ledger:
         """Locks the list, builds, and does both again if a package turns out to need more."""
-        from forgebuild.engine import pip_list
+        from forgebuild.pip import locking
         from forgebuild.pip.projects import NeedsStackPython
 
         options, emit, stop = self.options, self.emit, self.stop
         try:
-            request = pip_list.lock_ahead(request, self.fetcher, emit, stop)
+            request = locking.lock_ahead(request, self.fetcher, emit, stop)
         except NeedsStackPython as error:
             assert request.plan.pip
             if request.plan.profile.cross:
@@ -125,12 +125,10 @@ class _Build(msgspec.Struct):
             )
             others = replace(request.plan, wanted=request.plan.pip.wanted)
             ledger = self.stages(replace(request, plan=others))
-            request = pip_list.lock_with_stack(request, ledger, emit, stop)
+            request = locking.lock_with_stack(request, ledger, emit, stop)
             self.options = replace(options, rebuild=own)
         while True:
             ledger = self.stages(request)
-            if options.until or not (
-                again := pip_list.relock_if_unmet(request, ledger, emit, stop)
-            ):
+            if options.until or not (again := locking.relock_if_unmet(request, ledger, emit, stop)):
                 return ledger
             request, self.options = again, replace(options, rebuild=())

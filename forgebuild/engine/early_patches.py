@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from forgebuild.engine.ledger import Ledger
-from forgebuild.patches.apply import apply_patch
+from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit, Notice, StageIdle, StepStarted

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from forgebuild.builders.systems import can_be_shared
+from forgebuild.plan.builders.systems import can_be_shared
 from forgebuild.spec.stage import Stage
 from forgebuild.store.store import BuildRecord
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.engine.compile_cache import wants_cache
 from forgebuild.engine.estimate import Estimate, estimate, work_of
 from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.request import Request
 from forgebuild.engine.status import StageStatus, explain, stage_statuses, times, unknown_status
 from forgebuild.plan.changes import changes
-from forgebuild.remote.artifact import Address, Label, Remote, Unreachable, read_label
 from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
+from forgebuild.stage.compile_cache import wants_cache
+from forgebuild.store.remote.artifact import Address, Label, Remote, Unreachable, read_label
 from forgebuild.system.errors import ForgeError
 
 _MOST_COMPARED = 8  # Of a remote's builds of one stage, the newest.
@@ -48,7 +48,7 @@ def forecast(request: Request, remote: str | None, jobs: int) -> dict[str, Forec
     }
     if not remote:
         return found
-    from forgebuild.remote.cache import open_remote
+    from forgebuild.store.remote.cache import open_remote
 
     origin = open_remote(remote, Access.of(request.plan.profile), request.home)
     for name in [name for name in stages if name not in ledger.built]:

@@ -9,8 +9,10 @@ from typing import Literal
 
 import msgspec
 
-from forgebuild.engine.compile_cache import CompileCache, cache_folder, find_ccache
 from forgebuild.spec.profile import Profile
+from forgebuild.stage.compile_cache import CompileCache, cache_folder, find_ccache
+from forgebuild.stage.workdir.journal import holding, read_journal
+from forgebuild.stage.workdir.slot import Slot
 from forgebuild.store.roots import Root, Roots
 from forgebuild.store.store import Store
 from forgebuild.store.usage import users_of
@@ -22,8 +24,6 @@ from forgebuild.system.programs import run_program
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import walk
 from forgebuild.system.units import size
-from forgebuild.workdir.journal import holding, read_journal
-from forgebuild.workdir.slot import Slot
 
 # The state folder may be one that also holds the user's files. Only names like ours can go.
 _DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{16}\.git")

@@ -4,20 +4,20 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from forgebuild import relocate
 from forgebuild.host.probe import Host
 from forgebuild.plan import keys
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.task import plan_tasks
+from forgebuild.prefix import relocate
 from forgebuild.prefix.runtime import Runtime, runtime_of
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.stage import Stage
+from forgebuild.stage.workdir.local_disk import placed_slot
+from forgebuild.stage.workdir.slot import Slot
 from forgebuild.store.roots import Root, Roots
 from forgebuild.store.store import BuildRecord, Store
 from forgebuild.system.files import data_digest
 from forgebuild.system.home import Home
-from forgebuild.workdir.local_disk import placed_slot
-from forgebuild.workdir.slot import Slot
 
 
 class Ledger:

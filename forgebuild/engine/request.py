@@ -12,6 +12,7 @@ from forgebuild.host.probe import Host, find_compiler, probe_host, target_machin
 from forgebuild.plan.layers import Target
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.resolve import resolve
+from forgebuild.plan.toolchain.compiler import Compiler, Machine
 from forgebuild.sources.access import Access
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.sources.mirror import Mirror
@@ -21,7 +22,6 @@ from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
-from forgebuild.toolchain.compiler import Compiler, Machine
 
 
 class Request(msgspec.Struct, frozen=True, dict=True):

@@ -6,27 +6,27 @@ from contextlib import nullcontext, suppress
 
 from msgspec.structs import replace
 
-from forgebuild.engine.attempt import Run, attempting
-from forgebuild.engine.compile_cache import open_cache
+from forgebuild.engine.distributed_compile import Helper
 from forgebuild.engine.early_patches import try_patches
 from forgebuild.engine.fetch import fetch_sources
-from forgebuild.engine.helping import Helper
 from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.options import BuildOptions
-from forgebuild.engine.stage import StageFailure, find_built, finish_stage
-from forgebuild.engine.tree import work_kept
 from forgebuild.engine.workers import Workers
 from forgebuild.host.doctor import quick_problems
 from forgebuild.host.resources import usable_cores
-from forgebuild.pool.jobs import JobPool
-from forgebuild.remote.cache import RemoteCache, open_remote
 from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
+from forgebuild.stage.attempt import Run, attempting
+from forgebuild.stage.build import StageFailure, find_built, finish_stage
+from forgebuild.stage.compile_cache import open_cache
+from forgebuild.stage.pool.jobs import JobPool
+from forgebuild.stage.tree import work_kept
+from forgebuild.stage.workdir.journal import read_journal
+from forgebuild.store.remote.cache import RemoteCache, open_remote
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.lease import Busy
 from forgebuild.system.stop import Stop
-from forgebuild.workdir.journal import read_journal
 
 
 def build_stages(

@@ -3,22 +3,22 @@
 import os
 import subprocess
 
-from forgebuild.engine.attempt import Attempt, Run, attempting
-from forgebuild.engine.compile_cache import open_cache
-from forgebuild.engine.environment import step_environment
 from forgebuild.engine.request import Request
-from forgebuild.engine.stage import settle_pins
 from forgebuild.engine.status import stage_statuses
-from forgebuild.engine.tree import prepare_tree, wanted_for
 from forgebuild.host.resources import usable_cores
-from forgebuild.pool.jobs import JobPool, Share
+from forgebuild.stage.attempt import Attempt, Run, attempting
+from forgebuild.stage.build import settle_pins
+from forgebuild.stage.compile_cache import open_cache
+from forgebuild.stage.environment import step_environment
+from forgebuild.stage.pool.jobs import JobPool, Share
+from forgebuild.stage.tree import prepare_tree, wanted_for
+from forgebuild.stage.workdir.inflight import next_tick
+from forgebuild.stage.workdir.local_disk import work_in_place
+from forgebuild.stage.workdir.resume import inspect
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.events import Emit, StageIdle
 from forgebuild.system.process import MARK, end_marked
 from forgebuild.system.stop import Stop
-from forgebuild.workdir.inflight import next_tick
-from forgebuild.workdir.local_disk import work_in_place
-from forgebuild.workdir.resume import inspect
 
 
 def open_shell(request: Request, name: str, command: str | None, emit: Emit, stop: Stop) -> int:

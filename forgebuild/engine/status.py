@@ -5,15 +5,15 @@ from typing import Literal
 
 import msgspec
 
-from forgebuild.engine.compile_cache import Units
 from forgebuild.engine.ledger import Ledger
-from forgebuild.engine.progress import Reading, last_reading
 from forgebuild.plan.changes import changes, has_only_gained
 from forgebuild.plan.keys import KEYING
 from forgebuild.spec.stage import PipPackages, Stage
+from forgebuild.stage.compile_cache import Units
+from forgebuild.stage.progress import Reading, last_reading
+from forgebuild.stage.workdir.journal import read_journal
+from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.lease import live_owner
-from forgebuild.workdir.journal import read_journal
-from forgebuild.workdir.slot import Slot
 
 State = Literal[
     "done", "unchecked", "running", "interrupted", "failed", "ready", "waiting", "unknown"

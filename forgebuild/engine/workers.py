@@ -6,11 +6,11 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.pool.units import UnitBoard
 from forgebuild.spec.stage import Stage
+from forgebuild.stage.pool.units import UnitBoard
+from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.lease import live_owner
-from forgebuild.workdir.slot import Slot
 
 _SECONDS_FOR_OTHERS = 3
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from forgebuild.host.requirements import run_probe
+from forgebuild.plan.toolchain.compiler import Compiler, Flags
+from forgebuild.plan.toolchain.families import FAMILIES
 from forgebuild.spec.profile import Profile
 from forgebuild.system.errors import ForgeError
-from forgebuild.toolchain.compiler import Compiler, Flags
-from forgebuild.toolchain.families import FAMILIES
 
 _LIBRARY = """#include <math.h>
 int detects(double nan, double inf) { return isnan(nan) && nan != nan && isinf(inf); }

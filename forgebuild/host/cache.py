@@ -9,10 +9,10 @@ from forgebuild.host.probe import Host, Question
 from forgebuild.host.requirements import Finding
 from forgebuild.host.site import Site
 from forgebuild.plan.plan import Plan
+from forgebuild.plan.toolchain.compiler import Compiler, Machine
 from forgebuild.spec.recipe import Requirement
 from forgebuild.system.files import data_digest, read_hint, write_record
 from forgebuild.system.home import Home
-from forgebuild.toolchain.compiler import Compiler, Machine
 
 
 class _Account(msgspec.Struct, frozen=True):

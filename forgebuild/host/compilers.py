@@ -7,12 +7,12 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from forgebuild.plan.toolchain.compiler import Compiler
+from forgebuild.plan.toolchain.families import FAMILIES
 from forgebuild.spec.fields import Family
 from forgebuild.spec.profile import CompilerChoice
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.programs import run_program
-from forgebuild.toolchain.compiler import Compiler
-from forgebuild.toolchain.families import FAMILIES
 
 _CHOOSE = "Install or load the compiler, or name one with --set compiler.cc=PATH."
 _FUJITSU_BANNER = re.compile(r"\(FCC\) (\d+)\.(\d+)\.(\d+)")

@@ -11,11 +11,11 @@ from forgebuild.host.environment import job_variables
 from forgebuild.host.probe import Host, probe_host
 from forgebuild.host.resources import usable_cores, usable_memory
 from forgebuild.plan.plan import Plan
+from forgebuild.plan.toolchain.compiler import Compiler, Machine
+from forgebuild.plan.toolchain.flags import code_flags
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.home import Home
 from forgebuild.system.units import size
-from forgebuild.toolchain.compiler import Compiler, Machine
-from forgebuild.toolchain.flags import code_flags
 
 
 def describe(plan: Plan, machine: Machine, compiler: Compiler | ForgeError, home: Home) -> str:

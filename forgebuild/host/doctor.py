@@ -24,6 +24,8 @@ from forgebuild.host.requirements import run_probe
 from forgebuild.host.resources import usable_memory
 from forgebuild.plan import rules
 from forgebuild.plan.plan import Plan
+from forgebuild.plan.toolchain.compiler import Compiler, Machine
+from forgebuild.plan.toolchain.flags import code_flags
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.recipe import Requirement
 from forgebuild.spec.stage import Stage
@@ -31,8 +33,6 @@ from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.home import Home, require_plain
 from forgebuild.system.units import duration, size
 from forgebuild.system.variables import assign
-from forgebuild.toolchain.compiler import Compiler, Machine
-from forgebuild.toolchain.flags import code_flags
 
 _ELSEWHERE = "Set FORGEBUILD_HOME to a folder on another file system."
 _FILES_PER_GB = 10_000

@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 
-from forgebuild import toolchain
-from forgebuild.host.linkage import machines_in
+from forgebuild.plan import toolchain
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.linkage import machines_in
 from forgebuild.system.programs import run_program
 
 # On Intel's processors, glibc may give $PLATFORM one of these values.
@@ -46,7 +46,7 @@ def write_emulator(folder: Path, emulator: Sequence[str]) -> None:
 
 
 def compile_preload(folder: Path, arch: str, cc: str, env: Mapping[str, str]) -> None:
-    """Compiles `toolchain/emulate.c` for both machines. `cc` is the cross compiler's command."""
+    """Compiles `emulate.c` for both machines. `cc` is the cross compiler's command."""
     if arch == (here := platform.machine()):  # Nothing tells the target's programs from ours.
         return
     (scratch := folder / "preload.new").mkdir()

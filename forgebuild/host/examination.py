@@ -9,10 +9,10 @@ import msgspec
 from forgebuild.host.description import describe
 from forgebuild.host.doctor import Problem, all_problems
 from forgebuild.plan.plan import Plan
+from forgebuild.plan.toolchain.compiler import Compiler, Machine
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import real_path, write_durably
 from forgebuild.system.home import Home
-from forgebuild.toolchain.compiler import Compiler, Machine
 
 
 class Examination(msgspec.Struct, frozen=True):

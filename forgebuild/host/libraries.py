@@ -12,8 +12,8 @@ from pathlib import Path
 from forgebuild.host.environment import COMPILERS
 from forgebuild.host.memo import Memo
 from forgebuild.host.site import SYSTEM_PREFIXES, Site
+from forgebuild.plan.toolchain.compiler import Compiler
 from forgebuild.system.programs import run_program
-from forgebuild.toolchain.compiler import Compiler
 
 
 def run_time_folders(compiler: Compiler, site: Site, memo: Memo) -> tuple[str, ...]:

@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.builders.systems import can_cross_compile
 from forgebuild.host.arithmetic import find_repairs
 from forgebuild.host.compilers import probe_compiler, target_libc
 from forgebuild.host.driver import SYSTEM_LINKER, ask_driver, linker_version, wrapper_identity
@@ -26,6 +25,10 @@ from forgebuild.host.requirements import Finding, probe, run_probe
 from forgebuild.host.site import Site, external_site, profile_site, require_agreement
 from forgebuild.host.sysroot import confined
 from forgebuild.host.tools import tool_release, tools_of
+from forgebuild.plan.builders.systems import can_cross_compile
+from forgebuild.plan.toolchain import cpus
+from forgebuild.plan.toolchain.compiler import Compiler, Flags, Machine
+from forgebuild.plan.toolchain.flags import asked_flags, is_tuned
 from forgebuild.spec.profile import Cross, Profile
 from forgebuild.spec.recipe import Requirement
 from forgebuild.spec.stage import Stage
@@ -33,9 +36,6 @@ from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import data_digest
 from forgebuild.system.home import Home
 from forgebuild.system.variables import assign
-from forgebuild.toolchain import cpus
-from forgebuild.toolchain.compiler import Compiler, Flags, Machine
-from forgebuild.toolchain.flags import asked_flags, is_tuned
 
 # A requirement, and the externals that are in reach as it is probed.
 Question = tuple[Requirement, tuple[str, ...]]

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from forgebuild.host.compilers import target_libc
 from forgebuild.host.driver import ask_driver
+from forgebuild.plan.toolchain.compiler import Compiler
 from forgebuild.spec.fields import Family
 from forgebuild.spec.profile import Cross
 from forgebuild.system.errors import ForgeError
-from forgebuild.toolchain.compiler import Compiler
 
 _OWN_HEADERS = {"/usr/include", "/usr/local/include"}
 # Debian's cross toolchain has the target's C library with it, and searches /usr/include next.

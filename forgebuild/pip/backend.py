@@ -14,8 +14,8 @@ import pyproject_hooks
 from packaging.requirements import Requirement
 
 from forgebuild.host.tools import tool
+from forgebuild.pip.target import PythonTarget
 from forgebuild.pip.wheels import Interpreter, install_wheels
-from forgebuild.plan.pip_target import PythonTarget
 from forgebuild.spec.python_project import BuildSystem, Metadata, build_system
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import fresh_folder

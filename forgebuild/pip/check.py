@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from forgebuild.pip.finder import Release
+from forgebuild.pip.inputs import PipInputs, normalised
 from forgebuild.pip.policy import Need
-from forgebuild.plan.pip_inputs import PipInputs, normalised
 from forgebuild.spec.lock import LockedPackage, Resolution
 from forgebuild.spec.pip_list import Entry, Line, parse_entry
 from forgebuild.spec.python_project import Metadata

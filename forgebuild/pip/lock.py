@@ -10,13 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from forgebuild.pip.finder import Finder, Release
+from forgebuild.pip.inputs import PipInputs, StackPackage, normalised
 from forgebuild.pip.policy import Need, Policy
 from forgebuild.pip.projects import NeedsStackPython, Projects, locked_releases
 from forgebuild.pip.resolver import Chosen, Unresolvable, resolve
+from forgebuild.pip.stages import reached, stage_name
+from forgebuild.pip.target import PythonTarget
 from forgebuild.pip.wheels import Interpreter, has_headers
-from forgebuild.plan.pip_inputs import PipInputs, StackPackage, normalised
-from forgebuild.plan.pip_stages import reached, stage_name
-from forgebuild.plan.pip_target import PythonTarget
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.lock import LockedPackage, Resolution
 from forgebuild.spec.pip_list import PipList

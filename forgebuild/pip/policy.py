@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 
 from forgebuild.pip.finder import Finder, Release
-from forgebuild.plan.pip_target import PythonTarget
+from forgebuild.pip.target import PythonTarget
 from forgebuild.spec.pip_list import Entry, PipList
 
 

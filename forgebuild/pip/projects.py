@@ -15,12 +15,12 @@ from msgspec.structs import replace
 
 from forgebuild.pip.backend import Backend
 from forgebuild.pip.finder import Finder, Release
+from forgebuild.pip.inputs import PipInputs, normalised
 from forgebuild.pip.policy import Policy
 from forgebuild.pip.resolver import entries_in, resolve
+from forgebuild.pip.stages import stage_name
+from forgebuild.pip.target import PythonTarget
 from forgebuild.pip.wheels import Interpreter, interpreter_at
-from forgebuild.plan.pip_inputs import PipInputs, normalised
-from forgebuild.plan.pip_stages import stage_name
-from forgebuild.plan.pip_target import PythonTarget
 from forgebuild.spec import python_project
 from forgebuild.spec.lock import LockedPackage, Project
 from forgebuild.spec.pip_list import Address, Entry, PipList

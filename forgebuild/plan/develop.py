@@ -23,7 +23,7 @@ def developing(plan: Plan, choices: Sequence[str]) -> Plan:
         if not folder.is_dir():
             raise InputError(f"--develop {choice}: {folder} is no folder", "Correct the path.")
         if plan.pip:
-            from forgebuild.plan.pip_stages import from_checkout  # Few stacks have a pip list.
+            from forgebuild.pip.stages import from_checkout  # Few stacks have a pip list.
 
             stage, place = from_checkout(plan, name, folder)
         else:

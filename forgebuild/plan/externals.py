@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from forgebuild.builders import python
+from forgebuild.plan.builders import python
 from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.profile import External, Profile
 from forgebuild.spec.recipe import Recipe

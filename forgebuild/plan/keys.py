@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from forgebuild.builders.builder import Steps
+from forgebuild.plan.builders.builder import Steps
 from forgebuild.spec.stage import Patch, Stage
 from forgebuild.system.files import data_digest
 

@@ -8,8 +8,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.builders.systems import builder_for
+from forgebuild.plan.builders.systems import builder_for
 from forgebuild.plan.choices import Choice
+from forgebuild.plan.toolchain.compiler import Machine
+from forgebuild.plan.toolchain.flags import names_kfast
 from forgebuild.spec.attachments import read_check, read_patch
 from forgebuild.spec.catalog import Catalog, root_of
 from forgebuild.spec.fields import (
@@ -35,8 +37,6 @@ from forgebuild.spec.versions import is_range, matches
 from forgebuild.system.errors import InputError
 from forgebuild.system.units import numbers
 from forgebuild.system.variables import expand
-from forgebuild.toolchain.compiler import Machine
-from forgebuild.toolchain.flags import names_kfast
 
 _Layers = list[tuple[Layer, Path]]  # Each with the file that its paths start from.
 

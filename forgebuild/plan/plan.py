@@ -12,7 +12,7 @@ from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import InputError
 
 if TYPE_CHECKING:
-    from forgebuild.plan.pip_inputs import PipInputs
+    from forgebuild.pip.inputs import PipInputs
 
 
 class Plan(msgspec.Struct, frozen=True):

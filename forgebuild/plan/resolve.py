@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from forgebuild.builders import python
+from forgebuild.plan.builders import python
 from forgebuild.plan.choices import Choice, choices_in
 from forgebuild.plan.externals import externals_of, require_version, used_external
 from forgebuild.plan.layers import Target, best_version, known_versions, no_such_version, stage_from
@@ -79,8 +79,8 @@ class _Walk:
 
     def _with_pip_stages(self, plan: Plan) -> Plan:
         # Imported only now, as most stacks have no pip list.
-        from forgebuild.plan.pip_inputs import pip_inputs
-        from forgebuild.plan.pip_stages import PipStages
+        from forgebuild.pip.inputs import pip_inputs
+        from forgebuild.pip.stages import PipStages
 
         # A prefix with a pip list has pip and its tools, so that its user can install more.
         names = (*plan.wanted, *python.BUILDER.depends, *python.BUILDER.build_depends)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.builders.builder import Steps
-from forgebuild.builders.systems import steps_for
 from forgebuild.plan import keys
+from forgebuild.plan.builders.builder import Steps
+from forgebuild.plan.builders.systems import steps_for
 from forgebuild.plan.plan import Plan
+from forgebuild.plan.toolchain.compiler import Compiler, Machine
 from forgebuild.spec.stage import Stage
-from forgebuild.toolchain.compiler import Compiler, Machine
 
 
 class Task(msgspec.Struct, frozen=True):

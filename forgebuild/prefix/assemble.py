@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from forgebuild.builders.environment import check_settings
 from forgebuild.host.probe import Host
+from forgebuild.plan.builders.environment import check_settings
 from forgebuild.plan.plan import Plan
+from forgebuild.plan.toolchain.flags import code_flags
 from forgebuild.prefix.activate import activate_script
 from forgebuild.prefix.layout import Layout, collision, combine, damaged
 from forgebuild.prefix.lua_module import lua_module
@@ -37,7 +38,6 @@ from forgebuild.system.events import Emit, Notice
 from forgebuild.system.files import record_text
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import Contents, Entry
-from forgebuild.toolchain.flags import code_flags
 
 
 def assemble(

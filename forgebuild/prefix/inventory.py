@@ -115,8 +115,8 @@ def _relocated(root: Path, names: list[str], scratch: Path) -> Contents:
     names = [n for n in names if n.startswith(_SOFTWARE) and not n.endswith(".pyc")]
     if not names:
         return {}
-    from forgebuild.relocate.place import Place
-    from forgebuild.relocate.tree import relocate_entry
+    from forgebuild.prefix.relocate.place import Place
+    from forgebuild.prefix.relocate.tree import relocate_entry
 
     for name in names:
         if prefix := prefix_named_in(root, name):
@@ -128,8 +128,8 @@ def _relocated(root: Path, names: list[str], scratch: Path) -> Contents:
 
 def prefix_named_in(root: Path, name: str) -> Path | None:
     """The path by which a file knows the prefix: the present one, a link to it or an old one."""
-    from forgebuild.relocate.scripts import interpreter_of
-    from forgebuild.relocate.tree import mentions
+    from forgebuild.prefix.relocate.scripts import interpreter_of
+    from forgebuild.prefix.relocate.tree import mentions
 
     if (path := root / name).is_symlink():
         return root if Path(os.readlink(path)).is_relative_to(root) else None

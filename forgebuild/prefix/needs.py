@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.host.linkage import MAGIC, Linkage, read_linkage
+from forgebuild.system.linkage import MAGIC, Linkage, read_linkage
 from forgebuild.system.units import numbers
 
 

@@ -6,15 +6,15 @@ from typing import Literal
 
 import msgspec
 
-from forgebuild.builders.search_paths import search_paths
 from forgebuild.host.probe import Host
 from forgebuild.host.site import Site
+from forgebuild.plan.builders.search_paths import search_paths
+from forgebuild.plan.toolchain import cpus
+from forgebuild.plan.toolchain.families import FAMILIES
 from forgebuild.spec.fields import RunSettings
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Stage
 from forgebuild.system.trees import folders_of
-from forgebuild.toolchain import cpus
-from forgebuild.toolchain.families import FAMILIES
 
 PREFIX = re.compile(r"\$PREFIX\b|\$\{PREFIX\}")
 _FOR_BUILDING = re.compile(r"(MPI)?(CC|CXX|FC)|[A-Z]*FLAGS|PYTHONHOME")

@@ -1,7 +1,0 @@
-"""The schedulers, by the name that a profile or --scheduler uses."""
-
-from forgebuild.batch import pjm, slurm
-from forgebuild.batch.scheduler import Scheduler
-from forgebuild.spec.fields import SchedulerName
-
-SCHEDULERS: dict[SchedulerName, Scheduler] = {"slurm": slurm, "pjm": pjm}

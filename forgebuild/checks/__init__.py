@@ -1,1 +1,0 @@
-"""Runs checks, audits and verifies a tree, and recognises known issues."""

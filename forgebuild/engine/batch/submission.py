@@ -1,0 +1,114 @@
+"""One `submit`: a chain of jobs for each node, all queued beforehand, and how it ended.
+
+Compute nodes may be unable to reach the scheduler, so jobs tell each other through files.
+"""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from forgebuild.engine.batch.scheduler import Scheduler, ask, cancel_jobs
+from forgebuild.engine.batch.schedulers import SCHEDULERS
+from forgebuild.spec.fields import SchedulerName
+from forgebuild.spec.profile import Batch
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.files import read_hint, write_durably, write_record
+from forgebuild.system.home import Home
+
+Outcome = Literal["done", "failed", "cancelled"]
+
+
+class Record(msgspec.Struct, frozen=True):
+    stack: str
+    scheduler: SchedulerName
+    command: str  # The one that submits it again.
+    jobs_per_chain: int
+    chains: tuple[tuple[str, ...], ...]  # The ids of each one's jobs.
+
+
+class _Ending(msgspec.Struct, frozen=True):
+    outcome: Outcome
+
+
+class Submission(msgspec.Struct, frozen=True):
+    folder: Path
+
+    @classmethod
+    def new(cls, home: Home, stack: str) -> "Submission":
+        stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+        return cls(home.submissions / f"{stamp}-{time.time_ns() % 10**9:09}-{stack}")
+
+    @classmethod
+    def all(cls, home: Home, stack: str | None = None) -> list["Submission"]:
+        """The newest comes last."""
+        found = map(cls, sorted(home.submissions.glob("*")))
+        return [
+            each for each in found if (record := each._read()) and stack in (None, record.stack)
+        ]
+
+    @property
+    def record(self) -> Record:
+        if not (record := self._read()):
+            raise ForgeError(f"the submission {self.folder} is gone", "Submit it again.")
+        return record
+
+    @property
+    def scheduler(self) -> Scheduler:
+        return SCHEDULERS[self.record.scheduler]
+
+    @property
+    def outcome(self) -> Outcome | None:
+        ending = read_hint(self.folder / "ending.json", _Ending)
+        return ending.outcome if ending else None
+
+    def script(self, chain: int) -> Path:
+        return self.folder / f"chain-{chain}.sh"
+
+    def end(self, outcome: Outcome) -> None:
+        if not self.outcome:
+            write_record(self.folder / "ending.json", _Ending(outcome))
+
+    def active_jobs(self) -> dict[str, str]:
+        return self.scheduler.states([job for chain in self.record.chains for job in chain])
+
+    def cancel(self) -> list[str]:
+        if ids := list(self.active_jobs()):
+            self.end("cancelled")  # First, so that a job which starts meanwhile does nothing.
+            cancel_jobs(self.scheduler, ids)
+        return ids
+
+    def queue(self, record: Record, scripts: list[str], batch: Batch) -> Iterator[str]:
+        """Yields each job's id. All the first jobs go first, so that they start together."""
+        chains: list[list[str]] = [[] for _ in scripts]
+        self._write(record)
+        for number, text in enumerate(scripts, 1):
+            write_durably(self.script(number), text)
+        try:
+            for _ in range(record.jobs_per_chain):
+                for number, chain in enumerate(chains, 1):
+                    chain.append(self._submit(number, batch, chain[-1] if chain else None))
+                    self._write(msgspec.structs.replace(record, chains=tuple(map(tuple, chains))))
+                    yield chain[-1]
+        except ForgeError as error:
+            if not any(chains):
+                self.end("failed")
+                raise
+            if not self.outcome:  # Otherwise it is already over, and the rest is not needed.
+                error.hint += " The jobs that were queued stay; `forgebuild cancel` ends them."
+                raise
+
+    def _submit(self, chain: int, batch: Batch, after: str | None) -> str:
+        argv = self.scheduler.submit_command(self.script(chain), batch, after)
+        reply = ask(argv, self.folder, self.scheduler.environment())
+        if not (job := self.scheduler.job_id(reply)):
+            raise ForgeError(f"{argv[0]} gave no job id: {reply.strip()}", "See if it was queued.")
+        return job
+
+    def _read(self) -> Record | None:
+        return read_hint(self.folder / "submission.json", Record)
+
+    def _write(self, record: Record) -> None:
+        write_record(self.folder / "submission.json", record, indent=1)

@@ -1,0 +1,166 @@
+"""`submit`: the job scripts for a build, and queueing them."""
+
+import os
+import platform
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from forgebuild.engine.batch.scheduler import Job
+from forgebuild.engine.batch.schedulers import SCHEDULERS
+from forgebuild.engine.batch.scripts import build_script
+from forgebuild.engine.batch.submission import Record, Submission
+from forgebuild.engine.fetch import fetch_sources
+from forgebuild.engine.options import BuildOptions
+from forgebuild.engine.request import Request
+from forgebuild.host.environment import ACTIVE_ENVIRONMENTS
+from forgebuild.host.modules import MODULE_STATE
+from forgebuild.host.site import pinned_release
+from forgebuild.pip.locking import lock_ahead
+from forgebuild.pip.projects import NeedsStackPython
+from forgebuild.spec.config import CONFIG_VARIABLES, NO_REMOTE, config
+from forgebuild.spec.fields import SchedulerName
+from forgebuild.spec.profile import Batch
+from forgebuild.spec.stage import Stage
+from forgebuild.stage.compile_cache import wants_cache
+from forgebuild.stage.own_ccache import fetch_ccache
+from forgebuild.system.errors import ForgeError, InputError, Stopped
+from forgebuild.system.events import Emit, Notice
+from forgebuild.system.files import real_path
+from forgebuild.system.stop import Stop
+from forgebuild.system.units import seconds_in
+
+# Written into the script, since not every scheduler passes the environment on.
+_SETTINGS = ("FORGEBUILD_REGISTRIES_ONLY", "CONAN_HOME", *CONFIG_VARIABLES)
+_CPU_MINUTES_TO_SHARE = 30  # A stage this long can use all the nodes by itself.
+# What else a job needs in order to build what `build` would have built in this shell.
+_ENVIRONMENT = (
+    *("PATH", "LD_LIBRARY_PATH", "MODULEPATH", "MODULESHOME", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
+)
+
+
+class Proposal(msgspec.Struct, frozen=True):
+    """A submission that is worked out, and of which nothing is written or queued yet."""
+
+    submission: Submission
+    scheduler: SchedulerName
+    batch: Batch
+    scripts: list[str]  # One for each chain.
+
+    def preview(self) -> Iterator[str]:
+        """The scripts, and the commands that would queue them."""
+        paths = [self.submission.script(number + 1) for number in range(len(self.scripts))]
+        for path, text in zip(paths, self.scripts, strict=True):
+            yield f"# ---- {path}\n{text}"
+        yield "# ---- commands"
+        for path in paths:
+            for after in (None, *["PREVIOUS"] * (self.batch.max_jobs - 1)):
+                yield shlex.join(SCHEDULERS[self.scheduler].submit_command(path, self.batch, after))
+
+    def queue(self, stack: str) -> Iterator[str]:
+        """Yields each job's id."""
+        again = f"cd {shlex.quote(os.getcwd())} && {shlex.join(['forgebuild', *sys.argv[1:]])}"
+        record = Record(stack, self.scheduler, again, self.batch.max_jobs, ())
+        return self.submission.queue(record, self.scripts, self.batch)
+
+
+def propose(
+    request: Request, options: BuildOptions, batch: Batch, *, wants_all_nodes: bool = False
+) -> Proposal:
+    assert batch.scheduler
+    scheduler, submission = batch.scheduler, Submission.new(request.home, request.plan.name)
+    stages = options.stages(request)
+    is_long = any((stage.build.cpu_minutes or 0) >= _CPU_MINUTES_TO_SHARE for stage in stages)
+    can_help = wants_cache(request.plan.profile) and not options.no_cache
+    uses_all = can_help and (wants_all_nodes or is_long)
+    chains = range(1, (batch.nodes if uses_all else min(batch.nodes, _width(stages))) + 1)
+    scripts = [_script(request, options, batch, submission.script(number)) for number in chains]
+    return Proposal(submission, scheduler, passing_environment(request, batch), scripts)
+
+
+def passing_environment(request: Request, batch: Batch) -> Batch:
+    """The settings, with the options that give a job what it needs of this shell."""
+    assert batch.scheduler
+    # By these a job tells which folders of this PATH a build must not get.
+    origins = (*ACTIVE_ENVIRONMENTS, *filter(MODULE_STATE.fullmatch, sorted(os.environ)))
+    names = dict.fromkeys((*_ENVIRONMENT, *origins, *request.plan.profile.keep_env))
+    passing = SCHEDULERS[batch.scheduler].export_options([n for n in names if n in os.environ])
+    return replace(batch, submit_options=(*passing, *batch.submit_options))
+
+
+def require_launcher(request: Request) -> None:
+    """Refuse jobs on another kind of node than this forgebuild can start on."""
+    arch = request.machine.arch
+    if arch != platform.machine() and not request.plan.profile.cross and not _launcher():
+        raise InputError(
+            f"this forgebuild is installed for {platform.machine()}, and its jobs run on {arch}",
+            "Install it for both with the checkout's install.sh, and submit with that one.",
+        )
+
+
+def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> None:
+    """What the login node does for the jobs. Compute nodes often have no network."""
+    require_launcher(request)
+    fetcher = request.fetcher(stop, offline=options.offline, mirror=options.open_mirror())
+    with request.home.in_use(stop):
+        try:
+            request = lock_ahead(request, fetcher, emit, stop)
+        except NeedsStackPython as error:
+            emit(Notice("pip", f"warning: a job will need a network, since {error.message}"))
+        try:
+            fetch_sources(options.stages(request), fetcher, emit, stop)
+        except ForgeError as error:
+            if not options.remote or isinstance(error, Stopped):
+                raise
+            emit(Notice("fetch", f"warning: the remote must have these stages: {error.message}"))
+        if not (options.offline or options.no_cache):
+            fetch_ccache(request.plan, request.machine.arch, request.home, None, emit)
+
+
+def _width(stages: list[Stage]) -> int:
+    """How many stages are equally far from the start: a guess at how many can run at once."""
+    depths: dict[str, int] = {}
+    for stage in stages:
+        depths[stage.name] = 1 + max((depths[name] for name in stage.needs), default=0)
+    return max(Counter(depths.values()).values())
+
+
+def _script(request: Request, options: BuildOptions, batch: Batch, path: Path) -> str:
+    limit = seconds_in(batch.time_limit) or 0
+    # forgebuild stops by itself, in time to save its work. PJM's own warning is ten seconds.
+    margin = min(600, limit / 5) if batch.local_disk else min(60, limit / 10)
+    own = replace(options, time_limit=float(limit - margin), local_disk=batch.local_disk)
+    if not own.remote and config().get("remote"):
+        own = replace(own, remote=NO_REMOTE)
+    places = [
+        options.folder(request.plan),
+        *([real_path(options.mirror)] if options.mirror else []),
+    ]
+    return job_script(request, batch, "build", [*own.arguments(), f"--as-job={path}"], places)
+
+
+def job_script(
+    request: Request, batch: Batch, command: str, arguments: Sequence[str], uses: Sequence[Path]
+) -> str:
+    """A job that runs one of forgebuild's commands on the request's stack."""
+    assert batch.scheduler
+    pins = [f"--set={pin}" for pin in pinned_release(request.plan.profile)]
+    program = _launcher() or [sys.executable, "-m", "forgebuild"]
+    argv = [*program, command, *request.arguments, *pins, *arguments]
+    places = (request.home.root, *uses, Path.cwd(), real_path(program[0]), *config().search_path)
+    name = f"{command}-{request.plan.name}"
+    job = Job(name, batch, places, uses_local_disk=bool(batch.local_disk))
+    env = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
+    env["FORGEBUILD_HOME"] = str(request.home.root)
+    return build_script(SCHEDULERS[batch.scheduler], job, Path.cwd(), env, argv)
+
+
+def _launcher() -> list[str]:
+    """The command that install.sh wrote, which works on each kind of node."""
+    return [path] if (path := os.environ.get("FORGEBUILD_LAUNCHER")) else []

@@ -1,0 +1,29 @@
+"""`build` as one job of a submission."""
+
+from msgspec.structs import replace
+
+from forgebuild.engine.batch.job import BatchJob
+from forgebuild.engine.build import build
+from forgebuild.engine.options import BuildOptions
+from forgebuild.engine.request import Request
+from forgebuild.engine.workers import WorkerIdle
+from forgebuild.stage.build import begin_rebuilds
+from forgebuild.system.events import Emit, Notice
+from forgebuild.system.stop import Stop
+from forgebuild.system.units import seconds_in
+
+
+def build_as_job(
+    request: Request, options: BuildOptions, script: str, emit: Emit, stop: Stop
+) -> None:
+    job, name = BatchJob.of(script), request.plan.name
+    if reason := job.reason_to_leave():
+        emit(Notice(name, f"nothing to do: {reason}"))
+        return
+    try:
+        with job.working(stop):
+            patience = seconds_in(request.plan.profile.batch.patience) or 0
+            job.begin_once(lambda: begin_rebuilds(request.ledger(), options.rebuild, stop), stop)
+            build(request, replace(options, rebuild=()), emit, stop, job.workers(patience))
+    except WorkerIdle:
+        emit(Notice(name, "giving this node back: all that can be built now is in other hands"))

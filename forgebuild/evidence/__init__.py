@@ -1,0 +1,1 @@
+"""Tests, verifies and reports on a prefix."""

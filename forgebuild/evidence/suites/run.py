@@ -1,0 +1,239 @@
+"""`forgebuild test` from start to finish: copy the prefix, run each batch, keep the results."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from forgebuild.engine.fetch import fetch_sources
+from forgebuild.engine.options import BuildOptions
+from forgebuild.engine.request import Request
+from forgebuild.evidence.suites.journal import Journal
+from forgebuild.evidence.suites.results import BatchResult, judge, new_failures
+from forgebuild.evidence.suites.subject import require_built, require_same_source
+from forgebuild.evidence.suites.suite import Batch, Suite, choose_suites
+from forgebuild.evidence.suites.workspace import Workspace
+from forgebuild.evidence.verify import host_findings, is_emulated
+from forgebuild.host.resources import usable_cores, usable_memory
+from forgebuild.prefix.inventory import Inventory, take_inventory
+from forgebuild.prefix.manifest import HISTORY, SuiteRecord, read_history, read_manifest
+from forgebuild.prefix.update import updating
+from forgebuild.sources.fetcher import Fetcher
+from forgebuild.system.errors import ForgeError, InputError, Stopped
+from forgebuild.system.events import Emit, Notice, Progress, StageIdle, StepStarted
+from forgebuild.system.files import data_digest, scratch_folder, write_record
+from forgebuild.system.lease import lease
+from forgebuild.system.process import end_marked
+from forgebuild.system.stop import CONTINUE, Stop
+from forgebuild.system.units import duration
+
+_EMULATION_SLOWDOWN = 20
+
+
+class TestOptions(msgspec.Struct, frozen=True):
+    common: BuildOptions  # Those that `build` has too: the prefix, the jobs, the mirror.
+    stages: tuple[str, ...] = ()
+    full: bool = False
+    only_failed: bool = False
+    timeout: float | None = None
+
+    @property
+    def tier(self) -> str:
+        return "full" if self.full else "quick"
+
+
+class _Job(msgspec.Struct, frozen=True):
+    workspace: Workspace
+    journal: Journal
+    batch: Batch
+    key: str
+
+
+def run_suites(request: Request, options: TestOptions, emit: Emit, stop: Stop) -> list[SuiteRecord]:
+    """Run the suites, or continue a stopped run, and record the results in the prefix."""
+    home, common = request.home, options.common
+    suites = choose_suites(request.plan, request.target, options.stages)
+    require_built(prefix := common.folder(request.plan), request, suites)
+    fetcher = request.fetcher(stop, offline=common.offline, mirror=common.open_mirror())
+    folder, disk = home.tests / data_digest(str(prefix))[:16], common.open_local_disk()
+    journals = {suite.name: Journal(folder / "suites" / suite.name) for suite in suites}
+    with (
+        home.in_use(stop),
+        lease(folder / "lease", stop, lambda owner: emit(Notice("test", f"waiting for {owner}"))),
+        take_inventory(prefix, emit) as inventory,
+    ):
+        _require_runnable(inventory)
+        fetch_for_tests(suites, fetcher, emit, stop)
+        require_same_source(suites, inventory.manifest, fetcher)
+        _end_strays(folder)
+        with scratch_folder(disk / f"tests-{folder.name}" if disk else folder / "work") as scratch:
+            with updating(copy := scratch / "moved/copy", "moved copy", emit, stop) as update:
+                update.apply(inventory.delivery())
+            jobs = []
+            for suite in suites:
+                (journal := journals[suite.name]).begin(suite, keep_passed=options.only_failed)
+                timeout = options.timeout or _usual_timeout(suite, inventory)
+                place = scratch / "suites" / suite.name
+                workspace = Workspace(
+                    suite, inventory.manifest, copy, place, options.tier, timeout, stop
+                )
+                jobs += _prepare(workspace, journal, inventory, fetcher, emit)
+            results = _run_jobs(jobs, common.jobs or _default_jobs(suites), emit, stop)
+        blank = _blank_record(inventory, options.tier)
+        records = [judge(s, results[s.name], replace(blank, name=s.name)) for s in suites]
+        _keep_with_prefix(prefix, records, emit, stop)
+        for journal in journals.values():
+            journal.conclude()
+    return records
+
+
+def fetch_for_tests(suites: Sequence[Suite], fetcher: Fetcher, emit: Emit, stop: Stop) -> None:
+    """A stage that came from a remote was never fetched, so its source may be missing too."""
+    stages = [suite.stage for suite in suites if suite.uses_stage_source]
+    fetch_sources([*stages, *(suite.downloads for suite in suites)], fetcher, emit, stop)
+
+
+def _end_strays(folder: Path) -> None:
+    """End what a killed run left running. Each process is marked with its log's path."""
+    for log in folder.glob("suites/*/*.log"):
+        if not log.with_suffix(".json").exists():
+            end_marked(str(log))
+
+
+def _require_runnable(inventory: Inventory) -> None:
+    findings = host_findings(inventory.root, inventory.manifest)
+    if faults := [finding.text for finding in findings if finding.verdict == "fault"]:
+        raise ForgeError(
+            f"the programs of {inventory.root} cannot run here: {'; '.join(faults)}",
+            "Test it on a compute node, with `forgebuild submit STACK --test quick`.",
+        )
+
+
+def _usual_timeout(suite: Suite, inventory: Inventory) -> float:
+    return suite.timeout * (_EMULATION_SLOWDOWN if is_emulated(inventory.manifest) else 1)
+
+
+def _default_jobs(suites: Sequence[Suite]) -> int:
+    each = max(suite.job_memory_gb for suite in suites) * 2**30
+    return max(1, min(usable_cores(), int(usable_memory() / each)))
+
+
+def _prepare(
+    workspace: Workspace,
+    journal: Journal,
+    inventory: Inventory,
+    fetcher: Fetcher,
+    emit: Emit,
+) -> list[_Job]:
+    suite = workspace.suite
+    emit(StepStarted(suite.name, "unpack its tests"))
+    try:
+        workspace.lay_out(fetcher)
+        workspace.prepare(journal.folder / "prepare.log")
+        if workspace.tier == "full":
+            batches = suite.full_batches(workspace.discover(journal.folder / "discover.log"))
+        else:
+            batches = suite.quick_batches()
+    finally:
+        emit(StageIdle(suite.name))
+    # Known failures stay out: they are applied to the results afterwards.
+    files = {name: entry for name, entry in inventory.files.items() if not name.endswith(".pyc")}
+    pins = [fetcher.known_pin(placed.source) for placed in suite.downloads.sources]
+    commands = (suite.prepare, suite.run, suite.failure_status, suite.files, suite.left_out)
+    key = data_digest(
+        [files, workspace.record.key, pins, suite.from_source, commands, workspace.tier]
+    )
+    return [_Job(workspace, journal, batch, key) for batch in batches]
+
+
+def _run_jobs(jobs: list[_Job], width: int, emit: Emit, stop: Stop) -> dict[str, list[BatchResult]]:
+    """The results of each suite, in the order of its batches."""
+    todo = [job for job in jobs if not job.journal.find(job.batch, job.key)]
+    kept = len(jobs) - len(todo)
+    earlier = f"; {kept} kept from an earlier run" if kept else ""
+    emit(StepStarted("test", f"{len(todo)} of {len(jobs)} files to run, -j {width}{earlier}"))
+    done = kept
+    together = [job for job in todo if not job.workspace.suite.alone]
+    alone = [job for job in todo if job.workspace.suite.alone]
+    try:
+        for group, size in ((together, width), (alone, 1)):
+            with _threads(size, stop) as threads:
+                for future in as_completed([threads.submit(_run_job, job, emit) for job in group]):
+                    future.result()
+                    done += 1
+                    emit(Progress("test", done, len(jobs), "files"))
+    except Stopped:
+        if done == kept:
+            emit(Notice("test", "warning: no file finished. The next run needs more time."))
+        raise
+    finally:
+        emit(StageIdle("test"))
+    results: dict[str, list[BatchResult]] = {}
+    for job in jobs:
+        result = job.journal.find(job.batch, job.key)
+        assert result, "every batch has run"
+        results.setdefault(job.workspace.suite.name, []).append(result)
+    return results
+
+
+@contextmanager
+def _threads(size: int, stop: Stop) -> Iterator[ThreadPoolExecutor]:
+    """An error in one thread, such as a full disk, stops the others."""
+    with ThreadPoolExecutor(size) as threads:
+        try:
+            yield threads
+        except BaseException:
+            stop.request(Stopped("another test file could not be run", CONTINUE))
+            threads.shutdown(cancel_futures=True)
+            raise
+
+
+def _run_job(job: _Job, emit: Emit) -> None:
+    suite, label = job.workspace.suite, f"{job.workspace.suite.name} {job.batch}"
+    job.workspace.stop.check()
+    emit(StepStarted(label, "running"))
+    try:
+        result = job.workspace.run(job.batch, job.key, job.journal.log(job.batch))
+    finally:
+        emit(StageIdle(label))
+    job.journal.save(job.batch, result)
+    new = len(new_failures(suite, result))
+    counts = {"FAILED": new, "known": len(result.failed) - new, "skipped": result.skipped}
+    parts = [f"{len(result.passed)} passed", *(f"{n} {word}" for word, n in counts.items() if n)]
+    emit(Notice(label, f"{', '.join(parts)} in {duration(result.seconds)}"))
+
+
+def _blank_record(inventory: Inventory, tier: str) -> SuiteRecord:
+    changes, listed = inventory.changes, inventory.manifest.files
+    altered = [*changes.removed, *(name for name in changes.files if name in listed)]
+    return SuiteRecord(
+        name="",
+        tier=tier,
+        build=inventory.manifest.digest,
+        host="",
+        finished=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        emulated=is_emulated(inventory.manifest),
+        altered=any(not name.endswith(".pyc") for name in altered),
+    )
+
+
+def _keep_with_prefix(prefix: Path, records: list[SuiteRecord], emit: Emit, stop: Stop) -> None:
+    """The quick and the full tier each keep their latest result."""
+    try:
+        with updating(prefix, "prefix", emit, stop):
+            history, manifest = read_history(prefix), read_manifest(prefix)
+            current = history.tests_of(manifest) if manifest else []
+            # A log's path means nothing in a copy, and would name the builder's home.
+            latest = {(record.name, record.tier): record for record in current} | {
+                (record.name, record.tier): replace(
+                    record, failures=tuple(replace(each, log="") for each in record.failures)
+                )
+                for record in records
+            }
+            write_record(prefix / HISTORY, replace(history, tests=tuple(latest.values())), indent=1)
+    except (InputError, OSError) as error:
+        emit(Notice("prefix", f"warning: the results are not kept with it: {error}"))

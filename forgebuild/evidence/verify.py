@@ -1,0 +1,162 @@
+"""Verifying a tree by what it holds, with no state folder and no recipes."""
+
+import json
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from forgebuild.host.emulation import compile_preload, has_preload, with_preload, write_emulator
+from forgebuild.host.environment import COMPILERS, with_usable_tmpdir, without_builders_libraries
+from forgebuild.host.tools import tool
+from forgebuild.plan.builders.environment import FLUSH_FLAG
+from forgebuild.prefix.checks import run_check
+from forgebuild.prefix.inventory import files_in
+from forgebuild.prefix.manifest import Manifest, StageRecord
+from forgebuild.prefix.needs import linkages, needs_of
+from forgebuild.prefix.transfer import in_parallel
+from forgebuild.spec.stage import Check
+from forgebuild.system.errors import CommandFailed, ForgeError
+from forgebuild.system.process import Supervisor
+from forgebuild.system.stop import Stop
+from forgebuild.system.trees import describe, folders_of
+from forgebuild.system.units import numbers
+from forgebuild.system.variables import assign
+
+_KEPT = ("PATH", "LD_LIBRARY_PATH", "USER", "LOGNAME", "TMPDIR")
+_KEPT_FAMILIES = ("PJM_", "PLE_", "CUDA_", "ROCR_", "HIP_")  # A job's share of the machine.
+
+
+class Finding(msgspec.Struct, frozen=True):
+    topic: str
+    verdict: Literal["ok", "fault", "note", "not checked"]
+    text: str
+
+
+class Differences(msgspec.Struct, frozen=True):
+    changed: list[str]
+    missing: list[str]
+    added: list[str]
+
+
+def compare_files(root: Path, manifest: Manifest) -> Differences:
+    """Every file is read: neither its size nor its time is taken for evidence."""
+    listed, present = manifest.files, files_in(root)
+
+    def is_right(name: str) -> bool:
+        try:
+            return describe(f"{root}/{name}") == listed[name]
+        except OSError:
+            return False
+
+    both = [name for name in listed if name in present]
+    filled, own_folders = folders_of(present), folders_of(listed)
+    return Differences(
+        changed=[n for n, ok in zip(both, in_parallel(is_right, both), strict=True) if not ok],
+        missing=[
+            name
+            for name, entry in listed.items()
+            if name not in present and not (entry.kind == "folder" and name in filled)
+        ],
+        added=[name for name in present if name not in listed and name not in own_folders],
+    )
+
+
+def host_findings(root: Path, manifest: Manifest) -> Iterator[Finding]:
+    runtime, names = manifest.runtime, manifest.files
+    if runtime.arch != platform.machine():
+        text = f"it is built for {runtime.cpu or runtime.arch}, and this is {platform.machine()}"
+        can_run = bool(manifest.emulator and shutil.which(manifest.emulator[0]))
+        yield Finding("cpu", "note" if can_run else "fault", text + "; emulating" * can_run)
+        return
+    has = re.search(r"(?m)^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text())
+    if lacking := sorted(set(runtime.cpu_features) - set(has[1].split() if has else ())):
+        yield Finding("cpu", "fault", f"for {runtime.cpu}, this CPU lacks {', '.join(lacking)}")
+    else:
+        yield Finding("cpu", "ok", f"this one runs code for {runtime.cpu or runtime.arch}")
+    needs, here = needs_of(names, linkages(root, names)), platform.libc_ver()[1]
+    if wanted := needs.versions.get("GLIBC"):
+        is_enough = numbers(here) >= numbers(wanted)
+        yield Finding("glibc", "ok" if is_enough else "fault", f"it needs {wanted}; this is {here}")
+    if runtime.compiler_root and not os.path.isdir(runtime.compiler_root):
+        yield Finding(
+            "compiler", "fault", f"its libraries were in {runtime.compiler_root}, now gone"
+        )
+    if gone := [folder for folder in runtime.site_folders if not os.path.isdir(folder)]:
+        yield Finding("site", "fault", f"it needs {', '.join(gone)}, now gone")
+
+
+class Runner:
+    """Runs a tree's own checks and measurements in it."""
+
+    def __init__(self, root: Path, manifest: Manifest, scratch: Path, stop: Stop) -> None:
+        self._root, self._manifest, self._scratch, self._stop = root, manifest, scratch, stop
+
+    def check(self, stage: StageRecord, check: Check) -> Finding:
+        env = check_environment(self._root, self._manifest, stage, self._scratch)
+        for name in COMPILERS:
+            program = env.get(name, "").partition(" ")[0]
+            if re.search(rf"\$\{{?{name}\b", check.run) and not shutil.which(program):
+                return Finding(f"check of {stage.name}", "not checked", f"it needs {program}")
+        lines: list[str] = []
+        try:
+            self._run(check, without_builders_libraries(env, self._scratch / "compilers"), lines)
+        except CommandFailed as failure:
+            lacks_preload = is_emulated(self._manifest) and not has_preload(self._scratch)
+            if lacks_preload and re.search("Exec format|cannot execute binary", "\n".join(lines)):
+                why = f"it needs cc and {env['CC'].split()[0]}, to emulate a program's children"
+                return Finding(f"check of {stage.name}", "not checked", why)
+            said = "".join(f"\n    | {line}" for line in list(filter(None, lines))[-8:])
+            return Finding(f"check of {stage.name}", "fault", failure.message + said)
+        printed = f", and printed {check.expect!r}" if check.expect else ""
+        return Finding(f"check of {stage.name}", "ok", f"passed{printed}")
+
+    def measure(self, stage: StageRecord, text: str) -> dict[str, Any] | Finding:
+        lines: list[str] = []
+        try:
+            self._run(
+                Check(text, None, {}),
+                check_environment(self._root, self._manifest, stage, self._scratch),
+                lines,
+            )
+            return dict(json.loads([line for line in lines if line.startswith("{")][-1]))
+        except (CommandFailed, IndexError, ValueError):
+            said = "".join(list(filter(None, lines))[-1:])
+            return Finding(f"measuring with {stage.name}", "fault", f"it gave no result: {said}")
+
+    def _run(self, check: Check, env: dict[str, str], lines: list[str]) -> None:
+        supervisor = Supervisor(str(self._scratch), self._scratch / "log", self._stop, lines.append)
+        run_check(check, self._scratch / "check", with_preload(env, self._scratch), supervisor)
+
+
+def is_emulated(manifest: Manifest) -> bool:
+    """Whether its programs need the emulator here, as they do not on the target itself."""
+    return bool(manifest.emulator) and manifest.runtime.arch != platform.machine()
+
+
+def check_environment(
+    root: Path, manifest: Manifest, stage: StageRecord, scratch: Path
+) -> dict[str, str]:
+    """As in the build's own checks. A link stands for the prefix, as flags hold no spaces."""
+    link = scratch / "prefix"
+    if is_first := not link.exists():
+        link.symlink_to(root)
+    kept = {n: v for n, v in os.environ.items() if n in _KEPT or n.startswith(_KEPT_FAMILIES)}
+    places = dict.fromkeys(("HOME", "FORGE_WORK", "FORGE_TOOLS"), str(scratch))
+    start = kept | places | {"PREFIX": str(link), "JOBS": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    env = assign(with_usable_tmpdir(start), stage.check_env)
+    env["LDFLAGS"] = re.sub(rf"{FLUSH_FLAG}\S+", "", env.get("LDFLAGS", ""))
+    if is_emulated(manifest) and is_first:
+        write_emulator(scratch, manifest.emulator)
+        with suppress(ForgeError):  # Without compilers, a check can still start bin/'s programs.
+            compile_preload(scratch, manifest.runtime.arch, env["CC"], env)
+    elif manifest.emulator and not is_emulated(manifest):  # A cross build, now on its target.
+        compilers = {name: env.get(f"FORGE_TARGET_{name}", env[name]) for name in ("CC", "CXX")}
+        env |= {"EMULATOR": "", **compilers}
+    return env | {"PATH": f"{env['PATH']}:{tool('cmake').parent}:{tool('ninja').parent}"}

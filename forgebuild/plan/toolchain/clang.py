@@ -1,0 +1,23 @@
+"""Clang's flags, which mostly follow GCC's."""
+
+from forgebuild.plan.toolchain import gcc
+from forgebuild.plan.toolchain.compiler import Flags
+from forgebuild.plan.toolchain.cpus import tuning_flags
+from forgebuild.spec.profile import CompilerChoice
+
+PROGRAMS = gcc.PROGRAMS | {"cc": "clang", "cxx": "clang++"}
+LIBRARY_FOLDER = None
+FAST = gcc.FAST
+
+driver_flags = gcc.driver_flags
+nan_repairs = gcc.nan_repairs
+approximation_repairs = gcc.approximation_repairs
+shared_repairs = gcc.shared_repairs
+
+
+def cpu_flags(cpu: str, version: tuple[int, ...]) -> Flags:
+    return tuning_flags(cpu, "clang", version)
+
+
+def path_map_flag(choice: CompilerChoice, version: tuple[int, ...]) -> str | None:
+    return "-fdebug-prefix-map" if () < version < (10,) else "-ffile-prefix-map"

@@ -1,0 +1,38 @@
+"""CPUs, by archspec's names. It is imported late, since an untuned build never needs it."""
+
+from typing import Any
+
+from forgebuild.plan.toolchain.compiler import Flags
+from forgebuild.spec.mistakes import suggest
+from forgebuild.system.errors import InputError
+
+
+def architecture(cpu: str) -> str:
+    return str(_known(cpu).family.name)
+
+
+def features(cpu: str) -> tuple[str, ...]:
+    """As /proc/cpuinfo spells them."""
+    return tuple(sorted("pni" if name == "sse3" else name for name in _known(cpu).features))
+
+
+def tuning_flags(cpu: str, compiler: str, version: tuple[int, ...]) -> Flags:
+    """For the CPU, or for its nearest ancestor if the compiler is older than it."""
+    from archspec.cpu import UnsupportedMicroarchitecture
+
+    release = ".".join(map(str, version)) or "99"
+    for candidate in (_known(cpu), *_known(cpu).ancestors):
+        try:
+            if flags := candidate.optimization_flags(compiler, release):
+                return tuple(flags.split())
+        except UnsupportedMicroarchitecture:
+            continue
+    return ()
+
+
+def _known(cpu: str) -> Any:
+    from archspec.cpu import TARGETS
+
+    if cpu not in TARGETS:
+        raise InputError(f"the target {cpu!r} is no known CPU", suggest(cpu, ["native", *TARGETS]))
+    return TARGETS[cpu]

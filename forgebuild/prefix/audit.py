@@ -1,0 +1,142 @@
+"""What ties a tree to a place or to a machine."""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Iterable, Mapping
+from fnmatch import fnmatch
+from pathlib import Path
+
+import msgspec
+
+from forgebuild.prefix.inventory import files_in, prefix_named_in
+from forgebuild.prefix.layout import Layout
+from forgebuild.prefix.manifest import Manifest
+from forgebuild.prefix.needs import Needs, linkages, needs_of
+from forgebuild.prefix.python import recorded_files
+from forgebuild.prefix.relocate.libraries import ROOT, FileTree, Libraries
+from forgebuild.prefix.relocate.traces import Trace, excuse, find_traces, membership
+from forgebuild.prefix.runtime import PREFIX, Runtime
+from forgebuild.spec.stage import Stage
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.trees import Contents
+
+_ALLOW = (
+    'If a copy does not need it, add "FILE PATTERN" = "the reason" to the recipe\'s '
+    "[harmless_traces], which compiles nothing again."
+)
+
+
+class Audit(msgspec.Struct, frozen=True):
+    traces: list[Trace]
+    needs: Needs
+
+
+def audit(root: Path, manifest: Manifest) -> Audit:
+    """The files themselves are read, so what the user added is covered too."""
+    names = files_in(root)
+    links = {
+        n: os.readlink(root / n) for n, status in names.items() if stat.S_ISLNK(status.st_mode)
+    }
+    tree = FileTree(dict.fromkeys(names, root), links)
+    libraries = Libraries(tree, _stated_folders(manifest.runtime))
+    listed, traces = manifest.files, []
+    seen: dict[str, Contents] = {}
+    for stage in manifest.stages:  # Each is judged as in its build, by what it and its needs hold.
+        seen[stage.name] = {
+            n: e for name in stage.depends for n, e in seen[name].items()
+        } | stage.files
+        present = [name for name in stage.files if name in names]
+        exists = membership(seen[stage.name], links)
+        traces += _traces(root, present, exists, libraries, stage.harmless_traces)
+    added = [name for name in names if name not in listed]
+    traces += _traces(root, added, membership(names, links), libraries, {})
+    for name in added:
+        is_software = name.startswith("bin/") or ".so" in name
+        if is_software and (prefix := prefix_named_in(root, name)):
+            traces.append(Trace(name, "own-path", f"{prefix}; `forgebuild copy` fixes that"))
+    return Audit(traces, needs_of(names, linkages(root, names)))
+
+
+def refuse_traces(
+    stage: Stage, delivered: Layout, at_build: Mapping[str, str], runtime: Runtime
+) -> str:
+    """Fail a stage whose files would not work in a copy of `delivered`. Returns any warning.
+
+    `at_build` gives the owner of each file that the stage was built with.
+    """
+    own = [name for name, item in delivered.items() if item.owner == stage.name]
+    if not own:
+        return ""
+    links = {n: item.entry.target for n, item in delivered.items() if item.entry.kind == "link"}
+    tree = FileTree({name: item.root for name, item in delivered.items()}, links)
+    owners = {os.path.basename(n): owner for n, owner in at_build.items() if n not in delivered}
+    libraries = Libraries(tree, _stated_folders(runtime), owners)
+    root, exists = delivered[own[0]].root, membership(delivered, links)
+    traces = _traces(root, own, exists, libraries, stage.harmless_traces)
+    faults = [trace for trace in traces if trace.breaks_a_copy]
+    if paths := [trace for trace in faults if trace.kind != "library"]:
+        raise ForgeError(
+            _listing("a copy would be broken by these traces of the build:", paths),
+            "Have it find the path from its own location, or from a variable in [activate]. "
+            + _ALLOW,
+        )
+    if faults:
+        raise ForgeError(
+            _listing("a copy would not find the libraries that these files need:", faults),
+            f"{_remedy(faults[0].text.partition(', ')[0], owners)} {_ALLOW}",
+        )
+    optional = [trace for trace in traces if trace.kind == "wheel-library"]
+    heading = "warning: these files of prebuilt wheels need libraries that this machine lacks:"
+    return _listing(heading, optional) if optional else ""
+
+
+def _traces(
+    root: Path,
+    names: Collection[str],
+    exists: Callable[[str], bool],
+    libraries: Libraries,
+    harmless: Mapping[str, str],
+) -> list[Trace]:
+    traces = [trace for name in names for trace in find_traces(root, name, exists, harmless)]
+    missing = {name: ", ".join(lacks) for name in names if (lacks := libraries.missing(name))}
+    prebuilt = _of_prebuilt_wheels(root, names) if missing else set()
+    return traces + [
+        Trace(name, "wheel-library", text)
+        if name in prebuilt
+        else Trace(name, "library", text, excuse(name, harmless))
+        for name, text in missing.items()
+    ]
+
+
+def _of_prebuilt_wheels(root: Path, names: Iterable[str]) -> set[str]:
+    """Such a wheel often has plug-ins for libraries that few users have, such as each MPI."""
+    files: set[str] = set()
+    for name in names:
+        if fnmatch(name, "*.dist-info/WHEEL") and b"manylinux" in (root / name).read_bytes():
+            record = f"{os.path.dirname(name)}/RECORD"
+            files.update(recorded_files(root, record) if (root / record).is_file() else ())
+    return files
+
+
+def _stated_folders(runtime: Runtime) -> list[str]:
+    values = (setting.value for setting in runtime.settings if setting.name == "LD_LIBRARY_PATH")
+    return [entry for value in values for entry in PREFIX.sub(ROOT, value).split(":")]
+
+
+def _listing(heading: str, traces: list[Trace]) -> str:
+    lines = [f"  {trace.file} ({trace.kind}): {trace.text}" for trace in traces[:10]]
+    more = [f"  and {len(traces) - 10} more"] if traces[10:] else []
+    return "\n".join([heading, *lines, *more])
+
+
+def _remedy(library: str, owners: Mapping[str, str]) -> str:
+    if library in owners:
+        return f"Only the build has {library}: add {owners[library]} to the recipe's `depends`."
+    for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
+        if folder.startswith("/") and os.path.exists(f"{folder}/{library}"):
+            return (
+                f"Only your own LD_LIBRARY_PATH leads to {library}. If copies may rely on it, name "
+                "its module in the profile's `modules`, or put "
+                f'LD_LIBRARY_PATH = {{ prepend = "{folder}" }} in the profile\'s [activate].'
+            )
+    return f"Install {library} in $PREFIX/lib, or link with -Wl,-rpath and the folder that has it."

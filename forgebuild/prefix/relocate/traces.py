@@ -1,0 +1,238 @@
+"""What a file still says of the place where it was built, and whether a copy would mind."""
+
+import mmap
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Literal, get_args
+
+import msgspec
+
+from forgebuild.system.linkage import (
+    DRIVER_LIBRARIES,
+    MAGIC,
+    Linkage,
+    read_linkage,
+    unloaded_parts,
+)
+from forgebuild.system.trees import folders_of, parents
+
+Breaking = Literal[
+    "text", "compiled-path", "link", "search-path", "library", "alignment", "driver", "own-path"
+]
+Harmless = Literal[
+    "flags",
+    "source-name",
+    "comment",
+    "absent-path",
+    "translations",
+    "outside-link",
+    "wheel-library",
+]
+Kind = Breaking | Harmless
+BREAKING = get_args(Breaking)
+
+# Every work folder has this shape, so a copy can be audited without knowing where it was built.
+_WORK = re.compile(rb"/work/[\w.+-]+-[0-9a-f]{12}/(tree|tools)(?:\.\d+)?(?![\w-])")
+_PATH = re.compile(rb"[\w./+@-]*")
+_COMPILER_FLAG = re.compile(r"(^|[\s'\"=,;])(-[ILB]|-isystem ?|-Wl,\S*|-f\w+-prefix-map=)\Z")
+_OPTION = re.compile(r"(^|[\s'\"=,;])--[\w-]+=['\"]?\Z")
+_PATH_MAP = re.compile(r"-f\w+-prefix-map=\Z")
+_HASH_COMMENT = re.compile(r"\s*#(?!!|\s*(define|include|cmakedefine)\b)")
+_C_COMMENT = re.compile(r"\s*(//|(/\*|\* )(?!.*\*/))")
+_INCLUDE = re.compile(r"\s*#\s*include\b")
+_SOURCE_FILE = re.compile(
+    r"\.([ch](pp|xx)?|cc|hh|cuh?|hip|in[cl]|ipp|tcc|f|f90|pyx|pxd|s|y|l|rs)\Z", re.IGNORECASE
+)
+# Where compiled code names installed sources only because it was compiled from them.
+_HEADERS = re.compile(r"(^|/)(include|src|site-packages)/|\.(h(pp|xx|h)?|cuh|ipp|tcc|inl)\Z")
+# Where a program keeps files that it makes, or whose names it completes.
+_OWN_FOLDER = re.compile(r"var(/|\Z)|(share|libexec)/(?!(doc|man|info)(/|\Z)).")
+# MakeMaker's second line, for a system that ignores #! and gives the script to a shell.
+_PERL_FALLBACK = re.compile(r"\s*eval 'exec \Z")
+_DOCUMENTS = (
+    "/share/doc/*",
+    "/share/man/*",
+    "/share/info/*",
+    "*.md",
+    "*.rst",
+    "*.log",
+    "*/.packlist",
+    "*/lib*.settings",  # HDF5's and netCDF's summaries of their builds.
+)
+# Other builds act on every path in these.
+_BUILD_SETTINGS = ("*.pc", "*.cmake", "*.mk", "*/Makefile", "*.sh")
+# Flags in these are there to be shown. In any other text, something may pass them to a compiler.
+_RECORDS = ("*.h", "*.hpp", "*/__config__.py", "*build?info*", "*buildinfo*")
+
+
+class _Mention(msgspec.Struct, frozen=True):
+    """A path into a work folder, within its line or its compiled string."""
+
+    before: str
+    folder: str  # `tree` or `tools`.
+    rest: str  # The path's remainder.
+    after: str
+
+    @property
+    def in_prefix(self) -> str | None:
+        """The path from the prefix, if it leads there. Of a pattern, only the folder counts."""
+        path = os.path.dirname(self.rest) if self.after.startswith(tuple("%*{$")) else self.rest
+        _, folder, inside = (*path.split("/", 2), "", "")[:3]
+        is_inside = self.folder == "tree" and "prefix" in (folder, self.rest[1:])
+        return os.path.normpath(inside.lstrip("/")) if is_inside else None
+
+    @property
+    def is_configure_line(self) -> bool:
+        """Whether this records how configure was run, which forgebuild does with --libdir too."""
+        line = self.before + self.after
+        return "--prefix=" in line and "--libdir=" in line
+
+    def is_installed(self, exists: Callable[[str], bool]) -> bool:
+        return self.in_prefix is not None and exists(self.in_prefix)
+
+    def is_data(self, exists: Callable[[str], bool]) -> bool:
+        folders = ("share/", "etc/", "libexec/")
+        return self.is_installed(exists) and str(self.in_prefix).startswith(folders)
+
+    def is_in_own_folder(self, exists: Callable[[str], bool]) -> bool:
+        folder = os.path.dirname(self.in_prefix or "")
+        return bool(_OWN_FOLDER.match(folder)) and exists(folder)
+
+    def is_flag(self, exists: Callable[[str], bool]) -> bool:
+        """Whether it is an argument for a compiler or for configure, and not a program's data."""
+        is_argument = _COMPILER_FLAG.search(self.before) or _OPTION.search(self.before)
+        return bool(is_argument) and not self.is_data(exists)
+
+
+class Trace(msgspec.Struct, frozen=True):
+    file: str
+    kind: Kind
+    text: str
+    allowed_because: str | None = None
+
+    @property
+    def breaks_a_copy(self) -> bool:
+        return self.kind in BREAKING and not self.allowed_because
+
+
+def find_traces(
+    root: Path, name: str, exists: Callable[[str], bool], harmless: Mapping[str, str]
+) -> list[Trace]:
+    """One of each kind. `exists` tells what the prefix holds, and `harmless` what is allowed."""
+    reason = excuse(name, harmless)
+    first: dict[Kind, str] = {}
+    for kind, text in _in_entry(root, name, exists):
+        first.setdefault(kind, text)
+    return [Trace(name, k, text, reason if k in BREAKING else None) for k, text in first.items()]
+
+
+def excuse(name: str, harmless: Mapping[str, str]) -> str | None:
+    """The reason that a recipe gives for allowing this file's traces."""
+    return next((why for pattern, why in harmless.items() if fnmatch(name, pattern)), None)
+
+
+def _in_entry(root: Path, name: str, exists: Callable[[str], bool]) -> Iterator[tuple[Kind, str]]:
+    path = root / name
+    if path.is_symlink():
+        target = os.readlink(path)
+        if _WORK.search(os.fsencode(target)):
+            yield "link", target
+        elif not exists(os.path.normpath(os.path.join(os.path.dirname(name), target))):
+            yield "outside-link", target
+    elif path.is_file() and path.stat().st_size and not name.endswith(".pyc"):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            if data[:4] == MAGIC and (linkage := read_linkage(path)):
+                yield from _in_linkage(linkage)
+                if DRIVER_LIBRARIES.match(path.name):
+                    yield "driver", "it must be the host's own, to match the kernel"
+            yield from _in_data(name, data, exists)
+
+
+def _in_linkage(linkage: Linkage) -> Iterator[tuple[Kind, str]]:
+    for entry in linkage.entries:
+        if entry[:1] not in ("/", "$") or _WORK.search(os.fsencode(entry)):
+            yield "search-path", entry or "(empty)"
+    if not linkage.suits_large_pages:
+        yield "alignment", "it cannot be loaded where pages are 64 KiB"
+
+
+def _in_data(
+    name: str, data: mmap.mmap, exists: Callable[[str], bool]
+) -> Iterator[tuple[Kind, str]]:
+    if not (mentions := list(_WORK.finditer(data))):
+        return
+    is_text = b"\0" not in data[:8192]
+    is_program = data[:2] == b"#!"
+    unloaded = unloaded_parts(data)
+    for found in mentions:
+        line = re.split(rb"[\0\n]", data[max(0, found.start() - 8192) : found.start()])[-1]
+        lead = _PATH.match(line[::-1])
+        tail = _PATH.match(data[found.end() : found.end() + 1024])
+        assert lead and tail
+        start = len(line) - lead[0].rfind(b"/") - 1
+        after = re.split(
+            rb"[\0\n]", data[found.end() + tail.end() : found.end() + 8192], maxsplit=1
+        )
+        mention = _Mention(*map(os.fsdecode, (line[:start], found[1], tail[0], after[0])))
+        if any(found.start() in part for part in unloaded):
+            kind: Kind = "source-name"
+        elif is_text:
+            kind = _judge_text(name, mention, is_program, exists)
+        else:
+            kind = _judge_compiled(mention, exists)
+        yield kind, os.fsdecode(line[start:] + found[0] + tail[0])
+
+
+def _judge_text(
+    name: str, mention: _Mention, is_program: bool, exists: Callable[[str], bool]
+) -> Kind:
+    if _HASH_COMMENT.match(mention.before) or _is_one_of(name, _DOCUMENTS):
+        return "comment"
+    is_script = is_program or _is_one_of(name, _BUILD_SETTINGS)
+    if _C_COMMENT.match(mention.before) and not is_script:  # There, `* )` is a case's pattern.
+        return "comment"
+    if is_program and _PERL_FALLBACK.match(mention.before) and mention.in_prefix == "bin/perl":
+        return "comment"
+    if mention.is_configure_line or _PATH_MAP.search(mention.before):
+        return "flags"
+    if is_script or _INCLUDE.match(mention.before):
+        return "text"
+    if _SOURCE_FILE.search(mention.rest) and not mention.is_installed(exists):
+        return "source-name"
+    if mention.is_flag(exists) and _is_one_of(name, _RECORDS):
+        return "flags"
+    return "text"
+
+
+def _judge_compiled(mention: _Mention, exists: Callable[[str], bool]) -> Kind:
+    if mention.is_configure_line or mention.is_flag(exists):
+        return "flags"
+    if mention.folder == "tools":
+        return "compiled-path"
+    if mention.in_prefix is None:
+        # An optimiser may copy a string in overlapping pieces, which garbles the word `prefix`.
+        # No ordinary install could rely on a path into any other folder.
+        return "compiled-path" if mention.rest.startswith("/p") else "source-name"
+    if _SOURCE_FILE.search(mention.rest) and not mention.is_data(exists):
+        is_read = mention.is_installed(exists) and not _HEADERS.search(mention.in_prefix)
+        return "compiled-path" if is_read else "source-name"
+    if mention.in_prefix.startswith("share/locale"):
+        return "translations"
+    is_used = mention.is_installed(exists) or mention.is_in_own_folder(exists)
+    return "compiled-path" if is_used else "absent-path"
+
+
+def _is_one_of(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch(f"/{name}", pattern) for pattern in patterns)
+
+
+def membership(names: Collection[str], links: Collection[str] = ()) -> Callable[[str], bool]:
+    """Tells whether a path is one of these, with or without its suffix, or a folder above one.
+
+    Whatever lies beyond one of the `links` is taken to exist.
+    """
+    known = {".", *names, *folders_of(names), *(name.rpartition(".")[0] for name in names)}
+    return lambda path: path in known or any(folder in links for folder in parents(path))

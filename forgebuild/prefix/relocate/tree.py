@@ -1,0 +1,154 @@
+"""Relocates the files that one stage installed, choosing a rewriter for each.
+
+A rewriter that cannot tell that its edit is right changes nothing, and the file keeps its trace.
+"""
+
+import mmap
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from forgebuild.plan.builders.search_paths import link_aliases
+from forgebuild.prefix.relocate import configs, elf, python, scripts
+from forgebuild.prefix.relocate.place import Place
+from forgebuild.system.files import replacing
+from forgebuild.system.linkage import ARCHIVE_MAGIC, MAGIC
+from forgebuild.system.trees import discard
+
+_DROPPED = (
+    "*__pycache__/*.pyc",  # Compiled again below.
+    "*.dist-info/direct_url.json",  # Names the folder that pip installed from.
+    "share/info/dir",  # An index that every package with a manual would claim.
+    "*/perllocal.pod",  # Likewise, of Perl's modules.
+)
+
+
+def relocate_tree(
+    work: Path,
+    prefix: Path,
+    names: Sequence[str],
+    aliases: Mapping[str, str],
+    run: python.RunInPrefix,
+) -> None:
+    """`aliases` are temporary paths, each with the real one that a file should name instead."""
+    aliases = {**aliases, **link_aliases(work, prefix)}
+    places = [Place(work, prefix, name) for name in names]
+    dropped = {place.name for place in places if _is_dropped(place)}
+    for name in dropped:
+        discard(prefix, name)
+    places = [place for place in places if place.name not in dropped]
+    for place in places:
+        relocate_entry(place, aliases)
+    for place in places:
+        if place.name.endswith(".pc") and place.path.is_symlink():
+            _copy_linked_pkg_config(place)
+        elif place.name.endswith(".dist-info/RECORD"):
+            python.refresh_record(place.path)
+    files = [place.name for place in places if place.path.is_file()]
+    python.compile_bytecode(prefix, files, work / "modules.txt", run)
+
+
+def _is_dropped(place: Place) -> bool:
+    """No linker needs a libtool `.la` file, but a program may load a plug-in by one."""
+    if fnmatch(place.name, "lib*/*.la") and place.path.is_file():
+        is_plugin = mentions(place.path, ["shouldnotlink=yes"])
+        return not is_plugin and mentions(place.path, [str(place.work)])
+    return any(fnmatch(place.name, pattern) for pattern in _DROPPED)
+
+
+def relocate_entry(place: Place, aliases: Mapping[str, str]) -> None:
+    if place.path.is_symlink():
+        _relocate_link(place, aliases)
+    elif place.path.is_file():
+        _make_private(place.path)
+        with place.path.open("rb") as stream:
+            head = stream.read(8192)
+        if head.startswith((MAGIC, ARCHIVE_MAGIC)):
+            _resolve_compiled_aliases(place.path, aliases)
+            elf.relocate_elf(place)
+        elif _is_text(head) and mentions(place.path, [str(place.work), *aliases]):
+            _relocate_text(place, aliases)
+
+
+def _is_text(head: bytes) -> bool:
+    return b"\0" not in head or head.startswith(b"#!")
+
+
+def mentions(path: Path, texts: Sequence[str]) -> bool:
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return any(data.find(os.fsencode(text)) >= 0 for text in texts)
+
+
+def _relocate_text(place: Place, aliases: Mapping[str, str]) -> None:
+    text = os.fsdecode(place.path.read_bytes())
+    if "\0" in text:  # It carries data, which only a zip archive surely finds at another offset.
+        if text.partition("\n")[2].startswith("PK\3\4"):
+            place.path.write_bytes(os.fsencode(scripts.relocate_interpreter(text, place)))
+        return
+    for alias in sorted(aliases, key=len, reverse=True):
+        text = text.replace(alias, aliases[alias])
+    if scripts.is_shell_script(text, place):
+        text = scripts.relocate_shell_script(configs.without_build_flags(text, place), place)
+    elif str(place.work) in text:
+        text = configs.relocate_config(text, place)
+    place.path.write_bytes(os.fsencode(scripts.relocate_interpreter(text, place)))
+
+
+def _resolve_compiled_aliases(path: Path, aliases: Mapping[str, str]) -> None:
+    """Leading slashes give the real path the alias's length, which compiled code may rely on.
+
+    The linker may store another string as this one's tail. So where a string ends with the alias,
+    it gets only the program, whose name is the same, and not the program's arguments.
+    """
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+        for alias in sorted(aliases, key=len, reverse=True):
+            old, command = os.fsencode(alias), os.fsencode(aliases[alias])
+            at = data.find(old, 0)
+            while at >= 0:
+                end = at + len(old)
+                new = command if data[end : end + 1] == b" " else command.split()[0]
+                if new.startswith(b"/") and len(new) <= len(old):
+                    data[at:end] = new.rjust(len(old), b"/")
+                elif data[end : end + 1] == b" " and len(new) <= len(old):
+                    data[at:end] = new.rjust(len(old))  # A command line may start with spaces.
+                at = data.find(old, end)
+
+
+def _relocate_link(place: Place, aliases: Mapping[str, str]) -> None:
+    """A link within the prefix becomes relative, and one that leaves it absolute."""
+    old = os.readlink(place.path)
+    from_prefix = os.path.normpath(os.path.join(os.path.dirname(place.name), old))
+    if not from_prefix.startswith(("/", "../")):
+        return
+    target = os.path.join(place.prefix, from_prefix)
+    if " " not in aliases.get(old, " "):
+        target = aliases[old]
+    target = place.relative(target) if place.in_prefix(target) else os.path.normpath(target)
+    place.path.unlink()
+    place.path.symlink_to(target)
+
+
+def _copy_linked_pkg_config(link: Place) -> None:
+    prefix, real = link.prefix.resolve(), link.path.resolve()
+    if real.is_file() and real.is_relative_to(prefix):
+        target = replace(link, name=str(real.relative_to(prefix)))
+        if real.parent != link.path.parent.resolve() and mentions(real, ["${pcfiledir}"]):
+            text = configs.pkg_config_for_link(os.fsdecode(real.read_bytes()), link, target)
+            with replacing(link.path) as scratch:
+                scratch.write_bytes(os.fsencode(text))
+                scratch.chmod(0o644)
+
+
+def _make_private(path: Path) -> None:
+    """Each name needs its own relative paths, so hard links are parted before any rewriting."""
+    status = path.stat()
+    if status.st_nlink > 1:
+        with replacing(path) as scratch:
+            shutil.copy2(path, scratch)
+    path.chmod(0o755 if status.st_mode & 0o100 else 0o644)

@@ -1,0 +1,43 @@
+"""Writing a prefix as one file, which takes its name only when it is whole and on disk."""
+
+from pathlib import Path
+
+from forgebuild.prefix.inventory import take_inventory
+from forgebuild.prefix.ship.formats import format_of
+from forgebuild.prefix.ship.tar import write_tar
+from forgebuild.system.errors import InputError
+from forgebuild.system.events import Emit, Notice, StepStarted
+from forgebuild.system.files import flush, scratch_folder
+from forgebuild.system.lease import lease
+from forgebuild.system.stop import Stop
+from forgebuild.system.units import size
+
+
+def pack_prefix(prefix: Path, pack: Path, base: str | None, emit: Emit, stop: Stop) -> None:
+    """Write `pack`. `base` is the system that a .sif starts from."""
+    kind = format_of(pack)
+    if pack.is_relative_to(prefix) or pack.is_dir():
+        raise InputError(f"{pack} is a folder, or inside the prefix", "Choose another --output.")
+    if base and kind != "sif":
+        raise InputError("--base is only for a .sif", "Leave it out.")
+    lock = pack.with_name(f".{pack.name}.lease")
+    with (
+        take_inventory(prefix, emit) as inventory,
+        lease(lock, stop, lambda owner: emit(Notice("pack", f"waiting for {owner}"))),
+        scratch_folder(pack.with_name(f".{pack.name}.unfinished")) as scratch,
+    ):
+        emit(StepStarted("pack", f"writing {len(inventory.files)} files"))
+        written = scratch / pack.name
+        if kind in ("tar", "gzip", "zstd"):
+            write_tar(inventory, written, kind, emit, stop)
+        else:
+            from forgebuild.prefix.ship import images
+
+            if kind == "sif":
+                images.write_sif(inventory, written, scratch, base, emit, stop)
+            else:
+                images.write_squashfs(inventory, written, scratch, emit, stop)
+        flush(written)
+        written.replace(pack)
+        flush(pack.parent)
+    emit(Notice("pack", size(pack.stat().st_size)))

@@ -1,0 +1,119 @@
+"""A prefix as a tar file. Equal prefixes give equal tars."""
+
+import gzip
+import hashlib
+import os
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from forgebuild.prefix.inventory import Inventory
+from forgebuild.prefix.manifest import CHANGES, HISTORY, MANIFEST
+from forgebuild.prefix.ship.formats import EPOCH, Format
+from forgebuild.system.events import Emit, Progress
+from forgebuild.system.files import record_text
+from forgebuild.system.stop import Stop
+from forgebuild.system.trees import folders_of
+
+_BLOCK = 1 << 20
+
+
+class _Counted:
+    def __init__(self, target: IO[bytes]) -> None:
+        self._target = target
+        self.count = 0
+
+    def write(self, data: bytes) -> None:
+        self._target.write(data)
+        self.count += len(data)
+
+
+def write_tar(inventory: Inventory, path: Path, kind: Format, emit: Emit, stop: Stop) -> None:
+    """The records come first, so that `copy` knows what it needs before the files go by."""
+    top, files = inventory.manifest.stack, inventory.files
+    done, total = 0, sum(entry.size for entry in files.values())
+    with _compressed(path, kind) as target:
+        stream = _Counted(target)
+        for folder in ("", "/.forgebuild"):
+            stream.write(_header(top + folder, tarfile.DIRTYPE))
+        for name, data in _records(inventory).items():
+            header = _header(f"{top}/{name}", tarfile.REGTYPE, 0o644, len(data))
+            stream.write(header + data + _padding(len(data)))
+        for count, name in enumerate(in_tar_order([*files, *folders_of(files)])):
+            if name not in files or files[name].kind == "folder":
+                stream.write(_header(f"{top}/{name}", tarfile.DIRTYPE))
+            elif files[name].kind == "link":
+                stream.write(_header(f"{top}/{name}", tarfile.SYMTYPE, target=files[name].target))
+            else:
+                _write_file(inventory, name, stream.write, stop)
+                done += files[name].size
+            if count % 256 == 0:
+                emit(Progress("pack", done, total, "B"))
+        # tar stops reading at the end of this record, and more would break a pipe into it.
+        stream.write(bytes(2 * tarfile.BLOCKSIZE))
+        stream.write(bytes(-stream.count % tarfile.RECORDSIZE))
+
+
+def in_tar_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: name.split("/"))
+
+
+def _records(inventory: Inventory) -> dict[str, bytes]:
+    delivery = inventory.delivery()
+    texts = {MANIFEST: delivery.manifest, HISTORY: record_text(delivery.history, indent=1)}
+    if inventory.changes:
+        texts[CHANGES] = record_text(inventory.changes)
+    return {name: text.encode() for name, text in texts.items()}
+
+
+def _write_file(
+    inventory: Inventory, name: str, write: Callable[[bytes], object], stop: Stop
+) -> None:
+    entry, digest = inventory.files[name], hashlib.sha256()
+    mode, time = entry.mode & inventory.private.get(name, 0o777), EPOCH
+    with open(inventory.origin(name), "rb", buffering=0) as file:
+        if name in inventory.changes.files:  # Their bytecode is valid only for its source's time.
+            time = int(os.fstat(file.fileno()).st_mtime)
+        write(
+            _header(f"{inventory.manifest.stack}/{name}", tarfile.REGTYPE, mode, entry.size, time)
+        )
+        while block := file.read(_BLOCK):
+            stop.check()
+            digest.update(block)
+            write(block)
+    if digest.hexdigest() != entry.sha256:
+        raise inventory.damage(name)
+    write(_padding(entry.size))
+
+
+def _header(
+    name: str, kind: bytes, mode: int = 0o755, size: int = 0, time: int = EPOCH, target: str = ""
+) -> bytes:
+    member = tarfile.TarInfo(name)
+    member.type, member.mode, member.size, member.mtime = kind, mode, size, time
+    member.linkname = target
+    return member.tobuf(tarfile.GNU_FORMAT, "utf-8")
+
+
+def _padding(size: int) -> bytes:
+    return bytes(-size % tarfile.BLOCKSIZE)
+
+
+@contextmanager
+def _compressed(path: Path, kind: Format) -> Iterator[IO[bytes]]:
+    with path.open("wb") as file:
+        if kind == "zstd":
+            import zstandard
+
+            # The output is the same for any number of threads.
+            threads = min(8, len(os.sched_getaffinity(0)))
+            compressor = zstandard.ZstdCompressor(level=3, threads=threads, write_checksum=True)
+            with compressor.stream_writer(file) as stream:
+                yield cast(IO[bytes], stream)
+        elif kind == "gzip":
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
+                yield cast(IO[bytes], zipped)
+        else:
+            yield file

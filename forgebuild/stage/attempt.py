@@ -1,0 +1,134 @@
+"""One attempt at a stage, under its slot's lease: its current step, its log and its progress."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from forgebuild.engine.ledger import Ledger
+from forgebuild.spec.stage import Stage
+from forgebuild.stage.compile_cache import CompileCache
+from forgebuild.stage.output import OutputReader
+from forgebuild.stage.pool.jobs import JobPool
+from forgebuild.stage.pool.units import UnitBoard
+from forgebuild.stage.progress import Counter, Meter
+from forgebuild.stage.workdir.journal import JournalWriter, holding
+from forgebuild.stage.workdir.slot import Slot
+from forgebuild.store.remote.cache import RemoteCache
+from forgebuild.system.errors import ForgeError, Stopped
+from forgebuild.system.events import Emit, Notice, Progress, StepStarted
+from forgebuild.system.lease import Busy, Owner
+from forgebuild.system.process import Supervisor
+from forgebuild.system.stop import Stop
+
+
+class Run(msgspec.Struct, frozen=True):
+    """What all the stages of one command share."""
+
+    ledger: Ledger
+    pool: JobPool
+    emit: Emit
+    stop: Stop
+    cache: CompileCache | None = None
+    remote: RemoteCache | None = None
+    gives_way: bool = False  # Whether to leave a stage to whoever has it, and not wait.
+    board_for: Callable[[Stage], UnitBoard] | None = None  # Where other nodes may help.
+
+
+class Attempt:
+    def __init__(self, run: Run, stage: Stage, writer: JournalWriter) -> None:
+        self.run = run
+        self.stage = stage
+        self.task = run.ledger.tasks[stage.name]
+        self.writer = writer
+        self.current_step = "fetch"
+        self.output = OutputReader()
+        self.output_start = 0  # Where in the log that output begins.
+        self.meter = Meter(writer.slot)
+
+    @property
+    def slot(self) -> Slot:
+        return self.writer.slot
+
+    def announce(self, step: str) -> None:
+        self.run.stop.check()
+        self.current_step = step
+        self.run.emit(StepStarted(self.stage.name, step))
+        self.log(f"== {time.strftime('%Y-%m-%d %H:%M:%S')} {self.stage.name}: {step}")
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        """The start is in the journal before anything is touched."""
+        self.announce(name)
+        self.writer.mark(name, "started")
+        self.meter.start_step()
+        try:
+            yield
+        except Stopped:
+            raise
+        except ForgeError:
+            self.writer.mark(name, "failed")
+            raise
+        if not self.writer.journal.is_done(name):
+            self.writer.mark(name, "done")
+        self.meter.save()
+
+    def supervisor(
+        self,
+        on_tick: Callable[[], None] = lambda: None,
+        on_line: Callable[[str], None] = lambda line: None,
+    ) -> Supervisor:
+        """For the commands of one step or check."""
+        self.output = OutputReader()
+        self.output_start = self.slot.log.stat().st_size if self.slot.log.exists() else 0
+        before = self.meter.reading
+        compiled = before.done if before.unit == "files" else 0
+        counter = Counter(self._on_count, compiled, self.stage.build.compiles)
+
+        def read(line: str) -> None:
+            on_line(line)
+            self.output.read(line)
+            if self.current_step == "build":
+                counter.read(line)
+
+        def tick() -> None:
+            on_tick()
+            self.meter.add(self.run.pool.take_activity(self.stage.name))
+            self.meter.tick()
+
+        return Supervisor(str(self.slot.root), self.slot.log, self.run.stop, read, tick)
+
+    def fetch(self) -> None:
+        for placed in self.stage.sources:
+            self.run.ledger.fetcher.fetch(placed.source, self._on_bytes)
+
+    def say(self, text: str) -> None:
+        self.run.emit(Notice(self.stage.name, text))
+        self.log(f"== {text}")
+
+    def log(self, text: str) -> None:
+        self.slot.root.mkdir(parents=True, exist_ok=True)
+        with self.slot.log.open("ab") as log:
+            log.write(os.fsencode(f"{text}\n"))
+
+    def _on_count(self, done: int, total: int | None, unit: str) -> None:
+        self.meter.count(done, total, unit)
+        left, cached = self.meter.reading.seconds_left, self.meter.reading.units.cached
+        self.run.emit(Progress(self.stage.name, done, total, unit, left, cached))
+
+    def _on_bytes(self, done: int, total: int | None) -> None:
+        self.run.stop.check()
+        self.run.emit(Progress(self.stage.name, done, total, "B"))
+
+
+@contextmanager
+def attempting(run: Run, stage: Stage) -> Iterator[Attempt]:
+    def on_wait(owner: Owner) -> None:
+        if run.gives_way:
+            raise Busy
+        run.emit(Notice(stage.name, f"waiting for {owner}"))
+
+    with holding(lambda: run.ledger.slot(stage.name), run.stop, on_wait) as writer:
+        yield Attempt(run, stage, writer)

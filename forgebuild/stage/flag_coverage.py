@@ -1,0 +1,60 @@
+"""Whether the optimisation level reached the compiler, judged by the build's own record."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from forgebuild.plan.toolchain.flags import final_level
+from forgebuild.stage.workdir.slot import Slot
+from forgebuild.store.store import FlagCoverage
+from forgebuild.system.errors import ForgeError
+
+_RECORDS = ("build", "source/build", "source/build/*/*", "source/_skbuild/*/cmake-build")
+_UNITS = (".c", ".cc", ".cpp", ".cxx", ".C")
+
+
+def measure(slot: Slot, cflags: str, cxxflags: str) -> FlagCoverage | None:
+    """None if the build system keeps no record of its compile commands."""
+    wanted = {True: final_level(cflags.split()), False: final_level(cxxflags.split())}
+    levels = dict(_levels(slot))
+    # Raising -O2 is a project's own business. Any other change undoes what the user chose.
+    cancelled = {
+        name: level or "no level"
+        for name, level in levels.items()
+        if level != (asked := wanted[name.endswith(".c")]) and (asked, level) != ("-O2", "-O3")
+    }
+    return FlagCoverage(wanted[True] or "", len(levels), cancelled) if levels else None
+
+
+def complaint(coverage: FlagCoverage | None) -> str | None:
+    if not (coverage and coverage.cancelled):
+        return None
+    name, level = next(iter(coverage.cancelled.items()))
+    count = f"{len(coverage.cancelled)} of {coverage.units} files"
+    return f"{coverage.level} does not reach {count}: {name} is compiled with {level}"
+
+
+def require(coverage: FlagCoverage | None) -> None:
+    """Projects do hold single files back, with reason. But most must get what was asked for."""
+    if coverage and 2 * len(coverage.cancelled) > coverage.units:
+        raise ForgeError(
+            complaint(coverage) or "",
+            "The last level on a command line wins. Patch the build files so that they add none, "
+            'or give the recipe max_optimize = "release".',
+        )
+
+
+def _levels(slot: Slot) -> Iterator[tuple[str, str | None]]:
+    for folder in _RECORDS:
+        for record in slot.work.glob(f"{folder}/compile_commands.json"):
+            for file, words in _commands(record):
+                if file.endswith(_UNITS):
+                    yield file.removeprefix(f"{slot.source}/"), final_level(words)
+
+
+def _commands(record: Path) -> list[tuple[str, list[str]]]:
+    try:
+        entries = json.loads(record.read_bytes())
+        return [(e["file"], e.get("arguments") or e["command"].split()) for e in entries]
+    except (ValueError, KeyError, TypeError, AttributeError):  # Not a file that we can judge by.
+        return []

@@ -1,0 +1,67 @@
+"""Telling a stage's own files from its dependencies' in the private prefix."""
+
+import os
+import sys
+from pathlib import Path
+
+from forgebuild.prefix.layout import RESERVED, Layout, collision
+from forgebuild.spec.stage import Stage, Wheels
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.linkage import machines_in
+from forgebuild.system.trees import names_in, still_holds
+
+
+def added_files(prefix: Path, dependencies: Layout) -> list[str]:
+    return sorted(name for name in names_in(prefix) if name not in dependencies)
+
+
+def make_writable(prefix: Path) -> None:
+    """An install may leave a folder read-only, and its files must still be moved or deleted."""
+    for folder, _, _ in os.walk(prefix):
+        if not os.access(folder, os.W_OK):
+            os.chmod(folder, 0o755)
+
+
+def require_something(stage: Stage, prefix: Path, dependencies: Layout) -> None:
+    """A recipe's own text may mean to install nothing. A build system's install never does."""
+    is_usual = stage.build.system not in ("script", "python") and stage.build.install is None
+    if is_usual and not added_files(prefix, dependencies):
+        raise ForgeError(
+            "it installed nothing into $PREFIX",
+            "See in the log where the files went. Give the build its prefix in `args`, or give "
+            "the recipe an `install` of its own.",
+        )
+
+
+def require_no_own_code(stage: Stage, prefix: Path, installed: list[str]) -> None:
+    """In a cross build, code for this machine shows that a step used the wrong compiler."""
+    if any(isinstance(placed.source, Wheels) for placed in stage.sources[:1]):
+        return  # Nothing was compiled, and a wheel may carry helpers for several machines.
+    own = machines_in(Path(sys.executable))
+    for name in installed:
+        if not (path := prefix / name).is_symlink() and path.is_file() and machines_in(path) & own:
+            raise ForgeError(
+                f"{stage.name} installed {name}, which is for this machine and not for the target",
+                "Make its build use $CC and $CXX, or build it on the target machine.",
+            )
+
+
+def strays(build: Path, prefix: Path) -> list[Path]:
+    """What CMake says that it installed, and is outside the prefix."""
+    manifest = build / "install_manifest.txt"
+    lines = manifest.read_bytes().splitlines() if manifest.exists() else []
+    paths, inside = (Path(os.fsdecode(line)) for line in lines), prefix.resolve()
+    return [path for path in paths if not path.parent.resolve().is_relative_to(inside)]
+
+
+def require_only_additions(stage: str, prefix: Path, dependencies: Layout, since: int) -> None:
+    """`since` is when the dependencies were last known to be right."""
+    for name, item in dependencies.items():
+        if not still_holds(f"{prefix}/{name}", item.entry, since):
+            raise ForgeError(
+                f"{stage} changed or removed {name}, which belongs to {item.owner}",
+                f"Each path has one owner. Stop {stage} from installing it; the store is intact.",
+            )
+    for name in RESERVED:
+        if (prefix / name).exists():
+            raise collision(name, "forgebuild", stage)

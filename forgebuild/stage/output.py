@@ -1,0 +1,58 @@
+"""Reading a build's output as it comes, for what went wrong."""
+
+import re
+from collections import deque
+
+from forgebuild.prefix.diagnosis import plain
+
+# Failures that a clean start would not cure. A missing file is not one of them.
+_PLAIN_CAUSE = re.compile(
+    r":\d+: (fatal )?error: (?!.*(No such file|file not found))|undefined reference to "
+    r"|No space left|Disk quota exceeded|File too large|File size limit"
+)
+_KILL = re.compile(
+    r"Killed signal terminated|(compiler error|execute command): Killed|\] (Killed|Error 137)$"
+    r"|FAILED: \[code=137\]|^\s*Killed$|\d Killed  "
+    r"|virtual memory exhausted|out of memory allocating"
+)
+_OTHER_ERROR = re.compile(r"CMake Error|configure: error|fatal error: |\.build:\d+:\d+: ERROR")
+_ALARMING = re.compile(r"rror|undefined|No space|quota|File (too|size)|Killed|FAILED|memory|ERROR")
+# Tests for optional features, which fail in a healthy build too.
+_PROBE = re.compile(r"conftest|_configtest|/distutils/checks/")
+_EXCERPT_LINES = 15
+_LINE_WIDTH = 400
+
+
+class OutputReader:
+    def __init__(self) -> None:
+        self._tail: deque[str] = deque(maxlen=_EXCERPT_LINES)
+        self._from_error: list[str] = []
+        self.saw_plain_cause = False
+        self.saw_kill = False
+
+    def read(self, line: str) -> None:
+        if not (line := plain(line)).strip():
+            return
+        short = line if len(line) <= _LINE_WIDTH else line[:_LINE_WIDTH] + " ..."
+        self._tail.append(short)
+        if not _ALARMING.search(line) and not self._from_error:  # Most lines, and so kept cheap.
+            return
+        if _PROBE.search(line):
+            return
+        self.saw_plain_cause |= bool(_PLAIN_CAUSE.search(line))
+        self.saw_kill |= bool(_KILL.search(line))
+        has_begun = self._from_error or self.saw_plain_cause or self.saw_kill
+        if (has_begun or _OTHER_ERROR.search(line)) and len(self._from_error) < _EXCERPT_LINES:
+            self._from_error.append(short)
+
+    def telling_line(self) -> str:
+        """The line by which a failure is recognised when it comes again."""
+        by_make = [line for line in self._tail if "*** " in line]
+        return [*self._from_error, *by_make, *reversed(self._tail), ""][0]
+
+    def excerpt(self) -> tuple[str, ...]:
+        """With parallel jobs the first error is far from the end, so show both."""
+        tail = list(self._tail)
+        if not self._from_error or self._from_error[0] in tail:
+            return tuple(tail)
+        return (*self._from_error, "...", *tail[-5:])

@@ -1,0 +1,191 @@
+"""One running step's account with the pool: the jobs that it holds, and those that it asks for.
+
+A step has two pipes. On the first, each compile and each top-level make asks for a job with one
+line (take_job.sh), and holds that job until its process ends, however it ends. From the second,
+make takes further jobs, a byte each, and gives them back on the first: its jobserver protocol.
+"""
+
+import os
+import re
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from forgebuild.stage.pool.units import UnitBoard
+from forgebuild.system.activity import Wait
+
+# A make that wants a job is already waiting for it, so one that it leaves this long is not wanted.
+OFFER_SECONDS = 0.01
+_SECONDS_BETWEEN_OFFERS = 0.25
+# Rules that hold every job may all be waiting for one whose compile has none, as for a lock.
+_STALL_SECONDS = 10
+_REQUEST = re.compile(rb"(make|compile) ([1-9]\d{0,8}) (\d+) (.*)")
+
+
+class Request(msgspec.Struct, frozen=True):
+    pid: int
+    answers: int  # The process's descriptor of the pipe on which it waits.
+    is_make: bool
+    unit: bytes  # Names a compile whose object goes to the cache. Empty for any other.
+    since: float
+
+
+class Account:
+    def __init__(
+        self, name: str, limit: int, *, is_fixed: bool, board: UnitBoard | None, ahead: int
+    ) -> None:
+        self.name = name
+        self.limit = limit
+        self.limited_by: Wait | None = None  # Why the limit is below the pool's size.
+        self.is_fixed = is_fixed  # Whether it holds its limit from start to end.
+        self.unasked = 0  # Its processes that keep a core busy without having asked for a job.
+        self.waiting: list[Request] = []
+        self.holders: dict[int, Request] = {}
+        self.elsewhere = 0  # How many of the waiting are being compiled by other nodes.
+        self._board = board
+        self._ahead = ahead
+        self._tokens = 0  # That make has taken or is offered.
+        self._offered = 0
+        self._offer_ends = self._next_offer = 0.0
+        self._has_left_some = False
+        self._unfinished = b""
+        self.inbox, self._inbox_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._offers, self._offers_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+
+    @property
+    def address(self) -> str:
+        return _path(self.inbox)
+
+    @property
+    def jobs(self) -> int:
+        """A step always holds one, so that none can be kept from finishing."""
+        return self.limit if self.is_fixed else max(1, max(self._counts()) + self.unasked)
+
+    @property
+    def is_offering(self) -> bool:
+        return self._offer_ends > 0
+
+    @property
+    def is_wanting(self) -> bool:
+        """Whether it would use another job. A make is taken to, until it leaves one."""
+        return len(self.waiting) > self.elsewhere or (self.has_make and not self._has_left_some)
+
+    @property
+    def has_make(self) -> bool:
+        return any(request.is_make for request in self.holders.values())
+
+    def listen(self, now: float, is_running: Callable[[int], bool]) -> None:
+        """Takes in new requests, and takes back the jobs that have ended or were not wanted."""
+        text = _drain(self.inbox)
+        if returned := text.count(b"+"):
+            self._tokens = max(0, self._tokens - returned)
+            self._next_offer = 0
+        *lines, self._unfinished = (self._unfinished + text.replace(b"+", b"")).split(b"\n")
+        for found in filter(None, map(_REQUEST.search, lines)):
+            kind, pid, answers, unit = found.groups()
+            self.holders.pop(int(pid), None)  # A make that has become another through exec.
+            self.waiting.append(Request(int(pid), int(answers), kind == b"make", unit, now))
+        for pid in [pid for pid in self.holders if not is_running(pid)]:
+            self._release(self.holders.pop(pid), is_done=True)
+        if self._offered and (now >= self._offer_ends or not self.has_make):
+            unwanted = len(_drain(self._offers))
+            self._tokens = max(0, self._tokens - unwanted)
+            self._has_left_some = unwanted > 0
+            if unwanted and not returned:
+                self._next_offer = now + _SECONDS_BETWEEN_OFFERS
+            self._offered, self._offer_ends = 0, 0
+        if not self.has_make:
+            self._tokens = 0  # A make that was killed gave none back.
+            self._next_offer = 0
+
+    def grant(self, free: int, now: float) -> None:
+        """Answers requests, the oldest first, with at most this many further jobs."""
+        allowed = self._allowed(free)
+        rules, compiles = self._counts()
+        self.elsewhere = 0
+        for request in list(self.waiting):
+            is_full = rules >= allowed or (compiles >= allowed and not request.is_make)
+            is_stalled = not (compiles or request.is_make) and now - request.since > _STALL_SECONDS
+            if is_full and not is_stalled:
+                continue
+            claim = self._board.claim(request.unit) if self._board and request.unit else "ours"
+            if claim == "elsewhere":
+                self.elsewhere += 1
+                continue
+            self.waiting.remove(request)
+            if self._answer(request, is_cached=claim == "done"):
+                self.holders[request.pid] = request
+            else:
+                self._release(request, is_done=False)
+            rules, compiles = self._counts()
+
+    def offer(self, free: int, now: float, *, is_unwanted: bool = False) -> None:
+        """Offers make at most this many further jobs, unless it has just left some.
+
+        Jobs that nobody else wants stay on offer, so that make need not wait for the next round.
+        """
+        if not self.has_make or (now < self._next_offer and not is_unwanted):
+            return
+        count = min(self._allowed(free) - max(self._counts()), self._ahead - self._tokens)
+        if count > 0:
+            os.write(self._offers_writer, b"+" * count)
+            self._tokens += count
+            self._offered += count
+            if not is_unwanted and not self.is_offering:
+                self._offer_ends = now + OFFER_SECONDS
+
+    def jobs_in_use(self) -> int:
+        """`jobs`, without those that are only on offer."""
+        rules, compiles = self._counts()
+        used = max(rules - self._offered, compiles) + self.unasked
+        return self.limit if self.is_fixed else max(1, used)
+
+    def close(self, *, has_succeeded: bool) -> None:
+        for request in self.holders.values():
+            self._release(request, is_done=has_succeeded)
+        for descriptor in (self.inbox, self._inbox_writer, self._offers, self._offers_writer):
+            os.close(descriptor)
+
+    def _allowed(self, free: int) -> int:
+        if self.is_fixed:
+            return self.limit
+        return max(1, min(self.limit, self.jobs + free) - self.unasked)
+
+    def _counts(self) -> tuple[int, int]:
+        """The running rules of make, and the running compiles.
+
+        The jobs in use are the greater of the two, since a compile that make runs is in both.
+        A rule whose compile waits uses no job.
+        """
+        makes = sum(request.is_make for request in self.holders.values())
+        waiting = sum(not request.is_make for request in self.waiting)
+        return makes + self._tokens - waiting, len(self.holders) - makes
+
+    def _answer(self, request: Request, *, is_cached: bool) -> bool:
+        """False if the process has ended while it waited."""
+        with suppress(OSError):
+            pipe = os.open(f"/proc/{request.pid}/fd/{request.answers}", os.O_WRONLY | os.O_NONBLOCK)
+            try:
+                if stat.S_ISFIFO(os.fstat(pipe).st_mode):
+                    os.write(pipe, f"{_path(self._offers)} {int(is_cached)}\n".encode())
+                    return True
+            finally:
+                os.close(pipe)
+        return False
+
+    def _release(self, request: Request, *, is_done: bool) -> None:
+        if request.unit and self._board:
+            self._board.release(request.unit, is_done=is_done)
+
+
+def _path(descriptor: int) -> str:
+    """Named through /proc, a pipe needs no file that a kill could leave behind."""
+    return f"/proc/{os.getpid()}/fd/{descriptor}"
+
+
+def _drain(pipe: int) -> bytes:
+    with suppress(BlockingIOError):
+        return os.read(pipe, 1 << 16)
+    return b""

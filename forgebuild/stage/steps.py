@@ -1,0 +1,205 @@
+"""The steps from source to store: patch, configure, build, install and relocate."""
+
+import platform
+import socket
+from collections.abc import Sequence
+from contextlib import nullcontext
+from datetime import datetime, timezone
+
+from forgebuild.host.emulation import bytecode_compiler
+from forgebuild.plan.builders.builder import Command
+from forgebuild.plan.builders.systems import has_own_text
+from forgebuild.plan.keys import KEYING
+from forgebuild.plan.toolchain.flags import is_tuned
+from forgebuild.stage import flag_coverage, installed_files
+from forgebuild.stage.attempt import Attempt
+from forgebuild.stage.compile_cache import count_units
+from forgebuild.stage.download_guard import without_downloads
+from forgebuild.stage.environment import run_command, step_environment
+from forgebuild.stage.features import require_features
+from forgebuild.stage.pool.jobs import Share
+from forgebuild.stage.tools import wrapped_programs
+from forgebuild.stage.tree import Tree, prepare_tree, spares_for, start_clean
+from forgebuild.stage.workdir.inflight import Watch
+from forgebuild.stage.workdir.resume import Wanted
+from forgebuild.store.store import BuildRecord, FlagCoverage
+from forgebuild.system.errors import CommandFailed, TriedToDownload
+from forgebuild.system.files import data_digest, flush_file_system
+from forgebuild.system.trees import describe
+from forgebuild.system.variables import assign
+
+
+class Compilation:
+    def __init__(self, attempt: Attempt, pins: Sequence[str], wanted: Wanted) -> None:
+        self._attempt = attempt
+        self._stage, self._ledger = attempt.stage, attempt.run.ledger
+        self._pins = pins
+        self._wanted = wanted
+        self._jobs_used = 1
+        self._job_limit: int | None = None
+
+    def run(self) -> BuildRecord:
+        while True:
+            tree = prepare_tree(self._attempt, self._pins, self._wanted)
+            try:
+                self._run_steps(tree)
+            except CommandFailed as failure:
+                if not self._arrange_retry(failure, tree):
+                    raise
+            else:
+                return self._relocate_and_store(tree)
+
+    def compile_only(self) -> None:
+        """As far as the end of the build step, which is all that puts objects into the cache."""
+        tree = prepare_tree(self._attempt, self._pins, self._wanted)
+        steps = self._attempt.task.steps
+        self._run_step("configure", steps.configure, tree, compiles=False)
+        self._run_step("build", steps.build, tree, compiles=True)
+
+    def _arrange_retry(self, failure: CommandFailed, tree: Tree) -> bool:
+        output, writer = self._attempt.output, self._attempt.writer
+        if isinstance(failure, TriedToDownload):
+            return False
+        if failure.was_killed or output.saw_kill:
+            if self._jobs_used == 1:
+                failure.hint = "It was killed with a single job running. Give it more memory."
+                return False
+            self._job_limit = self._jobs_used // 2
+            self._attempt.say(f"killed, probably for memory; going on with -j {self._job_limit}")
+            return True
+        # Some commands cannot be run twice in one tree. But a compile error, a full disk or
+        # the last attempt's error would only come back, and must not cost the tree.
+        cause = data_digest([failure.message, output.telling_line()])
+        if not tree.is_resumed or output.saw_plain_cause or cause == writer.journal.failure:
+            writer.note_failure(cause)
+            return False
+        start_clean(self._attempt, "the resumed step failed")
+        return True
+
+    def _run_steps(self, tree: Tree) -> None:
+        journal, steps = self._attempt.writer.journal, self._attempt.task.steps
+        if not journal.is_done("configure"):
+            self._run_step("configure", steps.configure, tree, compiles=False)
+        if not journal.is_done("build"):
+            self._require_coverage()  # CMake and Meson already know, so no hours are lost.
+            self._run_step("build", steps.build, tree, compiles=True)
+        self._require_coverage()
+        self._run_step("install", steps.install, tree, compiles=not steps.build)
+
+    def _run_step(
+        self, name: str, commands: Sequence[Command], tree: Tree, *, compiles: bool
+    ) -> None:
+        attempt, slot, stage = self._attempt, self._attempt.slot, self._stage
+        features = [feature for feature in stage.features if feature.after == name]
+        if not (commands or features):
+            attempt.writer.mark(name, "done")
+            return
+        pool, watch = attempt.run.pool, Watch(slot, attempt.writer.lease)
+        board = attempt.run.board_for(stage) if attempt.run.board_for else None
+        turn = (
+            pool.share(stage, self._job_limit, attempt.say, board)
+            if compiles
+            else nullcontext(Share(1))
+        )
+        with turn as share, attempt.step(name), without_downloads() as proxies:
+            self._jobs_used = share.jobs
+            env = proxies | step_environment(attempt, share, name)
+            watch.begin_step(name, is_own_text=has_own_text(stage, name))
+            lines: list[str] = []
+            supervisor = attempt.supervisor(
+                watch.tick, lines.append if features else lambda _: None
+            )
+            for command in commands:
+                run_command(command, slot.source / (stage.build.dir or "."), env, supervisor)
+            require_features(features, lines, slot.work)
+            if name == "install":  # It may run again, so what it changed in the tree still matters.
+                installed_files.make_writable(slot.prefix)
+                installed_files.require_something(stage, slot.prefix, tree.dependencies)
+                watch.note_all_whole()
+                return
+            if installed_files.added_files(slot.prefix, tree.dependencies):
+                attempt.writer.note_early_install()
+            flush_file_system(slot.near)
+            watch.note_all_whole()
+        watch.end_step()
+
+    def _coverage(self) -> FlagCoverage | None:
+        env = assign({}, self._attempt.task.steps.env)
+        return flag_coverage.measure(self._attempt.slot, env["CFLAGS"], env["CXXFLAGS"])
+
+    def _require_coverage(self) -> None:
+        if is_tuned(self._stage):
+            self._attempt.current_step = "configure"
+            flag_coverage.require(self._coverage())
+
+    def _relocate_and_store(self, tree: Tree) -> BuildRecord:
+        from forgebuild.prefix.relocate.tree import relocate_tree
+
+        attempt, slot, store = self._attempt, self._attempt.slot, self._ledger.store
+        prefix, dependencies = slot.prefix, tree.dependencies
+        with attempt.step("relocate"):
+            installed_files.require_only_additions(
+                self._stage.name, prefix, dependencies, tree.mirrored_at
+            )
+            installed = installed_files.added_files(prefix, dependencies)
+            if self._ledger.host.machine.arch != platform.machine():
+                installed_files.require_no_own_code(self._stage, prefix, installed)
+            aliases = wrapped_programs(slot, self._ledger.plan.profile, self._ledger.host.compiler)
+            relocate_tree(slot.work, prefix, installed, aliases, self._run_in_prefix)
+            contents = {
+                n: describe(prefix / n) for n in installed_files.added_files(prefix, dependencies)
+            }
+            built = self._record(store.take(prefix, contents, slot.incoming))
+            attempt.writer.lease.require_held()  # Or another process may have been in the tree.
+            store.record(built)
+            attempt.writer.note_stored()
+        # With a build step, the tree may still be of use, and its programs need the prefix.
+        if not attempt.task.steps.build and (spares := spares_for(attempt)):
+            spares.keep(prefix, dependencies, tree.mirrored_at, is_examined=True)
+        if text := flag_coverage.complaint(built.arrival):
+            attempt.say(f"warning: {text}")
+        if lost := installed_files.strays(slot.build, prefix):
+            attempt.say(f"warning: it installed outside $PREFIX, so copies lack {lost[0]}")
+        if not contents:
+            attempt.say("warning: it installed nothing into $PREFIX")
+        units = count_units(slot.unit_log)
+        if 2 * units.refused > units.compiled + units.cached:
+            attempt.say(
+                f"the compile cache could not keep {units.refused} of its units, so a change "
+                f"compiles them again. {slot.unit_log} names the cause"
+            )
+        return built
+
+    def _record(self, output: str) -> BuildRecord:
+        inputs = self._ledger.build_inputs(self._stage, self._pins)
+        seconds, units = (
+            self._attempt.meter.reading.seconds,
+            count_units(self._attempt.slot.unit_log),
+        )
+        # A stage's time is that of its real compile, not of a small rebuild.
+        earlier = self._ledger.earlier_build(self._stage) if units.cached > units.compiled else None
+        real_seconds = max(seconds, earlier.seconds if earlier else 0)
+        activity = self._attempt.meter.reading.activity
+        return BuildRecord(
+            key=data_digest(inputs),
+            output=output,
+            inputs=inputs,
+            slot=self._attempt.slot.root.name,
+            host=socket.gethostname(),
+            finished=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            patch_names=tuple(patch.name for patch in self._stage.patches),
+            seconds=real_seconds,
+            arrival=self._coverage(),
+            compiled=units.compiled,
+            cached=units.cached,
+            rebuild_seconds=seconds if real_seconds > seconds else 0,
+            keying=KEYING,
+            activity=earlier.activity if earlier and real_seconds > seconds else activity,
+        )
+
+    def _run_in_prefix(self, argv: Sequence[str], title: str) -> None:
+        """Runs the prefix's Python, to compile bytecode."""
+        env = step_environment(self._attempt, Share(1), "relocate")
+        if self._ledger.plan.profile.cross:
+            argv = [*bytecode_compiler(argv[0], env), *argv[1:]]
+        self._attempt.supervisor().run(argv, self._attempt.slot.prefix, env, title)

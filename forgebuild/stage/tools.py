@@ -1,0 +1,168 @@
+"""The slot's `tools` folder, which leads a build's PATH. Build systems remember these paths."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from forgebuild.host.emulation import compile_preload, native_python_script, write_emulator
+from forgebuild.host.probe import Host, probe_environment, profile_environment
+from forgebuild.host.requirements import run_probe
+from forgebuild.host.tools import tool
+from forgebuild.plan import toolchain
+from forgebuild.plan.builders.cmake import toolchain_file
+from forgebuild.plan.builders.environment import BINUTILS, target_compilers
+from forgebuild.plan.builders.meson import cross_file
+from forgebuild.plan.task import Task
+from forgebuild.plan.toolchain.compiler import Compiler
+from forgebuild.plan.toolchain.families import FAMILIES
+from forgebuild.spec.profile import Profile
+from forgebuild.stage.compile_cache import CompileCache
+from forgebuild.stage.pool.wrappers import pool_scripts, take_job_function
+from forgebuild.stage.workdir.inflight import MAKE_HOOK
+from forgebuild.stage.workdir.journal import clear
+from forgebuild.stage.workdir.slot import Slot
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.files import data_digest
+
+_LAUNCHER_SETTINGS = ("CCACHE_", "DISTCC_", "SCCACHE_", "ICECC_", "XDG_")
+_VISIBLE_NAMES = Path(__file__).with_name("visible_names.py")
+
+
+def provide_tools(
+    slot: Slot, task: Task, profile: Profile, host: Host, cache: CompileCache | None
+) -> None:
+    clear(slot.tools)
+    slot.tools.mkdir()
+    for name in ("cmake", "meson"):
+        (slot.tools / name).symlink_to(tool(name))
+    for name, body in pool_scripts(str(tool("ninja")), _real_make(profile)).items():
+        _write_script(slot.tools / name, body)
+    (slot.tools / "hook.mk").write_text(MAKE_HOOK)
+    _write_script(slot.tools / "forge-python", f'exec {shlex.quote(sys.executable)} -I "$@"\n')
+    if profile.compiler.launcher:
+        _write_script(slot.tools / "launcher", _launcher_script(profile.compiler.launcher))
+    for path, command in wrapped_compilers(slot, host.compiler).items():
+        _write_script(Path(path), _compiler_script(command, slot, task, profile, host, cache))
+    if profile.cross:
+        _provide_cross_tools(slot, profile, host)
+    if task.stage.flushes:
+        _compile_flush(slot, profile, host.compiler)
+
+
+def _provide_cross_tools(slot: Slot, profile: Profile, host: Host) -> None:
+    cross = profile.cross
+    assert cross
+    arch, emulate = host.machine.arch, str(slot.tools / "emulate")
+    write_emulator(slot.tools, cross.runner)
+    compile_preload(slot.tools, arch, host.compiler.cc, probe_environment(profile, host.compiler))
+    (slot.tools / "cross.ini").write_text(cross_file(arch, emulate))
+    (slot.tools / "cross.cmake").write_text(toolchain_file(arch, emulate, cross.sysroot))
+    _write_script(slot.tools / "native-python", native_python_script(slot.tools))
+    # NumPy's distutils links with the first gfortran on PATH, unless $FC is a single word.
+    program, *flags = host.compiler.fc.split()
+    if fortran := shutil.which(program, path=profile_environment(profile)["PATH"]):
+        _write_script(slot.tools / "gfortran", f'exec {shlex.join([fortran, *flags])} "$@"\n')
+    for name in BINUTILS:
+        _write_script(slot.tools / "binutils" / name, f'exec {cross.triple}-{name} "$@"\n')
+
+
+def _compile_flush(slot: Slot, profile: Profile, compiler: Compiler) -> None:
+    shutil.copyfile(Path(toolchain.__file__).with_name("flush.c"), slot.tools / "flush.c")
+    archiver = f"{profile.cross.triple}-ar" if profile.cross else "ar"
+    # With a fixed time, since a build system may relink whatever is older than the archive.
+    text = (
+        'cd "$1"; $CC -O1 -fPIC -c flush.c; "$2" rcs flush.a flush.o; touch -d @315532800 flush.a'
+    )
+    done = run_probe(text, probe_environment(profile, compiler), "", str(slot.tools), archiver)
+    if not done.met:
+        raise ForgeError(
+            f"cannot compile the code that flushes denormals: {done.detail}",
+            "Fix the compiler, or build with --optimize release.",
+        )
+
+
+def wrapped_programs(slot: Slot, profile: Profile, compiler: Compiler) -> dict[str, str]:
+    """Each wrapper whose path a build may record, with the command that it stands for.
+
+    After a cross build that is the target's command, and the sysroot stands for its root.
+    """
+    compilers, makes = wrapped_compilers(slot, compiler), _wrapped_makes(slot, profile)
+    if not profile.cross:
+        return compilers | makes
+    sysroot = profile.cross.sysroot
+    roots = (sysroot, Path(sysroot)) if sysroot else ()
+    return {
+        **dict(zip(compilers, target_compilers(profile, compiler), strict=True)),
+        # A single word might be part of any text.
+        **({compiler.fc: FAMILIES[compiler.family].PROGRAMS["fc"]} if " " in compiler.fc else {}),
+        **{path: Path(path).name for path in (*makes, str(slot.tools / "gfortran"))},
+        **{str(slot.tools / "binutils" / name): name for name in BINUTILS},
+        **{f"{root}{top}": top for root in roots for top in ("/usr/", "/lib/", "/lib64/")},
+    }
+
+
+def wrapped_compilers(slot: Slot, compiler: Compiler) -> dict[str, str]:
+    """The scripts that are a build's $CC and $CXX, each with its real compiler.
+
+    Some build systems mishandle a $CXX of two words, and others guess its family by its name.
+    """
+    commands = {"c": compiler.cc, "cxx": compiler.cxx}
+    return {
+        str(slot.tools / f"launch-{language}" / Path(command.split()[0]).name): command
+        for language, command in commands.items()
+    }
+
+
+def _wrapped_makes(slot: Slot, profile: Profile) -> dict[str, str]:
+    make = _real_make(profile)
+    return {str(slot.tools / name): make for name in ("make", "gmake")} if make else {}
+
+
+def _real_make(profile: Profile) -> str | None:
+    return shutil.which("make", path=profile_environment(profile)["PATH"])
+
+
+def _compiler_script(
+    command: str, slot: Slot, task: Task, profile: Profile, host: Host, cache: CompileCache | None
+) -> str:
+    launcher = str(slot.tools / "launcher") if profile.compiler.launcher else ""
+    family = FAMILIES[host.compiler.family]
+    facts = {
+        name: fact for name, fact in task.facts.items() if name.startswith(("compiler", "cpu"))
+    }
+    variables = {
+        "work": str(slot.work),
+        "path_map": family.path_map_flag(profile.compiler, host.compiler.version) or "",
+        "ccache": cache.program if cache else "",
+        "identity": data_digest(facts),
+    }
+    of_slot = {
+        "CCACHE_STATSLOG": str(slot.unit_log),
+        "CCACHE_TEMPDIR": str(slot.scratch / "ccache"),
+    }
+    settings = cache.settings() | of_slot if cache else {}
+    lines = [
+        f"real=({shlex.join(command.split())})",
+        f"launcher=({launcher})",
+        f"names_digest=({shlex.join([sys.executable, '-I', '-S', str(_VISIBLE_NAMES)])})",
+        *(f"{name}={shlex.quote(value)}" for name, value in variables.items()),
+        *(f"export {name}={shlex.quote(value)}" for name, value in settings.items() if value),
+        take_job_function(),
+    ]
+    parts = ("cross.sh", "compiler.sh") if profile.cross else ("compiler.sh",)
+    return "\n".join([*lines, *(Path(__file__).with_name(part).read_text() for part in parts)])
+
+
+def _launcher_script(launcher: tuple[str, ...]) -> str:
+    """The launcher's settings and cache are the user's, which builds otherwise never see."""
+    settings = {k: v for k, v in os.environ.items() if k.startswith(_LAUNCHER_SETTINGS)}
+    words = [f"{name}={value}" for name, value in {**settings, "HOME": Path.home()}.items()]
+    return f'exec {shlex.join(["env", *words, *launcher])} "$@"\n'
+
+
+def _write_script(path: Path, body: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/usr/bin/env bash\n{body}")
+    path.chmod(0o755)

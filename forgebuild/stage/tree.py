@@ -1,0 +1,162 @@
+"""Making a stage's tree ready for its next step: its source, its dependencies and its tools."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from forgebuild.engine.ledger import Ledger
+from forgebuild.host.tools import BUILD_TOOLS, tool
+from forgebuild.plan.builders.systems import builder_for, has_own_text, is_incremental
+from forgebuild.prefix.layout import Layout, combine, mirror
+from forgebuild.prefix.prefix_cache import Spares
+from forgebuild.sources.patches.apply import apply_patch
+from forgebuild.spec.stage import Stage
+from forgebuild.stage import installed_files
+from forgebuild.stage.attempt import Attempt
+from forgebuild.stage.tools import provide_tools
+from forgebuild.stage.workdir import develop, resume
+from forgebuild.stage.workdir.inflight import Watch, file_clock
+from forgebuild.stage.workdir.journal import Identity, read_journal
+from forgebuild.stage.workdir.migration import adopt_old_tree
+from forgebuild.stage.workdir.slot import Slot
+from forgebuild.system.events import Notice
+from forgebuild.system.files import data_digest, flush_file_system, scratch_folder
+from forgebuild.system.lease import this_machine
+from forgebuild.system.trees import scan
+
+
+class Tree(msgspec.Struct, frozen=True):
+    dependencies: Layout
+    mirrored_at: int  # When the private prefix was last known to hold just them.
+    is_resumed: bool
+
+
+def wanted_tree(stage: Stage, slot: Slot, key: str) -> resume.Wanted:
+    incremental = is_incremental(stage)
+    tools = tuple(str(tool(name)) for name in BUILD_TOOLS) if incremental else ()
+    by_make = builder_for(stage).runs_make and not has_own_text(stage, "build")
+    identity = Identity(key, str(slot.near), os.getuid(), tools)
+    return resume.Wanted(identity, this_machine(), incremental, by_make and not incremental)
+
+
+def wanted_for(attempt: Attempt, pins: Sequence[str]) -> resume.Wanted:
+    """Under --develop, a build system that goes by times keeps its tree when the source changes."""
+    stage = attempt.stage
+    inputs = attempt.run.ledger.build_inputs(stage, pins)
+    wanted = wanted_tree(stage, attempt.slot, data_digest(inputs))
+    if attempt.task.develop and (wanted.is_incremental or wanted.is_plain_make):
+        lasting = {part: inputs[part] for part in inputs.keys() - {"sources", "patches"}}
+        return wanted_tree(stage, attempt.slot, data_digest(lasting))
+    return wanted
+
+
+def prepare_tree(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -> Tree:
+    ledger, stage, writer = attempt.run.ledger, attempt.stage, attempt.writer
+    dependencies = combine(ledger.store, ledger.outputs(stage.needs))
+    adopt_old_tree(writer, wanted.identity, ledger.build_inputs(stage, pins))
+    decision = _decide(attempt, wanted, dependencies)
+    if text := _in_words(decision, writer.journal.unfinished):
+        attempt.say(text)
+    resume.apply(decision, wanted, writer)
+    if isinstance(decision, resume.Continue) and attempt.task.develop:
+        decision = _take_edits(attempt, pins, wanted) or decision
+    if isinstance(decision, resume.Fresh):
+        _lay_out_source(attempt, pins)
+    provide_tools(attempt.slot, attempt.task, ledger.plan.profile, ledger.host, attempt.run.cache)
+    installed_files.make_writable(attempt.slot.prefix)
+    # A tree that continues must see the times of the files that its objects were compiled against.
+    spares = spares_for(attempt) if isinstance(decision, resume.Fresh) else None
+    if not (spares and spares.fill(dependencies, attempt.slot.prefix, attempt.run.stop)):
+        mirror(dependencies, attempt.slot.prefix, attempt.run.stop)
+    return Tree(dependencies, file_clock(attempt.slot), isinstance(decision, resume.Continue))
+
+
+def spares_for(attempt: Attempt) -> Spares | None:
+    """None on a node's own disk, where copies are cheap and nothing may be left behind."""
+    return None if attempt.slot.local else Spares(attempt.run.ledger.home.spares)
+
+
+def start_clean(attempt: Attempt, reason: str) -> None:
+    attempt.say(f"starting clean: {reason}")
+    attempt.writer.start_fresh(None)
+
+
+def work_kept(ledger: Ledger, stages: Sequence[Stage]) -> int:
+    """A count that grows with whatever a later run would not have to do again."""
+    count = 0
+    for stage in stages:
+        slot = ledger.slot(stage.name)
+        journal = read_journal(slot)
+        slot = replace(slot, generation=journal.generation)
+        count += sum(ledger.fetcher.has(placed.source) for placed in stage.sources)
+        count += stage.name in ledger.built and 1 + ledger.is_checked(stage)
+        if slot.local:
+            count += slot.saved.stat().st_size if slot.saved.exists() else 0
+        elif journal.identity and journal.is_done("configure"):
+            found = resume.inspect(slot, journal)
+            decision = resume.decide(wanted_tree(stage, slot, journal.identity.key), found)
+            if isinstance(decision, resume.Continue):
+                count += len(found.changed) - len(decision.drop)
+    return count
+
+
+def _decide(
+    attempt: Attempt, wanted: resume.Wanted, dependencies: Layout
+) -> resume.Fresh | resume.Continue:
+    slot, journal = attempt.slot, attempt.writer.journal
+    if fresh := resume.refusal(wanted, journal):
+        return fresh
+    has_installed = bool(installed_files.added_files(slot.prefix, dependencies))
+    return resume.decide(wanted, resume.inspect(slot, journal, has_installed=has_installed))
+
+
+def _in_words(decision: resume.Fresh | resume.Continue, step: str | None) -> str | None:
+    if isinstance(decision, resume.Fresh):
+        return decision.reason and f"starting clean: {decision.reason}"
+    count = len(decision.drop)
+    dropped = f"; dropped {count} unfinished file{'s' * (count > 1)}" if count else ""
+    return f"resuming in {step}{dropped}" if step in ("build", "install") else None
+
+
+def _lay_out_source(attempt: Attempt, pins: Sequence[str]) -> None:
+    slot = attempt.slot
+    attempt.fetch()
+    with attempt.step("patch"):
+        for folder in (slot.build, slot.work / "home"):
+            folder.mkdir(parents=True)
+        _unpack_and_patch(attempt, pins, slot.source)
+        if attempt.task.develop:
+            develop.note_source(slot, scan(slot.source))
+        if not attempt.task.steps.configure:  # Otherwise that step's end does it.
+            flush_file_system(slot.near)
+        Watch(slot, attempt.writer.lease).note_source()
+
+
+def _take_edits(
+    attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted
+) -> resume.Fresh | None:
+    attempt.fetch()
+    attempt.announce("patch")
+    with scratch_folder(attempt.slot.scratch) as scratch:
+        _unpack_and_patch(attempt, pins, scratch / "source")
+        reason = develop.copy_edits(scratch / "source", attempt.writer)
+    attempt.slot.unit_log.unlink(missing_ok=True)
+    if not reason:
+        return None
+    attempt.say(f"starting clean: {reason}")
+    resume.apply(fresh := resume.Fresh(reason), wanted, attempt.writer)
+    return fresh
+
+
+def _unpack_and_patch(attempt: Attempt, pins: Sequence[str], folder: Path) -> None:
+    stage = attempt.stage
+    for remark in attempt.run.ledger.fetcher.lay_out(stage, pins, folder):
+        attempt.say(remark)
+    for patch in stage.patches:
+        remarks = apply_patch(patch, folder)
+        attempt.log("\n  ".join([f"applied {patch.path}", *remarks]))
+        if remarks:
+            attempt.run.emit(Notice(stage.name, f"{patch.name}: {'; '.join(remarks)}"))

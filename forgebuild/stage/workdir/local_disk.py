@@ -1,0 +1,147 @@
+"""Work on a node's own disk, which vanishes with the job, is saved beside the slot's journal."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from forgebuild.stage.workdir import resume
+from forgebuild.stage.workdir.inflight import Watch, last_baseline
+from forgebuild.stage.workdir.journal import JournalWriter, read_journal
+from forgebuild.stage.workdir.slot import Slot
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.files import (
+    data_digest,
+    flush,
+    fresh_folder,
+    read_hint,
+    remove,
+    replacing,
+    write_record,
+)
+from forgebuild.system.programs import run_program
+from forgebuild.system.stop import Stop
+
+Say = Callable[[str], None]
+
+
+class Placement(msgspec.Struct, frozen=True):
+    """Which disk a slot's work is on. Build systems remember paths, so it stays where it began."""
+
+    path: str
+    token: str  # Also kept beside the work, while that is the newest there is.
+
+
+def placed_slot(root: Path, local_disk: Path | None) -> Slot:
+    shared = Slot(root)
+    if (earlier := _placement(shared)) and _can_make(Path(earlier.path)):
+        return Slot(root, Path(earlier.path))
+    if not local_disk or (not earlier and read_journal(shared).has_unstored_work):
+        return shared
+    ours = f"forgebuild-{os.getuid()}-{data_digest(str(root.parent))[:8]}"
+    return Slot(root, local_disk / ours / "work" / root.name)
+
+
+@contextmanager
+def work_in_place(
+    writer: JournalWriter, wanted: resume.Wanted, stop: Stop, say: Say
+) -> Iterator[None]:
+    """Bring the work to the slot's disk, and afterwards save whatever of it is unfinished."""
+    slot = writer.slot
+    if not slot.local:
+        _placement_file(slot).unlink(missing_ok=True)
+        yield
+        return
+    _restore(writer, say)
+    with stop.lingering():
+        try:
+            yield
+        finally:
+            writer.lease.require_held()
+            if writer.journal.is_done("relocate"):
+                for path in (_placement_file(slot), slot.saved, slot.local):
+                    remove(path)
+            else:
+                _save(writer, wanted, say)
+
+
+def _restore(writer: JournalWriter, say: Say) -> None:
+    slot = writer.slot
+    earlier, mark = _placement(slot), slot.near / "token"
+    _make_private(slot.near.parents[1])
+    if not (earlier and mark.exists() and mark.read_text() == earlier.token):
+        fresh_folder(slot.near)
+        if earlier and earlier.path == str(slot.near) and slot.saved.exists():
+            say(f"restoring its work to {slot.near}")
+            _unpack(writer)
+    write_record(_placement_file(slot), Placement(str(slot.near), token := os.urandom(8).hex()))
+    mark.write_text(token)
+
+
+def _unpack(writer: JournalWriter) -> None:
+    """The journal goes back with the tree, since a later job may have been killed unsaved."""
+    slot = writer.slot
+    done = run_program(["tar", "-xf", slot.saved, "-C", slot.near], own_session=True)
+    if done.status:
+        raise _cannot_move(done.complaint)
+    writer.restore(slot.near / slot.journal.name)
+    for record in (slot.notes, slot.meter):
+        remove(record)
+        if (slot.near / record.name).exists():
+            shutil.move(slot.near / record.name, record)
+    if baseline := last_baseline(slot):  # Unpacking made every file look just changed.
+        Watch(writer.slot, writer.lease).note_settled(baseline)
+
+
+def _save(writer: JournalWriter, wanted: resume.Wanted, say: Say) -> None:
+    """Half-written files are known by times that a tar cannot keep, so they are dropped first."""
+    slot = writer.slot
+    found = replace(resume.inspect(slot, writer.journal), has_just_stopped=True)
+    decision = resume.decide(wanted, found)
+    if isinstance(decision, resume.Fresh):
+        if decision.reason:
+            say(f"its tree cannot be continued: {decision.reason}")
+        return
+    if decision.done != ("patch", "configure", "build") and writer.journal.is_done("build"):
+        writer.mark("build", "started")
+    resume.drop_files(decision.drop, writer)
+    say(f"saving its work to {slot.saved}")
+    records = [path.name for path in (slot.journal, slot.notes, slot.meter) if path.exists()]
+    work = [path.name for path in (slot.work, slot.unit_log) if path.exists()]
+    with replacing(slot.saved) as partial:
+        members: list[str | Path] = ["-C", slot.root, *records, "-C", slot.near, *work]
+        done = run_program(["tar", "--format=posix", "-cf", partial, *members], own_session=True)
+        if done.status:
+            raise _cannot_move(done.complaint)
+        flush(partial)
+        writer.lease.require_held()
+
+
+def _cannot_move(complaint: str) -> ForgeError:
+    return ForgeError(
+        f"cannot move the work between disks: {complaint}",
+        "Make room, or start the stage from scratch with --rebuild.",
+    )
+
+
+def _placement_file(slot: Slot) -> Path:
+    return slot.root / "local.json"
+
+
+def _placement(slot: Slot) -> Placement | None:
+    return read_hint(_placement_file(slot), Placement)
+
+
+def _can_make(path: Path) -> bool:
+    return os.access(next(filter(os.path.exists, (path, *path.parents))), os.W_OK)
+
+
+def _make_private(folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise ForgeError(f"{folder} is someone else's", "Choose another --local-disk.")
