@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from forgebuild.pip.wheels import wheel_metadata
 from forgebuild.sources import pypi, web
-from forgebuild.sources.access import Unavailable, without_secrets
+from forgebuild.sources.access import Unavailable
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.sources.repositories import commit_of
 from forgebuild.spec.pip_list import PACKAGE_FILE, Address, Line, PipList, read_pip_list
@@ -20,6 +20,7 @@ from forgebuild.spec.stage import Archive, Folder, Indexes, Repository, Source
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.events import Emit, Notice, Progress, StepStarted
 from forgebuild.system.files import file_digest, remove
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 
 

@@ -10,7 +10,7 @@ from forgebuild.pip.target import PythonTarget
 from forgebuild.plan.builders import python
 from forgebuild.plan.toolchain.compiler import Machine
 from forgebuild.spec.lock import LockedPackage, Pins, Resolution, ResolveInputs, read_pins
-from forgebuild.spec.pip_list import Address, Line, PipList, public, read_pip_list
+from forgebuild.spec.pip_list import Address, Line, PipList, read_pip_list
 from forgebuild.spec.python_project import (
     checkout_version,
     first_release_digest,
@@ -20,6 +20,7 @@ from forgebuild.spec.python_project import (
 from forgebuild.spec.selection import Selection
 from forgebuild.spec.stage import Archive, Folder, Indexes, PackageFile, Stage, Wheels
 from forgebuild.system.files import data_digest
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.units import numbers
 
 
@@ -132,7 +133,7 @@ def pip_inputs(
 def _index_names(indexes: Indexes) -> tuple[str, ...]:
     """The same on another machine: with no credential, and a folder by its name alone."""
     urls = filter(None, (indexes.index_url, *indexes.extra_index_urls, *indexes.find_links))
-    names = (public(url).rstrip("/") for url in urls)
+    names = (without_secrets(url).rstrip("/") for url in urls)
     return tuple(name.rpartition("/")[2] if name.startswith("file:") else name for name in names)
 
 

@@ -16,13 +16,13 @@ import msgspec
 from msgspec.structs import replace
 
 from forgebuild.plan.plan import Plan
-from forgebuild.sources.access import without_secrets
 from forgebuild.spec.catalog import beside, root_of
 from forgebuild.spec.document import Document
 from forgebuild.spec.lock import Pins, read_pins
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.selection import Selection, StackFile
 from forgebuild.spec.stage import Archive, Folder, Repository, Source
+from forgebuild.system.secrets import without_secrets
 
 if TYPE_CHECKING:
     from forgebuild.spec.pip_list import PipList

@@ -1,7 +1,6 @@
 """Which places fetching may reach."""
 
 import os
-import re
 from urllib.parse import urlsplit
 
 import msgspec
@@ -59,9 +58,3 @@ def _host(address: str) -> str | None:
         # Parsers disagree on where a backslash ends the host, so it counts as no known host.
         return "" if "\\" in address else urlsplit(address).hostname or ""
     return address.partition(":")[0].rpartition("@")[2]  # git's user@host:path
-
-
-def without_secrets(text: str) -> str:
-    """With no user, password or query in its URLs."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"(://[^\s?]*)\?\S*?(?=[:,]?(\s|$))", r"\1", text)

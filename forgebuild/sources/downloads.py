@@ -7,13 +7,14 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from forgebuild.sources.access import Access, BadStart, TransientError, Unavailable, without_secrets
+from forgebuild.sources.access import Access, BadStart, TransientError, Unavailable
 from forgebuild.sources.archives import unpack
 from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.stage import Archive
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import PARTIAL, data_digest, file_digest, flush, real_path
 from forgebuild.system.lease import lease
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import scan
 

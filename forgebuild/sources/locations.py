@@ -1,7 +1,7 @@
 """Where a source comes from, in words that hold no credential and no index's address."""
 
-from forgebuild.sources.access import without_secrets
 from forgebuild.spec.stage import Archive, Folder, PipPackages, Repository, Source, Wheels
+from forgebuild.system.secrets import without_secrets
 
 
 def locations(source: Source) -> list[str]:

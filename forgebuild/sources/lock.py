@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.sources.access import without_secrets
 from forgebuild.spec.lock import Pins, Resolution
 from forgebuild.spec.stage import Repository
 from forgebuild.system.files import read_record, write_record
+from forgebuild.system.secrets import without_secrets
 
 _writing = threading.Lock()
 

@@ -19,11 +19,12 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 import msgspec
 
 from forgebuild.sources import web
-from forgebuild.sources.access import Access, TransientError, Unavailable, without_secrets
+from forgebuild.sources.access import Access, TransientError, Unavailable
 from forgebuild.spec.stage import Indexes
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import file_digest
 from forgebuild.system.programs import run_program
+from forgebuild.system.secrets import without_secrets
 
 _SECTIONS = ("global", "download", "install", ":env:")  # Of pip's settings. The last one wins.
 _NOT_LISTED = re.compile(r"HTTP 40[34]")  # Some indexes answer 403 for a name they do not know.

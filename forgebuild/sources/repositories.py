@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.sources.access import Access, Unavailable, without_secrets
+from forgebuild.sources.access import Access, Unavailable
 from forgebuild.sources.archives import inside
 from forgebuild.sources.clone import Clone
 from forgebuild.sources.lock import Lock
@@ -24,6 +24,7 @@ from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import data_digest, file_digest, replacing
 from forgebuild.system.lease import lease
 from forgebuild.system.programs import Finished
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import discard, walk
 

@@ -18,7 +18,8 @@ from packaging.utils import canonicalize_name
 
 from forgebuild.spec.stage import Archive, Folder, Indexes, Repository
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import data_digest, file_digest, real_path, user_path
+from forgebuild.system.files import file_digest, real_path, user_path
+from forgebuild.system.secrets import lock_address, without_secrets
 from forgebuild.system.text import to_text
 
 PACKAGE_FILE = re.compile(r"\.(whl|zip|tar(\.(gz|bz2|xz))?|tgz)$")
@@ -99,7 +100,8 @@ class Line(msgspec.Struct, frozen=True):
         return real_path(folder / user_path(reference))
 
     def mistake(self, problem: str, hint: str) -> InputError:
-        return InputError(f"{self.origin}: pip cannot take {public(self.text)!r}: {problem}", hint)
+        text = without_secrets(self.text)
+        return InputError(f"{self.origin}: pip cannot take {text!r}: {problem}", hint)
 
 
 def _format_pairs(option: str, names: str) -> list[tuple[str, str]]:
@@ -219,22 +221,7 @@ def _for_lock(written: str) -> str:
     place, tail = re.split(r"(?=[?#]|$)", written, maxsplit=1)
     if found := re.fullmatch(r"(.*://[^/]*/(?:[^@]*/)?)(.*)", place):
         place = found[1] + _expanded(found[2])
-    return _without_password(_hide_query(place + tail))
-
-
-def _hide_query(address: str) -> str:
-    """Puts a digest in place of the query, which may hold a token or choose a version."""
-    pattern = r"^([^?#]*)\?(?!hidden-\w+(?:#|$))([^#]*)"
-    return re.sub(pattern, lambda found: f"{found[1]}?hidden-{data_digest(found[2])[:8]}", address)
-
-
-def public(text: str) -> str:
-    """Without the password or the query of an address, which may hold a token."""
-    return re.sub(r"\?[^#\s]*", "", _without_password(text))
-
-
-def _without_password(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*:[^/\s]*@|(?<=https://)[^/\s]*@", "", text)
+    return lock_address(place + tail)
 
 
 def _local(written: str, path: Path, subdirectory: str, line: Line) -> Address:
@@ -279,7 +266,7 @@ def _split(line: Line, parser: _Options) -> tuple[str, argparse.Namespace]:
     for target in options.editable:
         raise line.mistake(
             "a prefix holds its own files, so nothing in it is editable",
-            f'List "{public(target)}" without -e. For a quick edit loop, build with '
+            f'List "{without_secrets(target)}" without -e. For a quick edit loop, build with '
             "--develop pip-NAME=DIR.",
         )
     return wanted.strip(), options

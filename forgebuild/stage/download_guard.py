@@ -8,8 +8,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from forgebuild.sources.access import without_secrets
 from forgebuild.system.errors import CommandFailed, TriedToDownload
+from forgebuild.system.secrets import without_secrets
 
 _VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "HTTPS_PROXY")
 _REFUSAL = b"HTTP/1.0 403 forgebuild allows no download during a build\r\n\r\n"

@@ -16,8 +16,9 @@ from forgebuild.pip.target import PythonTarget
 from forgebuild.plan.builders import python
 from forgebuild.plan.plan import Plan
 from forgebuild.sources import debian, pypi
-from forgebuild.sources.access import Access, Unavailable, without_secrets
+from forgebuild.sources.access import Access, Unavailable
 from forgebuild.spec.stage import Archive, PipPackages, Repository, Stage, Wheels
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import numbers
 

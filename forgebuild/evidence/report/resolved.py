@@ -7,9 +7,9 @@ import msgspec
 import tomlkit
 
 from forgebuild.plan.plan import Plan
-from forgebuild.sources.access import without_secrets
 from forgebuild.spec.selection import Selection
 from forgebuild.spec.stage import Archive, Folder, Repository, Source, Stage, Wheels
+from forgebuild.system.secrets import without_secrets
 
 
 def resolved_recipe(selection: Selection, plan: Plan, name: str) -> str:

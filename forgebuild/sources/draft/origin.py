@@ -9,7 +9,7 @@ import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from forgebuild.sources import debian, pypi, web
-from forgebuild.sources.access import Access, Unavailable, without_secrets
+from forgebuild.sources.access import Access, Unavailable
 from forgebuild.sources.archives import is_archive, unpack
 from forgebuild.sources.downloads import tree_digest
 from forgebuild.sources.draft.project import asks_git_for_version, declared_version
@@ -19,6 +19,7 @@ from forgebuild.spec.stage import Repository
 from forgebuild.spec.versions import matches
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import file_digest, real_path
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import numbers
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from forgebuild.sources.access import Access, Unavailable, without_secrets
+from forgebuild.sources.access import Access, Unavailable
 from forgebuild.spec.mistakes import suggest
 from forgebuild.store.remote.artifact import RECORDS, Address, Unreachable
 from forgebuild.system.errors import InputError
 from forgebuild.system.programs import run_program
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 
 # It has no settings, because the build key in its reference already stands for all of them.
