@@ -25,7 +25,7 @@ run: $(VENV)/installed
 	$(BIN)/forgebuild build $(STACK) $(ARGS)
 
 test: bytecode
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 test-lowest:
 	@[ -d "$(TEST_OLD_HOST)" ] || { echo "Set TEST_OLD_HOST to what .ci/old-host filled."; exit 2; }

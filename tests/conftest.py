@@ -1,5 +1,6 @@
 import functools
 import http.server
+import os
 import shutil
 import threading
 
@@ -8,6 +9,26 @@ from support import samples
 from support.project import STAND_INS, Project
 
 pytest_plugins = ["support.conan"]
+
+
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a clock or a disk, so there are more workers than cores."""
+    return min(16, len(os.sched_getaffinity(0)) * 3 // 2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_ccache(tmp_path_factory):
+    """On a host that has no ccache, let one build fetch it, or every test's build would."""
+    if shutil.which("ccache"):
+        return
+    seed = Project(tmp_path_factory.mktemp("ccache"))
+    samples.greet(seed)
+    seed.build("greet")
+    for program in seed.home.rglob("bin/ccache"):
+        (seed.root / "bin").mkdir()
+        (seed.root / "bin/ccache").symlink_to(program)
+        os.environ["PATH"] += f":{seed.root / 'bin'}"
+        break
 
 
 @pytest.fixture

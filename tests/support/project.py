@@ -7,7 +7,6 @@ import shutil
 import signal
 import stat
 import subprocess
-import sys
 import tarfile
 import textwrap
 import time
@@ -15,6 +14,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from support import fork_server
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 STAND_INS = CHECKOUT / "tests/stand_ins"
@@ -24,7 +25,7 @@ class Project:
     def __init__(self, root):
         self.root = root
         self.home = root / "state"
-        self.command = [sys.executable, "-m", "forgebuild"]
+        self.command = list(fork_server.COMMAND)
         self.env = {
             **os.environ,
             "FORGEBUILD_HOME": str(self.home),
@@ -68,13 +69,13 @@ class Project:
         return self.write("stack.toml", text).name
 
     def forge(self, *args, status=0, env=None):
-        done = subprocess.run(
-            [*self.command, *map(str, args)],
-            cwd=self.root,
-            env={**self.env, **(env or {})},
-            capture_output=True,
-            text=True,
-        )
+        """Run a command to its end. `running` and `run(*project.command)` make real starts."""
+        args, env = [str(arg) for arg in args], {**self.env, **(env or {})}
+        if fork_server.can_fork(self.command, env):
+            done = fork_server.run_forked(args, self.root, env)
+        else:
+            argv = [*self.command, *args]
+            done = subprocess.run(argv, cwd=self.root, env=env, capture_output=True, text=True)
         assert "Traceback" not in done.stderr or status == 1, done.stderr
         assert 'forgebuild/cli/main.py", line' not in done.stderr, done.stderr
         assert status is None or done.returncode == status, done.stderr
