@@ -104,7 +104,7 @@ def test_the_bundled_stacks_hold_what_they_promise(project):
     libraries = {"zlib", "bzip2", "xz", "libffi", "openssl", "sqlite"}
     libraries |= {"ncurses", "readline", "libuuid"}
     assert set(starter) == libraries | {"python", "pip", "setuptools"}
-    assert starter["python"] == "3.11.2"
+    assert starter["python"] == "3.13.5"
     assert versions("onednn") == {"onednn": "2.7"}
     assert versions("onednn@3.7.2") == {"onednn": "3.7.2"}
     upstream, debian = versions("pytorch"), versions("pytorch-debian")

@@ -64,7 +64,7 @@ def test_starter_builds_with_no_network_is_shared_and_works_from_a_copy(
     project.move_away(prefix, "unused")
     copy = project.move_away(project.root / "copy")
     python = copy / "bin/python"
-    assert run(python, "-V") == "Python 3.11.2"
+    assert run(python, "-V") == "Python 3.13.5"
     assert "works" in run(python, CHECKOUT / "recipes/python/check.py", env={"PREFIX": copy})
     assert str(copy) in run(copy / "bin/pip", "--version")
     modules = "ssl, lzma, sqlite3, ctypes, readline, curses, uuid"

@@ -7,6 +7,7 @@ from forgebuild.plan.choices import Choice, choices_in
 from forgebuild.plan.externals import externals_of, require_version, used_external
 from forgebuild.plan.layers import Target, best_version, known_versions, no_such_version, stage_from
 from forgebuild.plan.plan import Plan
+from forgebuild.plan.rules import bounds_from_rules
 from forgebuild.spec.fields import split_request
 from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.recipe import Recipe, Requirement
@@ -29,10 +30,14 @@ def resolve(selection: Selection, target: Target) -> Plan:
     while True:
         walk = _Walk(selection, target, choices, tried[-1])
         plan = walk.plan()
-        if walk.demands in tried or (len(tried) == 1 and not walk.unmet()):
+        # A rule's bound comes last, so that it yields to a demand, and `doctor` explains the rule.
+        wishes = dict(walk.demands)
+        for name, bounds in bounds_from_rules(plan.stages).items():
+            wishes[name] = wishes.get(name, {}) | bounds
+        if wishes in tried or (len(tried) == 1 and not walk.unmet(wishes)):
             walk.refuse_mistakes()
             return plan
-        tried.append(walk.demands)
+        tried.append(wishes)
 
 
 class _Walk:
@@ -99,11 +104,11 @@ class _Walk:
         wanted = tuple(name for name in (*names, *self._pip_stages) if name in self._stages)
         return replace(plan, wanted=wanted, pip=inputs)
 
-    def unmet(self) -> list[tuple[str, str, str]]:
+    def unmet(self, wishes: _Demands) -> list[tuple[str, str, str]]:
         """Each recipe, wanted version and asker that the walked version does not satisfy."""
         return [
             (name, wanted, asker)
-            for name, demands in self.demands.items()
+            for name, demands in wishes.items()
             for wanted, asker in demands.items()
             if name in self._stages and not matches(self._stages[name].version, wanted)
         ]
@@ -181,7 +186,7 @@ class _Walk:
             chosen = self._choices.get(name, Choice()).version
             for wanted, asker in (*self.demands.get(name, {}).items(), *filter(None, [chosen])):
                 require_version(name, external, wanted, asker)
-        for name, wanted, asker in self.unmet():
+        for name, wanted, asker in self.unmet(self.demands):
             if not best_version(self._known[name], [wanted]):
                 raise no_such_version(name, wanted, self._known[name], asker)
             chosen = self._choices.get(name, Choice()).version

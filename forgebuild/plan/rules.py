@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from forgebuild.plan.plan import Plan
 from forgebuild.spec.fields import Rule
+from forgebuild.spec.stage import Stage
 from forgebuild.spec.versions import matches
 
 
@@ -17,6 +18,21 @@ def versions_in(plan: Plan) -> dict[str, str]:
         pinned |= {package.name: package.version for package in plan.pip.resolution.packages}
     externals = {n: e.version for s in plan.stages.values() for n, e in s.externals.items()}
     return pinned | externals | {stage.name: stage.version for stage in plan.stages.values()}
+
+
+def bounds_from_rules(stages: Mapping[str, Stage]) -> dict[str, dict[str, str]]:
+    """Lists the bounds that each recipe's rules put on its own version, with the file of each.
+
+    A version that nobody chose then suits the rest of the stack, as an older pip does Python 3.9.
+    """
+    versions = {name: stage.version for name, stage in stages.items()}
+    bounds: dict[str, dict[str, str]] = {}
+    for name, stage in stages.items():
+        for rule in stage.rules:
+            is_on_own_version = len(rule.any) == 1 and list(rule.any[0]) == [name]
+            if is_on_own_version and _all_match(rule.condition, versions):
+                bounds.setdefault(name, {})[rule.any[0][name]] = str(stage.recipe_file)
+    return bounds
 
 
 def names_in(rule: Rule) -> list[str]:
