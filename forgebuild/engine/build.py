@@ -11,6 +11,7 @@ from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.options import BuildOptions
 from forgebuild.engine.request import Request
 from forgebuild.engine.status import stage_statuses
+from forgebuild.engine.toolchain import with_toolchain
 from forgebuild.engine.workers import Workers
 from forgebuild.host.cache import remember_host
 from forgebuild.host.site import require_agreement
@@ -35,6 +36,7 @@ def build(
     (replace(options, until=until, rebuild=()) if request.plan.pip else options).stages(request)
     emit(Notice("prefix", "not assembled, because of --until" if options.until else str(folder)))
     emit(Notice("state", str(home.root)))
+    request = with_toolchain(request, fetcher, emit, stop)
     if isinstance(request.compiler, ForgeError):  # Before the state folder is made.
         raise request.compiler
     run = _Build(options, fetcher, emit, stop, workers)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from forgebuild.host.modules import SEARCH_PATHS
 from forgebuild.host.site import OF_THE_USER, Site, profile_modules, profile_site
+from forgebuild.host.toolchain import toolchain_folder
 from forgebuild.spec.profile import Profile
 
 COMPILERS = ("CC", "CXX", "FC", "MPICC", "MPICXX")
@@ -39,6 +40,8 @@ def inherited_environment(profile: Profile, externals: Site | None = None) -> di
     active = {Path(os.environ[name], "bin") for name in ACTIVE_ENVIRONMENTS if name in os.environ}
     folders = (f for f in env["PATH"].split(":") if f.startswith("/") and Path(f) not in active)
     env = {name: value for name, value in env.items() if value}
+    if toolchain := toolchain_folder(profile):
+        return with_usable_tmpdir(env) | {"PATH": _joined([f"{toolchain}/bin", *folders])}
     return with_usable_tmpdir(env) | {"PATH": _joined(folders)}
 
 

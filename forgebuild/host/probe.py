@@ -24,6 +24,7 @@ from forgebuild.host.memo import Memo
 from forgebuild.host.requirements import Finding, probe, run_probe
 from forgebuild.host.site import Site, external_site, profile_site, require_agreement
 from forgebuild.host.sysroot import confined
+from forgebuild.host.toolchain import require_toolchain, toolchain_digest, toolchain_folder
 from forgebuild.host.tools import tool_release, tools_of
 from forgebuild.plan.builders.systems import can_cross_compile
 from forgebuild.plan.toolchain import cpus
@@ -118,6 +119,7 @@ def find_compiler(profile: Profile, machine: Machine) -> Compiler:
             f"profile {profile.name} builds on {machine.arch}, and this is {platform.machine()}",
             "Build on a compute node, as `forgebuild submit` does. `plan` and `fetch` work here.",
         )
+    require_toolchain(profile)
     env = profile_environment(profile)
     if profile.cross:
         _require_cross_tools(profile.cross, env)
@@ -130,6 +132,10 @@ def find_compiler(profile: Profile, machine: Machine) -> Compiler:
             )
         variables[name] = finding.detail
     compiler = replace(probe_compiler(profile.compiler, env), variables=variables)
+    if toolchain := toolchain_folder(profile):
+        # Found on PATH, so that neither a key nor a prefix names this user's state folder.
+        cc, cxx = (name.removeprefix(f"{toolchain}/bin/") for name in (compiler.cc, compiler.cxx))
+        return replace(compiler, cc=cc, cxx=cxx)
     is_foreign = machine.arch != platform.machine()
     if profile.cross and (is_foreign or profile.cross.sysroot):
         return confined(compiler, profile.cross, env)
@@ -200,7 +206,7 @@ def probe_without_flags(
 def _survey(
     profile: Profile, machine: Machine, compiler: Compiler, stages: list[Stage], memo: Memo
 ) -> Host:
-    if profile.cross:
+    if profile.cross or profile.toolchain:
         machine = replace(machine, libc=target_libc(compiler, memo.env))
     site = profile_site(profile)
     used = {name: external for stage in stages for name, external in stage.externals.items()}
@@ -214,6 +220,7 @@ def _survey(
     wrappers = (wrapper_identity(command, memo.env) for command in (compiler.cc, compiler.cxx))
     common = {f"kept {name}": value for name, value in kept_search_paths(profile).items()}
     common["compiler wrapper"] = " ".join(filter(None, wrappers))
+    common["compiler toolchain"] = toolchain_digest(profile)
     folders = () if profile.cross else run_time_folders(compiler, site, memo)
     is_pinned = profile.target != "native"
     host = Host(machine, compiler, is_pinned, {}, site, externals, tools, common, folders)

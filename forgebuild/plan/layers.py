@@ -12,6 +12,7 @@ from forgebuild.plan.builders.systems import builder_for
 from forgebuild.plan.choices import Choice
 from forgebuild.plan.toolchain.compiler import Machine
 from forgebuild.plan.toolchain.flags import names_kfast
+from forgebuild.plan.toolchain.needs import with_profile_needs
 from forgebuild.spec.attachments import read_check, read_patch
 from forgebuild.spec.catalog import Catalog, root_of
 from forgebuild.spec.fields import (
@@ -90,7 +91,7 @@ def stage_from(
         features=layer.feature,
         flushes=level == "fast" or bool(is_fast_anyway),
     )
-    return _with_builder_needs(stage)
+    return with_profile_needs(_with_builder_needs(stage), target.profile)
 
 
 def _with_builder_needs(stage: Stage) -> Stage:

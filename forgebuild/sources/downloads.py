@@ -95,7 +95,7 @@ class Downloads(msgspec.Struct, frozen=True):
         self, archive: Archive, on_bytes: OnBytes
     ) -> Iterator[tuple[str, Callable[[Path], None]]]:
         """The machine's own clients come first: they work where the internet is out of reach."""
-        from forgebuild.sources import debian, pypi, web
+        from forgebuild.sources import conda, debian, pypi, web
 
         def from_pypi(project: str, to: Path) -> None:
             self.access.allow_registry()
@@ -115,12 +115,18 @@ class Downloads(msgspec.Struct, frozen=True):
                 "Debian",
                 partial(debian.download, archive.debian, access=self.access, on_bytes=on_bytes),
             )
+        if archive.conda:
+            yield (
+                "conda-forge",
+                partial(conda.download, archive.conda, access=self.access, on_bytes=on_bytes),
+            )
         for url in archive.urls:
             yield url, partial(web.download, url, on_bytes=on_bytes, allow=self.access.allow)
 
 
 def file_name(archive: Archive) -> str:
-    location = archive.urls[0] if archive.urls else archive.debian or archive.pypi or ""
+    in_registry = archive.debian or archive.pypi or archive.conda or ""
+    location = archive.urls[0] if archive.urls else in_registry
     name = location.partition("?")[0].rpartition("/")[2]
     return "download" if name in ("", ".", "..") else name
 

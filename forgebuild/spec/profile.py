@@ -17,6 +17,7 @@ from forgebuild.spec.fields import (
     Rule,
     RunSettings,
     SchedulerName,
+    Sha256,
     Table,
     VariableName,
     Word,
@@ -24,6 +25,7 @@ from forgebuild.spec.fields import (
 from forgebuild.system.files import data_digest
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
+CondaFile = Annotated[str, msgspec.Meta(pattern=r"^[\w-]+/[\w.+!-]+\.(conda|tar\.bz2)$")]
 
 
 class CompilerChoice(Table, frozen=True, kw_only=True):
@@ -40,6 +42,14 @@ class CompilerChoice(Table, frozen=True, kw_only=True):
     fast: tuple[str, ...] | None = None  # In place of the family's flags for that level.
     cflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
+
+
+class Toolchain(Table, frozen=True, kw_only=True):
+    """A compiler and build tools from conda-forge, in place of the host's."""
+
+    runtime: Name | None = None  # The recipe that puts its run-time libraries into a prefix.
+    # By the architecture of the machine that builds: each file in the channel, with its checksum.
+    packages: dict[Name, dict[CondaFile, Sha256]]
 
 
 class Cross(Table, frozen=True, kw_only=True):
@@ -112,6 +122,7 @@ class Profile(Table, frozen=True, kw_only=True):
     blas: Blas = "openblas"
     accelerator: Name = "none"
     compiler: CompilerChoice = CompilerChoice()
+    toolchain: Toolchain | None = None
     cross: Cross | None = None
 
     @property
@@ -131,6 +142,7 @@ class Profile(Table, frozen=True, kw_only=True):
     data_area: str | None = None
     from_host: tuple[Name, ...] = ()
     externals: dict[Name, External | bool] = {}  # false takes back an inherited one.
+    substitutes: dict[Name, Name] = {}  # Recipes that are built in place of others.
     registries_only: bool = False
     debian_mirror: str | None = None  # In place of apt's mirrors.
     env: dict[VariableName, str] = {}

@@ -28,6 +28,7 @@ class Archive(msgspec.Struct, frozen=True):
     tree_sha256: str | None = None  # Of what it unpacks to, for a file that may be packed anew.
     unpack: bool | None = None  # None if its name decides.
     indexes: Indexes = Indexes()  # In which `pypi` is looked up.
+    conda: str | None = None  # Its path in conda-forge.
 
 
 class Repository(msgspec.Struct, frozen=True):

@@ -9,9 +9,10 @@ from pathlib import Path
 from forgebuild.host.emulation import compile_preload, native_python_script, write_emulator
 from forgebuild.host.probe import Host, probe_environment, profile_environment
 from forgebuild.host.requirements import run_probe
+from forgebuild.host.toolchain import lasting_paths, toolchain_sysroot
 from forgebuild.host.tools import tool
 from forgebuild.plan import toolchain
-from forgebuild.plan.builders.cmake import toolchain_file
+from forgebuild.plan.builders.cmake import sysroot_file, toolchain_file
 from forgebuild.plan.builders.environment import BINUTILS, target_compilers
 from forgebuild.plan.builders.meson import cross_file
 from forgebuild.plan.task import Task
@@ -35,7 +36,7 @@ def provide_tools(
 ) -> None:
     clear(slot.tools)
     slot.tools.mkdir()
-    for name in ("cmake", "meson"):
+    for name in ("cmake", "meson", "patchelf"):
         (slot.tools / name).symlink_to(tool(name))
     for name, body in pool_scripts(str(tool("ninja")), _real_make(profile)).items():
         _write_script(slot.tools / name, body)
@@ -47,6 +48,8 @@ def provide_tools(
         _write_script(Path(path), _compiler_script(command, slot, task, profile, host, cache))
     if profile.cross:
         _provide_cross_tools(slot, profile, host)
+    elif sysroot := toolchain_sysroot(profile):
+        (slot.tools / "sysroot.cmake").write_text(sysroot_file(str(sysroot)))
     if task.stage.flushes:
         _compile_flush(slot, profile, host.compiler)
 
@@ -90,7 +93,7 @@ def wrapped_programs(slot: Slot, profile: Profile, compiler: Compiler) -> dict[s
     """
     compilers, makes = wrapped_compilers(slot, compiler), _wrapped_makes(slot, profile)
     if not profile.cross:
-        return compilers | makes
+        return compilers | makes | lasting_paths(profile)
     sysroot = profile.cross.sysroot
     roots = (sysroot, Path(sysroot)) if sysroot else ()
     return {
@@ -117,6 +120,8 @@ def wrapped_compilers(slot: Slot, compiler: Compiler) -> dict[str, str]:
 
 def _wrapped_makes(slot: Slot, profile: Profile) -> dict[str, str]:
     make = _real_make(profile)
+    if profile.toolchain:
+        make = "/usr/bin/make"
     return {str(slot.tools / name): make for name in ("make", "gmake")} if make else {}
 
 
@@ -151,7 +156,7 @@ def _compiler_script(
         *(f"export {name}={shlex.quote(value)}" for name, value in settings.items() if value),
         take_job_function(),
     ]
-    parts = ("cross.sh", "compiler.sh") if profile.cross else ("compiler.sh",)
+    parts = ("cross.sh", "compiler.sh") if profile.cross or profile.toolchain else ("compiler.sh",)
     return "\n".join([*lines, *(Path(__file__).with_name(part).read_text() for part in parts)])
 
 

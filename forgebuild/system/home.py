@@ -109,6 +109,10 @@ class Home(msgspec.Struct, frozen=True):
         return self.root / "ccache"
 
     @property
+    def toolchains(self) -> Path:
+        return self.root / "toolchains"
+
+    @property
     def store(self) -> Path:
         return self.root / "store"
 

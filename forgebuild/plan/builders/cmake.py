@@ -33,12 +33,19 @@ def _cross_args(arch: str) -> tuple[str, ...]:
 
 def toolchain_file(arch: str, emulator: str, sysroot: str | None) -> str:
     """For every CMake of a cross build, also one that a setup.py starts."""
-    names = ("lib", "lib64", f"lib/{platform.machine()}-linux-gnu")
-    own_libraries = (f"{root}/{name}" for root in ("", "/usr", "/usr/local") for name in names)
     lines = (
         "set(CMAKE_SYSTEM_NAME Linux)",
         f"set(CMAKE_SYSTEM_PROCESSOR {arch})",
         f"set(CMAKE_CROSSCOMPILING_EMULATOR {emulator})",
+    )
+    return "".join(f"{line}\n" for line in lines) + sysroot_file(sysroot)
+
+
+def sysroot_file(sysroot: str | None) -> str:
+    """Return a toolchain file that keeps CMake from this machine's headers and libraries."""
+    names = ("lib", "lib64", f"lib/{platform.machine()}-linux-gnu")
+    own_libraries = (f"{root}/{name}" for root in ("", "/usr", "/usr/local") for name in names)
+    lines = (
         "list(APPEND CMAKE_IGNORE_PREFIX_PATH / /usr /usr/local)",
         "list(APPEND CMAKE_IGNORE_PATH /usr/include /usr/local/include)",
         # Some projects name these themselves, and would find this machine's libraries first.

@@ -94,8 +94,8 @@ def _link_flags(stage: Stage, profile: Profile, compiler: Compiler) -> tuple[str
         "-Wl,-rpath,$PREFIX/lib",
         f"-Wl,-rpath,{SEARCH_PATH_ROOM}",
         *([f"-Wl,-rpath,{compiler.root}/{libraries}"] if libraries and compiler.root else []),
-        # A cross linker looks for a library's own libraries in no other folder of ours.
-        *(["-Wl,-rpath-link,$PREFIX/lib"] if profile.cross else []),
+        # A linker with a sysroot looks for a library's own libraries in no other folder of ours.
+        *(["-Wl,-rpath-link,$PREFIX/lib"] if profile.cross or profile.toolchain else []),
         "-Wl,--disable-new-dtags",
         "-Wl,--build-id=none",  # It would hash the search path, and so the work folder's name.
         *([f"{FLUSH_FLAG}$FORGE_TOOLS/flush.a"] if stage.flushes else []),
@@ -114,6 +114,12 @@ def target_compilers(profile: Profile, compiler: Compiler) -> tuple[str, str]:
 
 
 def _cross_settings(profile: Profile, compiler: Compiler) -> dict[str, str]:
+    if profile.toolchain and not profile.cross:  # Not the building machine's libraries.
+        return {
+            "EMULATOR": "",
+            "PKG_CONFIG_LIBDIR": "$PREFIX/lib/pkgconfig",
+            "CMAKE_TOOLCHAIN_FILE": "$FORGE_TOOLS/sysroot.cmake",
+        }
     if not (cross := profile.cross):
         return {"EMULATOR": ""}
     cc, cxx = target_compilers(profile, compiler)

@@ -47,7 +47,7 @@ def with_search_paths(env: Mapping[str, str], work: Path, prefix: Path) -> dict[
         found[variable] = ":".join(filter(None, [str(path), found.get(variable)]))
     for path in libraries:
         found["LDFLAGS"] = f"-L{path} -Wl,-rpath,{path} {found['LDFLAGS']}"
-        if env.get("EMULATOR"):
+        if "-rpath-link" in env["LDFLAGS"]:
             found["LDFLAGS"] += f" -Wl,-rpath-link,{path}"
     return found
 

@@ -20,10 +20,12 @@ from forgebuild.system.programs import run_program
 
 # The C and C++ runtimes, which look for nothing in a prefix on a program's behalf.
 _RUNTIMES = re.compile(r"lib(c|m|mvec|dl|rt|util|pthread|gcc_s|stdc\+\+)\.so|ld-linux")
+# A library of this name keeps its DT_RUNPATH, so that LD_LIBRARY_PATH can choose what it loads.
+_CHOICE = re.compile(r"(^|/)lib\w+-choice\.so")
 
 
 def relocate_elf(place: Place) -> None:
-    if not (linkage := read_linkage(place.path)):
+    if _CHOICE.search(place.name) or not (linkage := read_linkage(place.path)):
         return
     by_path = [name for name in linkage.needed if _is_installed_path(name, place)]
     folders = [os.path.dirname(name) for name in by_path if place.in_prefix(name)]
@@ -76,6 +78,8 @@ def _relative_entries(entries: list[str], linkage: Linkage, place: Place) -> lis
         if place.in_prefix(entry):
             if not is_self_contained or found_in(entry):
                 kept.append(f"$ORIGIN/{place.relative(entry)}".removesuffix("/."))
+        elif entry.lstrip("/").startswith("nonexistent"):  # It was a folder of the toolchain.
+            continue
         elif entry[:1] in ("/", "$") and entry != SEARCH_PATH_ROOM and not place.in_work(entry):
             kept.append(re.sub("^/+", "/", entry))  # Slashes stand where a sysroot's path was.
     # The prefix's own folders go first, so that the host's copy of a library never wins.

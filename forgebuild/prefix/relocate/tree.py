@@ -113,6 +113,8 @@ def _resolve_compiled_aliases(path: Path, aliases: Mapping[str, str]) -> None:
             while at >= 0:
                 end = at + len(old)
                 new = command if data[end : end + 1] == b" " else command.split()[0]
+                if data[end : end + 1] != b" " and not new.startswith(b"/"):
+                    new = b"/usr/bin/" + new  # Only a path can be padded.
                 if new.startswith(b"/") and len(new) <= len(old):
                     data[at:end] = new.rjust(len(old), b"/")
                 elif data[end : end + 1] == b" " and len(new) <= len(old):
