@@ -6,7 +6,7 @@ import sys
 import pytest
 from support.project import need, run
 
-from forgebuild.prefix.activate import activate_script
+from forgebuild.prefix.activation.scripts import activate_script
 from forgebuild.prefix.runtime import Runtime, Setting
 
 SETTINGS = (
@@ -93,3 +93,16 @@ def test_a_scripts_own_trap_and_exit_statuses_are_kept(tmp_path):
     script = ". ./activate; . ./fails || echo $?; deactivate; trap : RETURN; . ./activate"
     script += "; trap -p RETURN"
     assert run("bash", "-euc", script, cwd=tmp_path).splitlines() == ["3", "trap -- ':' RETURN"]
+
+
+def test_run_gives_one_command_the_settings_of_any_copy(project):
+    install = """
+        mkdir "$PREFIX/bin"; printf '#!/bin/sh\\necho "$DATA|$1|$2"; exit $3\\n' > show
+        install show "$PREFIX/bin"
+    """
+    project.script("x", install, top='activate.DATA = "$PREFIX/data"')
+    moved = project.move_away(project.build("x"))
+    (link := project.root / "link").symlink_to(moved / "run")
+    assert run(link, "show", "a b", "$x", "0", env={"PATH": ""}) == f"{moved}/data|a b|$x"
+    statuses = 'echo in | "$0" cat; "$0" show "" "" 7 > /dev/null; echo $?; "$0" absent; echo $?'
+    assert run("sh", "-c", statuses, moved / "run").split() == ["in", "7", "127"]

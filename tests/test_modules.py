@@ -10,8 +10,7 @@ from support import modules, samples
 from support.modules import LMOD, activated
 from support.project import Project, need, run
 
-from forgebuild.prefix.lua_module import lua_module
-from forgebuild.prefix.modulefile import modulefile
+from forgebuild.prefix.activation.scripts import lua_module, tcl_module
 from forgebuild.prefix.runtime import Runtime, Setting
 
 
@@ -139,7 +138,7 @@ def test_a_modulefile_says_what_the_cpu_and_the_site_lack(site, language):
         if language == "lua":
             site.write("modules/pkg.lua", lua_module("pkg", runtime))
         else:
-            site.write("modules/pkg", modulefile("pkg", runtime, ".."))
+            site.write("modules/pkg", tcl_module("pkg", runtime, ".."))
         script = f'{start}; module load pkg 2>&1; echo "[${{LD_PRELOAD-}}]"'
         return " ".join(run("bash", "-c", f"exec 2>&1; {script}", env=site.env).split())
 

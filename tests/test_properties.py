@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support.project import CHECKOUT, need
 
 from forgebuild.plan.rules import holds
-from forgebuild.prefix.activate import activate_script
+from forgebuild.prefix.activation.scripts import activate_script
 from forgebuild.prefix.relocate.place import Place
 from forgebuild.prefix.relocate.tree import relocate_entry
 from forgebuild.prefix.runtime import Runtime, Setting

@@ -302,7 +302,20 @@ def test_a_trace_is_judged_by_who_would_read_it(tmp_path, name, content, kind):
     (tmp_path / name).write_text(content.replace("@P@", "/state/work/x-0123456789ab/tree/prefix"))
     installed = ["share/x/table-1.dat", "share/link", "include/x.h", "var/x", "lib/x/base.l"]
     exists = membership(installed, ["share/link"])
-    assert [trace.kind for trace in find_traces(tmp_path, name, exists, {})] == [kind]
+    assert [trace.kind for trace in find_traces(tmp_path, name, exists)] == [kind]
+
+
+def test_an_excuse_covers_only_the_trace_that_it_names(project):
+    install = 'cd "$PREFIX"; mkdir etc share; echo "$PREFIX/etc $PREFIX/share" > x.conf'
+    first = """harmless_traces."x.*: $PREFIX/etc" = 'Never read.'\n"""
+    project.script("x", install, top=first)
+    said = project.forge("build", "x", status=1).stderr
+    assert "prefix/etc" not in said
+    project.script("x", install, top=first + "harmless_traces." + said.splitlines()[-2].strip())
+    assert [t["allowed_because"] for t in project.json("audit", project.build("x"))["traces"]] == [
+        "Never read.",
+        "the reason",
+    ]
 
 
 NEEDS_F = """
@@ -322,6 +335,13 @@ def test_a_library_that_only_the_build_had_is_missed(project):
     run((prefix := project.build("x")) / "bin/main")
     (prefix / "lib/libf.so").unlink()
     assert "bin/main: libf.so" in project.forge("audit", prefix, status=1).stdout
+
+
+@pytest.mark.parametrize("link", ["-L. -lf", '"$PWD/libf.so"'])
+def test_a_library_left_in_the_work_tree_is_missed_whatever_else_is_excused(project, link):
+    install = NEEDS_F + f'$CC -shared f.c -o libf.so; $CC main.c {link} -o "$PREFIX/bin/main"'
+    project.script("x", install, top='harmless_traces = { "bin/*" = "Any.", "*: *" = "All." }')
+    assert "bin/main (library): " in project.forge("build", "x", status=1).stderr
 
 
 def test_a_library_of_the_host_must_be_a_stated_need(project):

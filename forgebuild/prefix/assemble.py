@@ -11,9 +11,8 @@ from forgebuild.host.probe import Host
 from forgebuild.plan.builders.environment import check_settings
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.toolchain.flags import code_flags
-from forgebuild.prefix.activate import activate_script
+from forgebuild.prefix.activation.scripts import activate_script, lua_module, run_script, tcl_module
 from forgebuild.prefix.layout import Layout, collision, combine, damaged
-from forgebuild.prefix.lua_module import lua_module
 from forgebuild.prefix.manifest import (
     Changes,
     History,
@@ -24,7 +23,6 @@ from forgebuild.prefix.manifest import (
     StageRecord,
     read_history,
 )
-from forgebuild.prefix.modulefile import modulefile
 from forgebuild.prefix.project import CarriedProject
 from forgebuild.prefix.python import startup_files
 from forgebuild.prefix.runtime import for_files, runtime_of
@@ -54,7 +52,8 @@ def assemble(
     runtime = for_files(runtime_of(plan.delivered, plan.profile, host), layout)
     texts = {
         "activate": os.fsencode(activate_script(runtime)),
-        f"modulefiles/{plan.name}": os.fsencode(modulefile(plan.name, runtime, "..")),
+        "run": os.fsencode(run_script()),
+        f"modulefiles/{plan.name}": os.fsencode(tcl_module(plan.name, runtime, "..")),
         f"modulefiles/{plan.name}.lua": os.fsencode(lua_module(plan.name, runtime)),
         **startup_files(layout),
     }
@@ -175,4 +174,4 @@ def _portable(location: str) -> str:
 
 
 def _entry(data: bytes) -> Entry:
-    return Entry("file", size=len(data), sha256=hashlib.sha256(data).hexdigest())
+    return Entry("file", data.startswith(b"#!"), len(data), hashlib.sha256(data).hexdigest())

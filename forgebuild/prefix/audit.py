@@ -1,5 +1,6 @@
 """What ties a tree to a place or to a machine."""
 
+import json
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -14,16 +15,13 @@ from forgebuild.prefix.manifest import Manifest
 from forgebuild.prefix.needs import Needs, linkages, needs_of
 from forgebuild.prefix.python import recorded_files
 from forgebuild.prefix.relocate.libraries import ROOT, FileTree, Libraries
-from forgebuild.prefix.relocate.traces import Trace, excuse, find_traces, membership
+from forgebuild.prefix.relocate.traces import Trace, find_traces, membership
 from forgebuild.prefix.runtime import PREFIX, Runtime
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.trees import Contents
 
-_ALLOW = (
-    'If a copy does not need it, add "FILE PATTERN" = "the reason" to the recipe\'s '
-    "[harmless_traces], which compiles nothing again."
-)
+_MOST_LISTED = 10
 
 
 class Audit(msgspec.Struct, frozen=True):
@@ -78,12 +76,12 @@ def refuse_traces(
         raise ForgeError(
             _listing("a copy would be broken by these traces of the build:", paths),
             "Have it find the path from its own location, or from a variable in [activate]. "
-            + _ALLOW,
+            + _how_to_excuse(paths),
         )
     if faults:
         raise ForgeError(
             _listing("a copy would not find the libraries that these files need:", faults),
-            f"{_remedy(faults[0].text.partition(', ')[0], owners)} {_ALLOW}",
+            f"{_remedy(faults[0].text, owners)} {_how_to_excuse(faults)}",
         )
     optional = [trace for trace in traces if trace.kind == "wheel-library"]
     heading = "warning: these files of prebuilt wheels need libraries that this machine lacks:"
@@ -97,15 +95,12 @@ def _traces(
     libraries: Libraries,
     harmless: Mapping[str, str],
 ) -> list[Trace]:
-    traces = [trace for name in names for trace in find_traces(root, name, exists, harmless)]
-    missing = {name: ", ".join(lacks) for name in names if (lacks := libraries.missing(name))}
+    traces = [trace for name in names for trace in find_traces(root, name, exists)]
+    missing = [(name, library) for name in names for library in libraries.missing(name)]
     prebuilt = _of_prebuilt_wheels(root, names) if missing else set()
-    return traces + [
-        Trace(name, "wheel-library", text)
-        if name in prebuilt
-        else Trace(name, "library", text, excuse(name, harmless))
-        for name, text in missing.items()
-    ]
+    for name, library in missing:
+        traces.append(Trace(name, "wheel-library" if name in prebuilt else "library", library))
+    return [trace.excused_by(harmless) for trace in traces]
 
 
 def _of_prebuilt_wheels(root: Path, names: Iterable[str]) -> set[str]:
@@ -124,9 +119,17 @@ def _stated_folders(runtime: Runtime) -> list[str]:
 
 
 def _listing(heading: str, traces: list[Trace]) -> str:
-    lines = [f"  {trace.file} ({trace.kind}): {trace.text}" for trace in traces[:10]]
-    more = [f"  and {len(traces) - 10} more"] if traces[10:] else []
-    return "\n".join([heading, *lines, *more])
+    lines = [f"  {trace.file} ({trace.kind}): {trace.text}" for trace in traces[:_MOST_LISTED]]
+    if len(traces) > _MOST_LISTED:
+        lines.append(f"  and {len(traces) - _MOST_LISTED} more")
+    return "\n".join([heading, *lines])
+
+
+def _how_to_excuse(traces: list[Trace]) -> str:
+    keys = (f"{trace.file}: {trace.name}" for trace in traces[:_MOST_LISTED])
+    lines = (f'  {json.dumps(key, ensure_ascii=False)} = "the reason"' for key in keys)
+    heading = "If a copy does not need one, say why in the recipe, which compiles nothing again:"
+    return "\n".join([heading, "  [harmless_traces]", *lines])
 
 
 def _remedy(library: str, owners: Mapping[str, str]) -> str:

@@ -15,7 +15,7 @@ from forgebuild.system.errors import ForgeError
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import Entry, parents
 
-RESERVED = ("activate", ".forgebuild")
+RESERVED = ("activate", "run", ".forgebuild")
 
 
 class Item(msgspec.Struct, frozen=True):

@@ -1,6 +1,6 @@
 """A stage's last step: proving that a copy of it works, with its tree out of the way."""
 
-from forgebuild.prefix.activate import activate_script
+from forgebuild.prefix.activation.scripts import activate_script
 from forgebuild.prefix.checks import run_check
 from forgebuild.prefix.layout import combine, mirror
 from forgebuild.prefix.runtime import for_files

@@ -1,4 +1,4 @@
 """Makes installed files independent of their location."""
 
 # Part of every build key. Raise it when the same input would be rewritten differently.
-VERSION = 2
+VERSION = 3

@@ -24,6 +24,7 @@ from forgebuild.system.programs import run_program
 ROOT = "/dev/null/tree"
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _MOST_LINKS = 40
+_IN_A_WORK_FOLDER = re.compile(r"/work/[\w.+-]+-[0-9a-f]{12}/")
 
 
 class FileTree(msgspec.Struct, frozen=True):
@@ -99,7 +100,8 @@ class Libraries:
     def _find(self, library: str, folders: Iterable[str], machine: int) -> str:
         """As the loader does, this passes over a file for another kind of CPU."""
         for path in [library] if "/" in library else (f"{folder}/{library}" for folder in folders):
-            if path.startswith("/") and _machine_of(self._tree.on_disk(path)) == machine:
+            is_lasting = path.startswith("/") and not _IN_A_WORK_FOLDER.search(path)
+            if is_lasting and _machine_of(self._tree.on_disk(path)) == machine:
                 return path
         return ""
 

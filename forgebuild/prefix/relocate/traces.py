@@ -60,7 +60,10 @@ _DOCUMENTS = (
     "*.rst",
     "*.log",
     "*/.packlist",
-    "*/lib*.settings",  # HDF5's and netCDF's summaries of their builds.
+    "*/lib*.settings",  # Summaries of their builds: HDF5's and netCDF's, and then Python packages'.
+    "*/numpy/*__config__.py",
+    "*/scipy/__config__.py",
+    "*/contourpy/util/_build_config.py",
 )
 # Other builds act on every path in these.
 _BUILD_SETTINGS = ("*.pc", "*.cmake", "*.mk", "*/Makefile", "*.sh")
@@ -117,21 +120,45 @@ class Trace(msgspec.Struct, frozen=True):
     def breaks_a_copy(self) -> bool:
         return self.kind in BREAKING and not self.allowed_because
 
+    @property
+    def name(self) -> str:
+        """The text as an excuse names it, which is the same in every work folder."""
+        text = os.fsencode(self.text)
+        if not (found := _WORK.search(text)):
+            return self.text
+        rest = os.fsdecode(text[found.end() :])
+        if found[1] == b"tools":
+            return f"$FORGE_TOOLS{rest}"
+        if rest.startswith("/prefix"):
+            return f"$PREFIX{rest.removeprefix('/prefix')}"
+        return f"$FORGE_WORK{rest}"
 
-def find_traces(
-    root: Path, name: str, exists: Callable[[str], bool], harmless: Mapping[str, str]
-) -> list[Trace]:
-    """One of each kind. `exists` tells what the prefix holds, and `harmless` what is allowed."""
-    reason = excuse(name, harmless)
-    first: dict[Kind, str] = {}
+    def excused_by(self, harmless: Mapping[str, str]) -> "Trace":
+        """Return the trace with the reason that a recipe's `harmless_traces` gives for it, if any.
+
+        A key is "FILES: TRACE", both patterns. A key without a trace covers every path in those
+        files. A missing library is covered only by its exact name.
+        """
+        for key, reason in harmless.items():
+            files, _, named = key.partition(": ")
+            if self.kind == "library":
+                is_named = self.text == named
+            else:
+                is_named = self.kind in BREAKING and fnmatch(self.name, named or "*")
+            if is_named and fnmatch(self.file, files):
+                return msgspec.structs.replace(self, allowed_because=reason)
+        return self
+
+
+def find_traces(root: Path, name: str, exists: Callable[[str], bool]) -> list[Trace]:
+    """Return each trace in a file that would break a copy, and one of each harmless kind.
+
+    `exists` tells what the prefix holds.
+    """
+    traces: dict[tuple[Kind, str], Trace] = {}
     for kind, text in _in_entry(root, name, exists):
-        first.setdefault(kind, text)
-    return [Trace(name, k, text, reason if k in BREAKING else None) for k, text in first.items()]
-
-
-def excuse(name: str, harmless: Mapping[str, str]) -> str | None:
-    """The reason that a recipe gives for allowing this file's traces."""
-    return next((why for pattern, why in harmless.items() if fnmatch(name, pattern)), None)
+        traces.setdefault((kind, text if kind in BREAKING else ""), Trace(name, kind, text))
+    return list(traces.values())
 
 
 def _in_entry(root: Path, name: str, exists: Callable[[str], bool]) -> Iterator[tuple[Kind, str]]:

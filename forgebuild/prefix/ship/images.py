@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from forgebuild.prefix.activate import posix_settings
+from forgebuild.prefix.activation.scripts import posix_settings
 from forgebuild.prefix.inventory import Inventory
 from forgebuild.prefix.needs import linkages
 from forgebuild.prefix.ship.formats import EPOCH, Format

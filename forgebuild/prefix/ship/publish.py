@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
+from forgebuild.prefix.activation.scripts import tcl_module
 from forgebuild.prefix.inventory import Inventory, take_inventory
 from forgebuild.prefix.manifest import Manifest, read_changes, read_history, read_manifest
-from forgebuild.prefix.modulefile import modulefile
 from forgebuild.prefix.ship.site import PublishedStack, require_version_name
 from forgebuild.prefix.transfer import in_parallel
 from forgebuild.prefix.update import updating
@@ -112,7 +112,7 @@ def _write_module(stack: PublishedStack, version: str, manifest: Manifest) -> No
     path = stack.modules / version
     if not path.exists():
         write_durably(
-            path, modulefile(stack.name, manifest.runtime, f"../../{stack.name}/{version}")
+            path, tcl_module(stack.name, manifest.runtime, f"../../{stack.name}/{version}")
         )
     _drop_write_permission(path)
     flush(path)

@@ -1,15 +1,9 @@
-"""The `activate` script, for bash and zsh. It holds no path, so that a copy needs no fix-up.
-
-The shell is the user's. The script is read with aliases off, and logs each change that it makes,
-so that `deactivate` can take back those and keep whatever was changed since.
-"""
-
-import shlex
-from collections.abc import Iterator
-
-from forgebuild.prefix.runtime import PREFIX, Runtime, Setting
-
-_HEAD = r"""# Source this file from bash or zsh. `deactivate` or `forgebuild_deactivate` undoes it.
+# Source this file from bash or zsh. `deactivate` or `forgebuild_deactivate` undoes it.
+#
+# It holds no path, so a copy needs no fix-up. The shell is the user's: this is read with aliases
+# off, and logs each change, so that `deactivate` takes back those and keeps what was changed since.
+#
+# shellcheck shell=bash disable=SC1001,SC2317,SC2329 # The settings call functions that seem unused.
 
 _forge_aliases=
 case ${BASH_VERSION:+bash}${ZSH_VERSION:+zsh} in
@@ -24,7 +18,7 @@ zsh)
     \echo "activate needs bash or zsh. The programs in bin/ also work without it." >&2
     \return 1 ;;
 esac
-_forge_file=$(command readlink -f -- "$_forge_file")
+_forge_file=$(command -p readlink -f -- "$_forge_file")
 
 # This takes the place of an active venv or prefix.
 if [ -n "${VIRTUAL_ENV-}" ] && typeset -f deactivate >/dev/null; then deactivate; fi
@@ -96,6 +90,35 @@ _forge_offer() {
     [ -n "${ZSH_VERSION-}" ] || typeset -ft deactivate forgebuild_deactivate
 }
 
+# ARCH WARNING FEATURE... What this CPU lacks is left in _forge_lacks.
+_forge_check_cpu() {
+    local _forge_arch=$1 _forge_warning=$2 _forge_has _forge_name
+    shift 2
+    _forge_lacks=
+    if [ "$(command -p uname -m)" != "$_forge_arch" ]; then
+        _forge_lacks=" $_forge_arch"
+    elif [ $# -gt 0 ]; then
+        _forge_has=" $(command -p grep -m 1 -E '^(flags|Features)' /proc/cpuinfo || true) "
+        for _forge_name in "$@"; do
+            case $_forge_has in *" $_forge_name "*) ;; *) _forge_lacks+=" $_forge_name" ;; esac
+        done
+    fi
+    if [ -n "$_forge_lacks" ]; then
+        echo "$_forge_warning, and this CPU lacks:$_forge_lacks" >&2
+    fi
+}
+
+# FOLDER WARNING
+_forge_check_folder() {
+    [ -d "$1" ] || echo "$2" >&2
+}
+
+# KIBIBYTES
+_forge_limit_stack() {
+    _forge_log=(stack - "$1" "$(ulimit -S -s)" "${_forge_log[@]}")
+    ulimit -S -s "$1" || true
+}
+
 _forge_log=(end)
 _forge_displaced=$(typeset -f deactivate || true)
 if [ -n "$_forge_displaced" ]; then unset -f deactivate; fi
@@ -108,77 +131,9 @@ fi
 
 _forge_change set FORGEBUILD_PREFIX "${_forge_file%/*}"
 _forge_change unset PYTHONHOME ''
-"""
 
-_CHECK_CPU = """
-_forge_lacks=
-if [ "$(command uname -m)" != @ARCH@ ]; then
-    _forge_lacks=" "@ARCH@
-else
-    _forge_has=" $(command grep -m 1 -E '^(flags|Features)' /proc/cpuinfo || true) "
-    for _forge_name in @FEATURES@; do
-        case $_forge_has in *" $_forge_name "*) ;; *) _forge_lacks+=" $_forge_name" ;; esac
-    done
-fi
-if [ -n "$_forge_lacks" ]; then
-    echo @WARNING@", and this CPU lacks:$_forge_lacks" >&2
-fi
-"""
+# @SETTINGS@
 
-_STACK_LIMIT = """
-_forge_log=(stack - @LIMIT@ "$(ulimit -S -s)" "${_forge_log[@]}")
-ulimit -S -s @LIMIT@ || true
-"""
-
-_TAIL = """
-unset -f _forge_change
+unset -f _forge_change _forge_check_cpu _forge_check_folder _forge_limit_stack
 hash -r 2>/dev/null || true
-eval "unset _forge_file _forge_name _forge_has _forge_lacks _forge_aliases; $_forge_aliases"
-"""
-
-
-def activate_script(runtime: Runtime) -> str:
-    parts = [
-        _HEAD,
-        _CHECK_CPU.replace("@ARCH@", shlex.quote(runtime.arch))
-        .replace("@WARNING@", shlex.quote(runtime.wrong_cpu_warning))
-        .replace("@FEATURES@", shlex.join(runtime.cpu_features)),
-    ]
-    for folder, warning in runtime.needed_folders.items():
-        parts.append(f"[ -d {shlex.quote(folder)} ] || echo {shlex.quote(warning)} >&2\n")
-    if runtime.stack_limit_kb:
-        parts.append(_STACK_LIMIT.replace("@LIMIT@", str(runtime.stack_limit_kb)))
-    changes = (f"{line}\n" for setting in runtime.settings for line in _changes(setting))
-    return "".join([*parts, "\n", *changes, _TAIL])
-
-
-def _changes(setting: Setting) -> Iterator[str]:
-    """One for each entry of a list, so that each can be taken out wherever it is by then."""
-    entries = setting.value.split(":")
-    is_list = setting.how == "prepend" and all(entries)
-    for value in reversed(entries) if is_list else [setting.value]:
-        line = f"_forge_change {setting.how} {setting.name} {_word(value)}"
-        if setting.name == "LD_PRELOAD":  # On another kind of CPU it would break every command.
-            line = f'if [ -z "$_forge_lacks" ]; then {line}; fi'
-        yield line
-
-
-def posix_settings(runtime: Runtime, prefix: str) -> str:
-    """For an image, in which the prefix has a fixed place and the shell need not be bash."""
-    head = f"export FORGEBUILD_PREFIX={shlex.quote(prefix)}\n"
-    return head + "".join(f"{_export(setting)}\n" for setting in runtime.settings)
-
-
-def _export(setting: Setting) -> str:
-    name, line = setting.name, f"export {setting.name}={_word(setting.value)}"
-    if setting.how == "default":
-        return f'if [ -z "${{{name}-}}" ]; then {line}; fi'
-    if setting.how == "prepend":
-        return line + f'"${{{name}:+:${name}}}"'
-    return line
-
-
-def _word(value: str) -> str:
-    """One shell word, in which `$PREFIX` is the only thing that is not plain text."""
-    parts = (shlex.quote(part) if part else "" for part in PREFIX.split(value))
-    return '"$FORGEBUILD_PREFIX"'.join(parts) or "''"
+eval "unset _forge_file _forge_lacks _forge_aliases; $_forge_aliases"
