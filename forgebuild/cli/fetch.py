@@ -5,7 +5,7 @@ from forgebuild.cli.request import Request, takes_stack
 from forgebuild.cli.signals import stop_on_signals
 from forgebuild.engine.fetch import fetch_sources
 from forgebuild.evidence.suites.suite import suites_of
-from forgebuild.pip.locking import add_lock_to, lock_ahead
+from forgebuild.pip.locking import add_lock_to, lock_list
 from forgebuild.sources.mirror import Mirror
 from forgebuild.stage.own_ccache import fetch_ccache
 from forgebuild.system.events import Notice
@@ -22,7 +22,7 @@ def command(request: Request, mirror: str | None, update: bool) -> None:
     target = Mirror.create(real_path(mirror)) if mirror else None
     fetcher = request.fetcher(stop, mirror=target)
     with request.home.in_use(stop), display() as emit:
-        request = lock_ahead(request, fetcher, emit, stop, update=update)
+        request = request.with_plan(lock_list(request.plan, fetcher, emit, stop, update=update))
         stages = list(request.plan.stages.values())
         stages += [suite.downloads for suite in suites_of(request.plan, request.target)]
         fetch_sources(stages, fetcher, emit, stop, update=update)
@@ -30,5 +30,5 @@ def command(request: Request, mirror: str | None, update: bool) -> None:
         if target:
             for placed in (placed for stage in stages for placed in stage.sources):
                 fetcher.add_to(target, placed.source, update=update)
-            add_lock_to(target, request, update=update)
+            add_lock_to(target, request.plan, update=update)
         emit(Notice(request.plan.name, f"its sources are in {(target or request.home).root}"))

@@ -19,7 +19,7 @@ from forgebuild.plan.develop import developing
 from forgebuild.prefix.assemble import assemble
 from forgebuild.prefix.project import CarriedProject, carried_project, with_pins
 from forgebuild.sources.fetcher import Fetcher
-from forgebuild.system.errors import ForgeError, InputError
+from forgebuild.system.errors import ForgeError
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import duration
@@ -76,7 +76,11 @@ class _Build(msgspec.Struct):
     def stages(self, request: Request) -> Ledger:
         """Builds those of the plan that are not done yet."""
         options, emit, home = self.options, self.emit, request.home
-        if options.develop:
+        if options.develop and request.plan.pip:
+            from forgebuild.pip.planning import developing_packages
+
+            request = replace(request, plan=developing_packages(request.plan, options.develop))
+        elif options.develop:
             request = replace(request, plan=developing(request.plan, options.develop))
         plan, folder = request.plan, options.folder(request.plan)
         stages = options.stages(request)
@@ -105,32 +109,21 @@ class _Build(msgspec.Struct):
 
     def with_pip_list(self, request: Request) -> Ledger:
         """Locks the list, builds, and does both again if a package turns out to need more."""
-        from forgebuild.pip import locking
-        from forgebuild.pip.projects import NeedsStackPython
+        from forgebuild.pip.locking import lock_before_build, relock_after_build
 
         options, emit, stop = self.options, self.emit, self.stop
-        try:
-            request = locking.lock_ahead(request, self.fetcher, emit, stop)
-        except NeedsStackPython as error:
-            assert request.plan.pip
-            if request.plan.profile.cross:
-                raise InputError(
-                    f"a cross build cannot resolve this pip list: {error.message}",
-                    "Give the recipe Python's own version, as 3.11.2.",
-                ) from error
-            own = tuple(name for name in options.rebuild if name.startswith("pip-"))
-            self.options = replace(
-                options,
-                until=None,
-                rebuild=tuple(name for name in options.rebuild if name not in own),
-                develop=tuple(each for each in options.develop if not each.startswith("pip-")),
-            )
-            others = replace(request.plan, wanted=request.plan.pip.wanted)
-            ledger = self.stages(replace(request, plan=others))
-            request = locking.lock_with_stack(request, ledger, emit, stop)
-            self.options = replace(options, rebuild=own)
+        plan, rebuild = lock_before_build(request.plan, self.fetcher, emit, stop), options.rebuild
         while True:
-            ledger = self.stages(request)
-            if options.until or not (again := locking.relock_if_unmet(request, ledger, emit, stop)):
+            until = None if plan.awaits(options.until or "") else options.until
+            now = tuple(name for name in rebuild if not plan.awaits(name))
+            self.options = replace(options, until=until, rebuild=now)
+            ledger = self.stages(request.with_plan(plan))
+            if until:
                 return ledger
-            request, self.options = again, replace(options, rebuild=())
+            outputs = ledger.outputs(plan.wanted)
+            revised = relock_after_build(
+                ledger.plan, ledger.store, outputs, self.fetcher, emit, stop
+            )
+            if not revised:
+                return ledger
+            plan, rebuild = revised, tuple(name for name in rebuild if name not in now)

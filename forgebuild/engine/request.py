@@ -63,6 +63,12 @@ class Request(msgspec.Struct, frozen=True, dict=True):
         access = Access.of(self.plan.profile, offline=offline)
         return Fetcher(self.home, self.selection.lock, access, stop, mirror)
 
+    def with_plan(self, plan: Plan) -> "Request":
+        """Return the request with the plan that locking its pip list has led to."""
+        if plan is self.plan:
+            return self
+        return replace(self, plan=plan, machine=with_own_cpu(self.machine, plan.stages.values()))
+
     def reread(self) -> "Request":
         """After its stack file, recipes or lock have been changed."""
         lineage = tuple(
@@ -90,6 +96,12 @@ def make_request(selection: Selection) -> Request:
         raise
     except ForgeError as error:
         compiler = error
-    plan = resolve(selection, Target(selection.profile, machine, family))
+    target = Target(selection.profile, machine, family)
+    if any(file.stack.pip for file in selection.lineage):
+        from forgebuild.pip.planning import plan_with_pip_list  # Most stacks have no pip list.
+
+        plan = plan_with_pip_list(selection, target)
+    else:
+        plan = resolve(selection, target)
     home = Home.locate(selection.profile.data_area)
     return Request(selection, plan, home, with_own_cpu(machine, plan.stages.values()), compiler)

@@ -8,7 +8,7 @@ import msgspec
 from forgebuild.engine.ledger import Ledger
 from forgebuild.plan.changes import changes, has_only_gained
 from forgebuild.plan.keys import KEYING
-from forgebuild.spec.stage import PipPackages, Stage
+from forgebuild.spec.stage import Stage, UnlockedList
 from forgebuild.stage.compile_cache import Units
 from forgebuild.stage.progress import Reading, last_reading
 from forgebuild.stage.workdir.journal import read_journal
@@ -113,7 +113,7 @@ def reasons(ledger: Ledger, stage: Stage, pins: Sequence[str] | None) -> list[st
     """
     if not (earlier := ledger.earlier_build(stage)):
         return None
-    if any(isinstance(s.source, PipPackages) and s.source.files is None for s in stage.sources):
+    if any(isinstance(placed.source, UnlockedList) for placed in stage.sources):
         return ["the pip list is not the one that is locked, so it will be resolved again"]
     names, now = [patch.name for patch in stage.patches], ledger.known_inputs(stage, pins)
     found = changes(earlier.inputs, now, earlier.patch_names, names)

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from forgebuild.pip.finder import Release
-from forgebuild.pip.inputs import PipInputs, normalised
+from forgebuild.pip.inputs import PipInputs
 from forgebuild.pip.policy import Need
 from forgebuild.spec.lock import LockedPackage, Resolution
 from forgebuild.spec.pip_list import Entry, Line, parse_entry
@@ -24,7 +25,7 @@ def installed_packages(store: Store, outputs: Mapping[str, str]) -> dict[str, Me
         for name in store.contents(output)
         if name.endswith("/METADATA") and _RECORD.fullmatch(name)
     )
-    return {normalised(metadata.name): metadata for metadata in found}
+    return {canonicalize_name(metadata.name): metadata for metadata in found}
 
 
 def unmet(inputs: PipInputs, installed: Mapping[str, Metadata], exempt: Set[str]) -> list[str]:

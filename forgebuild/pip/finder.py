@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from forgebuild.pip.wheels import wheel_metadata
@@ -180,6 +180,6 @@ def version_in(file: str, name: str) -> str | None:
         if file.endswith(".whl"):
             project, version, _, _ = parse_wheel_filename(file)
             return str(version) if project == name else None
-        if PACKAGE_FILE.search(file) and pypi.normalised(file[: len(name)]) == name:
+        if PACKAGE_FILE.search(file) and canonicalize_name(file[: len(name)]) == name:
             return str(Version(PACKAGE_FILE.sub("", file)[len(name) + 1 :]))
     return None

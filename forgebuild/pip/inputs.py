@@ -1,27 +1,39 @@
 """All that a stack's `pip` list is resolved from, and whether a lock still covers it."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from forgebuild.pip.target import PythonTarget
 from forgebuild.plan.builders import python
-from forgebuild.plan.toolchain.compiler import Machine
-from forgebuild.spec.lock import LockedPackage, Pins, Resolution, ResolveInputs, read_pins
-from forgebuild.spec.pip_list import Address, Line, PipList, read_pip_list
+from forgebuild.plan.layers import Target
+from forgebuild.plan.plan import Plan
+from forgebuild.spec.lock import (
+    ListedPackages,
+    LockedPackage,
+    Pins,
+    Resolution,
+    ResolveInputs,
+    read_pins,
+)
+from forgebuild.spec.pip_list import Address, Line, read_pip_list
 from forgebuild.spec.python_project import (
     checkout_version,
-    first_release_digest,
     metadata_digest,
     reads_tags,
 )
 from forgebuild.spec.selection import Selection
 from forgebuild.spec.stage import Archive, Folder, Indexes, PackageFile, Stage, Wheels
+from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import data_digest
 from forgebuild.system.secrets import without_secrets
 from forgebuild.system.units import numbers
+
+
+class NeedsStackPython(ForgeError):
+    """The list can only be resolved once the rest of the stack is built."""
 
 
 class StackPackage(msgspec.Struct, frozen=True):
@@ -37,27 +49,24 @@ class StackPackage(msgspec.Struct, frozen=True):
         return bool(self.wheel and self.wheel.name.endswith("-any.whl"))
 
 
-class PipInputs(msgspec.Struct, frozen=True):
-    stack: str
-    arch: str
+class PipInputs(ListedPackages, frozen=True):
+    selection: Selection
+    target: Target
     glibc: str
-    pip_list: PipList
     build_requires: dict[str, tuple[str, ...]]  # The stack's own, by stage.
     wanted: tuple[str, ...]  # The stack's other stages.
     provided: tuple[StackPackage, ...]
     key: ResolveInputs
-    first_release_key: ResolveInputs
-    resolution: Resolution | None = None  # The lock's, if it covers all this.
 
     def earlier(self, pins: Pins) -> Resolution | None:
         """What a lock holds for this stack and machine, whatever it was resolved from."""
-        return pins.pip.get(self.stack, {}).get(self.arch)
+        return pins.pip.get(self.selection.name, {}).get(self.arch)
 
     def covered_by(self, pins: Pins) -> Resolution | None:
         found = self.earlier(pins)
         if not found or numbers(found.glibc) > numbers(self.glibc):
             return None
-        return found if found.resolved_for in (self.key, self.first_release_key) else None
+        return found if found.resolved_for == self.key else None
 
     def meets(self, marker: str, extra: str = "") -> bool:
         """Whether a marker holds for the Python and the machine that the lock is for."""
@@ -78,10 +87,14 @@ class PipInputs(msgspec.Struct, frozen=True):
         return next(iter(same), None)
 
 
-def pip_inputs(
-    selection: Selection, machine: Machine, wanted: tuple[str, ...], recipes: Sequence[Stage]
-) -> PipInputs:
-    """`recipes` are the stages that reach the prefix."""
+def inputs_of(plan: Plan) -> PipInputs:
+    assert isinstance(plan.pip, PipInputs)
+    return plan.pip
+
+
+def pip_inputs(selection: Selection, target: Target, of_recipes: Plan) -> PipInputs:
+    """Gather the list, the stack's own packages and, if it covers them, the lock."""
+    recipes, machine = of_recipes.delivered, target.machine
     files = selection.lineage
     lines = [Line(text, file.origin, file.path.parent) for file in files for text in file.stack.pip]
     pip_list = read_pip_list(lines)
@@ -102,13 +115,15 @@ def pip_inputs(
         build_requires,
     )
     inputs = PipInputs(
-        stack=selection.name,
+        selection=selection,
+        target=target,
+        resolution=None,
         arch=machine.arch,
         glibc=selection.profile.glibc or machine.libc,
         pip_list=pip_list,
         build_requires=build_requires,
-        wanted=wanted,
-        provided=tuple(replace(p, name=normalised(p.name)) for p in provided),
+        wanted=of_recipes.wanted,
+        provided=tuple(replace(p, name=canonicalize_name(p.name)) for p in provided),
         key=ResolveInputs(
             tuple(sorted(map(str, pip_list.requirements))),
             tuple(sorted(metadata_digest(a.path / a.subdirectory) for a in addresses if a.path)),
@@ -116,12 +131,6 @@ def pip_inputs(
             pins,
             data_digest(settings)[:16],
             _index_names(pip_list.indexes),
-        ),
-        first_release_key=ResolveInputs(
-            tuple(line.text for line in lines if not line.text.startswith((".", "/", "~"))),
-            tuple(first_release_digest(address.path) for address in addresses if address.path),
-            version,
-            pins,
         ),
     )
     if not (resolution := inputs.covered_by(read_pins(selection.lock))):
@@ -144,10 +153,6 @@ def _with_current_tags(package: LockedPackage, address: Address | None) -> Locke
         return package
     version = checkout_version(source.path) if isinstance(source, Folder) else ""
     return replace(package, project=replace(project, scm_version=version)) if version else package
-
-
-def normalised(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def _packages(stage: Stage) -> Iterator[StackPackage]:

@@ -1,75 +1,82 @@
-"""Brings the lock up to date with a stack's `pip` list, so that the plan holds its stages."""
+"""Brings the lock up to date with a stack's `pip` list, so that the plan holds its stages.
 
+A build calls `lock_before_build`, builds that plan, and then asks `relock_after_build` whether
+what was built calls for another.
+"""
+
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from forgebuild.engine.ledger import Ledger
-from forgebuild.engine.request import Request, make_request
 from forgebuild.pip.check import corrected, installed_packages, unmet, unneeded
-from forgebuild.pip.lock import resolve_list
-from forgebuild.pip.stages import stage_name
+from forgebuild.pip.inputs import NeedsStackPython, inputs_of
+from forgebuild.pip.planning import plan_with_pip_list
+from forgebuild.pip.stages import WHEELS_STAGE, stage_name
 from forgebuild.pip.wheels import Interpreter, interpreter_at
+from forgebuild.plan.plan import Plan
 from forgebuild.prefix import layout
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.sources.lock import Lock
 from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.lock import Resolution, read_pins
-from forgebuild.system.errors import ForgeError
+from forgebuild.store.store import Store
+from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.stop import Stop
 
 
-def lock_ahead(
-    request: Request, fetcher: Fetcher, emit: Emit, stop: Stop, *, update: bool = False
-) -> Request:
-    """Before anything is built, and perhaps on another kind of machine."""
-    inputs = request.plan.pip
-    if not inputs or (inputs.resolution and not update):
-        return request
+def lock_list(
+    plan: Plan, fetcher: Fetcher, emit: Emit, stop: Stop, *, update: bool = False
+) -> Plan:
+    """Lock the list before anything is built, and perhaps on another kind of machine."""
+    if not plan.pip or (plan.pip.resolution and not update):
+        return plan
     for pins in () if update else fetcher.lock.all_pins():
-        if resolution := inputs.covered_by(pins):  # A mirror's.
-            return _locked(request, resolution, fetcher, emit)
-    return _resolved(request, fetcher, emit, stop, update=update)
+        if resolution := inputs_of(plan).covered_by(pins):  # A mirror's.
+            return _locked(plan, resolution, fetcher, emit)
+    return _resolved(plan, fetcher, emit, stop, update=update)
 
 
-def add_lock_to(mirror: Mirror, request: Request, *, update: bool) -> None:
-    """Others may go by the mirror's pins, so those stay for as long as they cover the list."""
-    inputs = request.plan.pip
-    if inputs and inputs.resolution and (update or not inputs.covered_by(read_pins(mirror.lock))):
-        Lock(mirror.lock).pin_resolution(inputs.stack, inputs.arch, inputs.resolution)
+def lock_before_build(plan: Plan, fetcher: Fetcher, emit: Emit, stop: Stop) -> Plan:
+    """Lock the list. If only the stack's Python can do that, return a plan of the recipes alone."""
+    try:
+        return lock_list(plan, fetcher, emit, stop)
+    except NeedsStackPython as error:
+        if plan.profile.cross:
+            raise InputError(
+                f"a cross build cannot resolve this pip list: {error.message}", error.hint
+            ) from error
+    stages = {name: stage for name, stage in plan.stages.items() if name != WHEELS_STAGE}
+    return replace(plan, stages=stages, wanted=inputs_of(plan).wanted)
 
 
-def lock_with_stack(request: Request, ledger: Ledger, emit: Emit, stop: Stop) -> Request:
-    """Once the other stages are built, for a list that only their Python can resolve."""
-    assert request.plan.pip
-    with TemporaryDirectory(dir=request.home.root) as folder:
-        outputs = ledger.outputs(request.plan.pip.wanted)
-        layout.mirror(layout.combine(ledger.store, outputs), Path(folder), stop)
-        own = Path(folder, "bin/python3")
-        python = interpreter_at(own if own.exists() else "python3")
-        return _resolved(request, ledger.fetcher, emit, stop, python=python)
+def relock_after_build(
+    plan: Plan, store: Store, outputs: Mapping[str, str], fetcher: Fetcher, emit: Emit, stop: Stop
+) -> Plan | None:
+    """Return a new plan if the build has shown the lock to be wrong or missing, and else None.
 
-
-def relock_if_unmet(request: Request, ledger: Ledger, emit: Emit, stop: Stop) -> Request | None:
-    """None if every package has just what it requires, which its source may not have said.
-
-    A working folder under `--develop` is what the user wants, whatever version it calls itself.
+    A package's source may not say all that it requires. A working folder under `--develop` is
+    what the user wants, whatever version it calls itself.
     """
-    inputs = request.plan.pip
-    assert inputs and inputs.resolution
-    installed = installed_packages(ledger.store, ledger.outputs(request.plan.wanted))
-    developed = {name for name in installed if stage_name(name) in ledger.plan.develop}
+    inputs = inputs_of(plan)
+    if not inputs.resolution:
+        with TemporaryDirectory(dir=store.root.parent) as folder:
+            layout.mirror(layout.combine(store, outputs), Path(folder), stop)
+            own = Path(folder, "bin/python3")
+            python = interpreter_at(own if own.exists() else "python3")
+            return _resolved(plan, fetcher, emit, stop, python=python)
+
+    installed = installed_packages(store, outputs)
+    developed = {name for name in installed if stage_name(name) in plan.develop}
     problems = unmet(inputs, installed, developed)
     reasons = problems or unneeded(inputs, installed, developed)
-    if (
-        reasons
-        and (truth := corrected(inputs.resolution, installed, developed)) != inputs.resolution
-    ):
+    truth = corrected(inputs.resolution, installed, developed)
+    if reasons and truth != inputs.resolution:
         emit(Notice("pip", f"resolving again, since {reasons[0]}"))
-        again = _resolved(request, ledger.fetcher, emit, stop, earlier=truth)
-        if again.plan.pip and again.plan.pip.resolution != inputs.resolution:
+        again = _resolved(plan, fetcher, emit, stop, earlier=truth)
+        if inputs_of(again).resolution != inputs.resolution:
             return again
     if problems:
         raise ForgeError(
@@ -81,8 +88,16 @@ def relock_if_unmet(request: Request, ledger: Ledger, emit: Emit, stop: Stop) ->
     return None
 
 
+def add_lock_to(mirror: Mirror, plan: Plan, *, update: bool) -> None:
+    """Copy the list's pins to a mirror. Others may go by those there, so they stay if they fit."""
+    if not (plan.pip and plan.pip.resolution):
+        return
+    if update or not inputs_of(plan).covered_by(read_pins(mirror.lock)):
+        Lock(mirror.lock).pin_resolution(plan.name, plan.pip.arch, plan.pip.resolution)
+
+
 def _resolved(
-    request: Request,
+    plan: Plan,
     fetcher: Fetcher,
     emit: Emit,
     stop: Stop,
@@ -90,19 +105,20 @@ def _resolved(
     earlier: Resolution | None = None,
     python: Interpreter | None = None,
     update: bool = False,
-) -> Request:
-    inputs = request.plan.pip
-    assert inputs
+) -> Plan:
+    from forgebuild.pip.resolution import resolve_list  # Most runs find their list locked.
+
+    inputs = inputs_of(plan)
     earlier = earlier or next(filter(None, map(inputs.earlier, fetcher.lock.all_pins())), None)
     resolution = resolve_list(inputs, earlier, fetcher, emit, stop, python=python, update=update)
-    return _locked(request, resolution, fetcher, emit)
+    return _locked(plan, resolution, fetcher, emit)
 
 
-def _locked(request: Request, resolution: Resolution, fetcher: Fetcher, emit: Emit) -> Request:
-    assert request.plan.pip
-    fetcher.lock.pin_resolution(request.plan.name, request.plan.pip.arch, resolution)
+def _locked(plan: Plan, resolution: Resolution, fetcher: Fetcher, emit: Emit) -> Plan:
+    inputs = inputs_of(plan)
+    fetcher.lock.pin_resolution(plan.name, inputs.arch, resolution)
     emit(Notice("pip", f"{len(resolution.packages)} locked in {fetcher.lock.path}"))
-    again = replace(make_request(request.selection), arguments=request.arguments)
-    if not (again.plan.pip and again.plan.pip.resolution):
+    again = plan_with_pip_list(inputs.selection, inputs.target)
+    if not inputs_of(again).resolution:
         raise ForgeError("the pip list changed while it was resolved", "Run the command again.")
     return again

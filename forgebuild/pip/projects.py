@@ -12,10 +12,11 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from forgebuild.pip.backend import Backend
 from forgebuild.pip.finder import Finder, Release
-from forgebuild.pip.inputs import PipInputs, normalised
+from forgebuild.pip.inputs import NeedsStackPython, PipInputs
 from forgebuild.pip.policy import Policy
 from forgebuild.pip.resolver import entries_in, resolve
 from forgebuild.pip.stages import stage_name
@@ -27,10 +28,6 @@ from forgebuild.spec.pip_list import Address, Entry, PipList
 from forgebuild.spec.python_project import BuildSystem, Metadata
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.files import remove
-
-
-class NeedsStackPython(ForgeError):
-    """The list can only be resolved once the rest of the stack is built."""
 
 
 class Projects:
@@ -59,7 +56,7 @@ class Projects:
                 known = (p.sha256 for p in self._earlier if p.address == address.written)
                 release = replace(release, sha256=next(known, ""))
             found = self.metadata(release)
-            named = replace(release, name=normalised(found.name), version=found.version)
+            named = replace(release, name=canonicalize_name(found.name), version=found.version)
             if release.identity in self._sources:
                 self._sources[named.identity] = self._sources[release.identity]
             self._addressed[address] = named
@@ -131,14 +128,16 @@ class Projects:
         requires = list((system or BuildSystem()).requires)
         if not system:
             listed = {entry.name for entry in self._inputs.pip_list.requirements} - {release.name}
-            requires += sorted(listed & set(map(normalised, python_project.setup_imports(tree))))
+            requires += sorted(
+                listed & set(map(canonicalize_name, python_project.setup_imports(tree)))
+            )
         metadata = python_project.declared_metadata(tree)
         has_version = bool(metadata and metadata.version)
         scm_version = "" if has_version else self._finder.version_from_tags(release)
         more = python_project.setup_requirements(tree)
         stated = metadata or python_project.literal_metadata(tree)
         try:
-            name = release.name or normalised(stated.name if stated else "")
+            name = release.name or canonicalize_name(stated.name if stated else "")
             backend = self._backend(
                 name, requires, tree, folder / "tools", scm_version, bool(stated)
             )
@@ -218,7 +217,7 @@ def locked_releases(packages: Iterable[LockedPackage]) -> dict[str, list[Release
     releases: dict[str, list[Release]] = {}
     for package in packages:
         if not package.address:
-            name = normalised(package.name)
+            name = canonicalize_name(package.name)
             release = Release(name, package.version, package.file, package.sha256)
             releases.setdefault(name, []).append(release)
     return releases

@@ -11,26 +11,25 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
-from forgebuild.pip.inputs import PipInputs, normalised
+from forgebuild.pip.inputs import PipInputs
 from forgebuild.plan.builders import python
 from forgebuild.plan.choices import Choice
-from forgebuild.plan.layers import Target, stage_from
-from forgebuild.plan.plan import Plan
-from forgebuild.spec.lock import LockedPackage, Resolution
+from forgebuild.plan.layers import stage_from
+from forgebuild.spec.lock import LockedPackage
 from forgebuild.spec.pip_list import Address, Line, parse_address
-from forgebuild.spec.python_project import TOOLS_FOLDER, checkout_version, is_project, reads_tags
+from forgebuild.spec.python_project import TOOLS_FOLDER
 from forgebuild.spec.recipe import Build, Recipe
-from forgebuild.spec.selection import Selection
 from forgebuild.spec.stack import Adjustment
 from forgebuild.spec.stage import (
     Archive,
     Check,
     PackageFile,
-    PipPackages,
     PlacedSource,
     Source,
     Stage,
+    UnlockedList,
     Wheels,
 )
 from forgebuild.system.errors import InputError
@@ -46,17 +45,15 @@ _STEPS = "forge-python -m forgebuild.pip.steps"
 
 
 class PipStages(msgspec.Struct, frozen=True):
-    selection: Selection
-    target: Target
-    choices: dict[str, Choice]
     inputs: PipInputs
+    choices: dict[str, Choice]
     recipes: Sequence[Stage]  # The stages that reach the prefix, in build order.
 
     def stages(self) -> list[Stage]:
         """In any order. Their dependencies are still requests."""
         resolution = self.inputs.resolution
-        if not (resolution and resolution.resolved_for.settings):
-            return [self._all_in_one(resolution)]
+        if not resolution:
+            return [self._placeholder()]
         packages = {package.name: package for package in resolution.packages}
         for package in packages.values():
             self._refuse_idle_changes(package)
@@ -78,7 +75,7 @@ class PipStages(msgspec.Struct, frozen=True):
     def _refuse_idle_changes(self, package: LockedPackage) -> None:
         """A stack's changes to a package must not be passed over in silence."""
         name = stage_name(package.name)
-        for file in self.selection.lineage:
+        for file in self.inputs.selection.lineage:
             if not (change := file.stack.recipe.get(name)):
                 continue
             if change.version and not change.source and change.version != package.version:
@@ -101,19 +98,11 @@ class PipStages(msgspec.Struct, frozen=True):
             used.update(package.needs)
         return used
 
-    def _all_in_one(self, resolution: Resolution | None) -> Stage:
-        """Stands for a list that is not resolved yet, or installs one as the first release did.
-
-        That release's locks name no build requirements, so the stack's own tools must serve.
-        """
-        inputs, entries = self.inputs, self.inputs.pip_list.requirements
-        source = PipPackages(
-            requirements=tuple(str(e) for e in entries if not (e.address and e.address.path)),
-            local=tuple(e.address.path for e in entries if e.address and e.address.path),
-            files=tuple(map(self._file, resolution.packages)) if resolution else None,
-        )
-        stage = self._stage(WHEELS_STAGE, "locked", Build(system="python"), inputs.wanted)
-        return replace(stage, sources=(PlacedSource(source),), build_depends=())
+    def _placeholder(self) -> Stage:
+        """Return the stage that stands for a list which is not locked yet. It is never built."""
+        source = UnlockedList(tuple(map(str, self.inputs.pip_list.requirements)))
+        stage = self._stage(WHEELS_STAGE, "locked", Build(system="script"), self.inputs.wanted)
+        return replace(stage, sources=(PlacedSource(source),))
 
     def _installed(self, name: str, group: list[LockedPackage], needed: set[str]) -> Stage:
         is_generic = all(re.search(r"-(any|manylinux[^-]*)\.whl$", p.file) for p in group)
@@ -164,13 +153,13 @@ class PipStages(msgspec.Struct, frozen=True):
         """Through a recipe, so that a stack can change it as it would any other."""
         recipe = Recipe(name=name, version=version, build=build, depends=tuple(depends))
         # Other people's packages were not written with relaxed arithmetic in mind.
-        level = self.target.profile.optimize
+        level = self.inputs.target.profile.optimize
         choice = self.choices.get(name, Choice())
         choice = replace(
             choice, optimize=choice.optimize or ("release" if level == "fast" else level)
         )
-        file = self.selection.lineage[-1].path
-        return stage_from(recipe, file, choice, self.target, self.selection.catalog)
+        file = self.inputs.selection.lineage[-1].path
+        return stage_from(recipe, file, choice, self.inputs.target, self.inputs.selection.catalog)
 
     def _libraries(self) -> list[str]:
         """The stack's stages that are not Python's: nothing says which of them a project links."""
@@ -205,34 +194,15 @@ class PipStages(msgspec.Struct, frozen=True):
         """The list's own where it has one, since the lock holds no credential."""
         if not package.address:
             return None
-        line = Line(package.address, str(self.selection.lock), self.selection.lock.parent)
+        line = Line(
+            package.address, str(self.inputs.selection.lock), self.inputs.selection.lock.parent
+        )
         return self.inputs.address_of(package) or parse_address(package.address, line)
 
 
 def stage_name(package: str) -> str:
-    name = f"pip-{normalised(package)}"
+    name = f"pip-{canonicalize_name(package)}"
     return f"{name}-package" if name == WHEELS_STAGE else name
-
-
-def from_checkout(plan: Plan, name: str, folder: Path) -> tuple[Stage, str]:
-    """For `--develop`: the stage, and the place of the working folder in its source."""
-    packages = plan.pip.resolution.packages if plan.pip and plan.pip.resolution else ()
-    package = next((p for p in packages if stage_name(p.name) == name), None)
-    if not package:
-        return plan.stage(name), "."
-    if not package.project:
-        raise InputError(
-            f"--develop {name}: {package.name} comes as a wheel, so nothing builds it",
-            f'Add "--no-binary={package.name}" to the pip list, or list the folder in its place.',
-        )
-    stage = plan.stage(name)
-    if reads_tags(package.project.build_requires):  # Unlike an sdist, it has no PKG-INFO.
-        version = checkout_version(folder) or package.project.scm_version or package.version
-        env = stage.build.env | {"FORGE_SCM_VERSION": version}
-        stage = replace(stage, build=replace(stage.build, env=env))
-    # The package may be in a subdirectory, and the folder either that or the whole repository.
-    inside = stage.build.dir or "."
-    return stage, "." if is_project(folder / inside) else inside
 
 
 def _extensions_load(package: str) -> Check:

@@ -1,14 +1,17 @@
 """From a selection to a plan: pull in dependencies, settle versions, find the order."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from forgebuild.plan.builders import python
 from forgebuild.plan.choices import Choice, choices_in
 from forgebuild.plan.externals import externals_of, require_version, used_external
 from forgebuild.plan.layers import Target, best_version, known_versions, no_such_version, stage_from
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.rules import bounds_from_rules
+from forgebuild.spec.catalog import is_shared
 from forgebuild.spec.fields import split_request
+from forgebuild.spec.lock import PIP_STAGES
 from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.recipe import Recipe, Requirement
 from forgebuild.spec.selection import Selection
@@ -20,7 +23,34 @@ _Demands = dict[str, dict[str, str]]  # By recipe: each version that is asked fo
 
 
 def resolve(selection: Selection, target: Target) -> Plan:
-    """Walks the recipes until the versions that they ask for are the ones that were walked.
+    """Return the plan of a stack that consists of recipes alone."""
+    plan = walk_recipes(selection, target)
+    refuse_idle_changes(selection, plan)
+    return plan
+
+
+def refuse_idle_changes(selection: Selection, plan: Plan) -> None:
+    """Refuse a `[recipe.NAME]` that would have no effect on the plan."""
+    for file in selection.lineage:
+        for name, change in file.stack.recipe.items():
+            if not (name in plan.stages or name in plan.from_host or plan.awaits(name)):
+                raise InputError(
+                    f"{file.origin}: [recipe.{name}] matches no stage of this stack",
+                    suggest(name, plan.stages),
+                )
+            if change.build_requires and not name.startswith(PIP_STAGES):
+                raise InputError(
+                    f"{file.origin}: build_requires is for packages of the pip list",
+                    f"In [recipe.{name}], name recipes in build_depends.",
+                )
+
+
+def walk_recipes(
+    selection: Selection, target: Target, implied: Sequence[str] = (), given: Sequence[Stage] = ()
+) -> Plan:
+    """Walk the recipes until the versions that they ask for are the ones that were walked.
+
+    Beside the stack's own stages, the plan gets the `implied` recipes and the `given` stages.
 
     Each walk starts from the last one's demands alone, so a version that was given up asks for
     nothing, and only a conflict that is left at the end is an error.
@@ -28,8 +58,8 @@ def resolve(selection: Selection, target: Target) -> Plan:
     choices = choices_in(selection)
     tried: list[_Demands] = [{}]
     while True:
-        walk = _Walk(selection, target, choices, tried[-1])
-        plan = walk.plan()
+        walk = _Walk(selection, target, choices, tried[-1], given)
+        plan = walk.plan(implied)
         # A rule's bound comes last, so that it yields to a demand, and `doctor` explains the rule.
         wishes = dict(walk.demands)
         for name, bounds in bounds_from_rules(plan.stages).items():
@@ -44,7 +74,12 @@ class _Walk:
     """One depth-first pass over the recipes."""
 
     def __init__(
-        self, selection: Selection, target: Target, choices: dict[str, Choice], earlier: _Demands
+        self,
+        selection: Selection,
+        target: Target,
+        choices: dict[str, Choice],
+        earlier: _Demands,
+        given: Sequence[Stage],
     ) -> None:
         self._selection = selection
         self._target = target
@@ -58,54 +93,33 @@ class _Walk:
         for file in selection.lineage:
             self._host_askers |= dict.fromkeys(file.stack.from_host, file.origin)
         self._earlier = earlier
-        self._pip_stages: dict[str, Stage] = {}
-        self._awaits_lock = False
+        self._given = {stage.name: stage for stage in given}
         self._known: dict[str, list[str]] = {}
         self.demands: _Demands = {}
 
-    def plan(self) -> Plan:
+    def plan(self, implied: Sequence[str]) -> Plan:
         selection = self._selection
         for name, asker in self._host_askers.items():
             selection.catalog.find("recipe", name, asker)
         asked = {split_request(r)[0]: f.origin for f in selection.lineage for r in f.stack.stages}
+        for name in (*implied, *self._given):
+            asked.setdefault(name, selection.lineage[-1].origin)
         for name, origin in asked.items():
             if stage := self._unvisited(name, origin):
                 self._add(stage)
         wanted = tuple(name for name in asked if name in self._stages)
-        plan = Plan(selection.name, selection.profile, self._stages, wanted, (), selection.catalog)
-        if any(file.stack.pip for file in selection.lineage):
-            plan = self._with_pip_stages(plan)
-        if not plan.wanted:
+        if not wanted:
             raise InputError(
                 f"{selection.lineage[-1].origin}: the stack has nothing to build",
                 'Add stages = ["name"], or extend another stack.',
             )
-        return replace(plan, from_host=tuple(self._taken_from_host))
-
-    def _with_pip_stages(self, plan: Plan) -> Plan:
-        # Imported only now, as most stacks have no pip list.
-        from forgebuild.pip.inputs import pip_inputs
-        from forgebuild.pip.stages import PipStages
-
-        # A prefix with a pip list has pip and its tools, so that its user can install more.
-        names = (*plan.wanted, *python.BUILDER.depends, *python.BUILDER.build_depends)
-        for name in names:
-            if stage := self._unvisited(name, self._selection.lineage[-1].origin):
-                self._add(stage)
-        names = tuple(dict.fromkeys(names))
-        recipes = plan.closure(names)
-        inputs = pip_inputs(self._selection, self._target.machine, names, recipes)
-        stages = PipStages(self._selection, self._target, self._choices, inputs, recipes).stages()
-        self._pip_stages = {stage.name: stage for stage in stages}
-        self._awaits_lock = not inputs.resolution
-        for stage in stages:
-            if stage.name not in self._stages:
-                self._add(stage)
-        wanted = tuple(name for name in (*names, *self._pip_stages) if name in self._stages)
-        return replace(plan, wanted=wanted, pip=inputs)
+        from_host = tuple(self._taken_from_host)
+        return Plan(
+            selection.name, selection.profile, self._stages, wanted, from_host, selection.catalog
+        )
 
     def unmet(self, wishes: _Demands) -> list[tuple[str, str, str]]:
-        """Each recipe, wanted version and asker that the walked version does not satisfy."""
+        """Return each recipe, wanted version and asker that the walked version does not satisfy."""
         return [
             (name, wanted, asker)
             for name, demands in wishes.items()
@@ -114,11 +128,11 @@ class _Walk:
         ]
 
     def _unvisited(self, name: str, wanted_by: str) -> Stage | None:
-        """None if it was reached before, or comes from the host."""
+        """Return the stage, or None if it was reached before, or comes from the host."""
         if name in self._stages or name in self._taken_from_host:
             return None
-        if name in self._pip_stages:
-            return self._pip_stages[name]
+        if name in self._given:
+            return self._given[name]
         catalog = self._selection.catalog
         if external := used_external(name, self._target.profile, catalog):
             self._externals[name], self._taken_from_host[name] = external, external.probe
@@ -127,15 +141,16 @@ class _Walk:
         if name not in self._host_askers and not recipe.is_host_only:
             return stage_from(recipe, file, self._choice(recipe), self._target, catalog)
         if not recipe.host:
+            own = "" if is_shared(file) else f", or add a [host] table to {file}"
             raise InputError(
                 f"{self._host_askers[name]}: {name} cannot be taken from the host",
-                f"Remove it from from_host, or add a [host] table to {file}.",
+                f"Remove it from from_host{own}.",
             )
         self._taken_from_host[name] = recipe.host
         return None
 
     def _choice(self, recipe: Recipe) -> Choice:
-        """The stack's, with the version that meets the most demands where the stack leaves room."""
+        """Return the stack's choice. Where it leaves room, the version meets the most demands."""
         choice = self._choices.get(recipe.name, Choice())
         known = self._known[recipe.name] = known_versions(recipe, choice)
         wanted = [choice.version] if choice.version else []
@@ -146,7 +161,7 @@ class _Walk:
         return choice
 
     def _add(self, first: Stage) -> None:
-        """Adds it after all that it needs. With a trail of its own, as a chain may be long."""
+        """Add the stage after all that it needs. A chain may be too long for recursion."""
         trail = {first.name: (first, iter(first.needs))}
         while trail:
             stage, requests = trail[next(reversed(trail))]
@@ -167,7 +182,7 @@ class _Walk:
                 trail[name] = (below, iter(below.needs))
 
     def _settle(self, stage: Stage) -> None:
-        """Replaces its requests by the names of stages, and by requirements on the host."""
+        """Replace its requests by the names of stages, and by requirements on the host."""
         needed = dict.fromkeys(split_request(request)[0] for request in stage.needs)
         at_run_time = {split_request(request)[0] for request in stage.depends}
         built = [name for name in needed if name in self._stages]
@@ -197,16 +212,3 @@ class _Walk:
                 f"{asker}: needs {name}@{wanted}, but {chooser} chooses {name}@{other}",
                 "A stack holds one version of each recipe. Change one of the two.",
             )
-        for file in self._selection.lineage:
-            for name in file.stack.recipe.keys() - {*self._stages, *self._taken_from_host}:
-                if not (name.startswith("pip-") and self._awaits_lock):
-                    raise InputError(
-                        f"{file.origin}: [recipe.{name}] matches no stage of this stack",
-                        suggest(name, self._stages),
-                    )
-            for name, change in file.stack.recipe.items():
-                if change.build_requires and not name.startswith("pip-"):
-                    raise InputError(
-                        f"{file.origin}: build_requires is for packages of the pip list",
-                        f"In [recipe.{name}], name recipes in build_depends.",
-                    )

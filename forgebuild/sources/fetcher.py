@@ -20,14 +20,13 @@ from forgebuild.spec.stage import (
     Archive,
     Folder,
     PackageFile,
-    PipPackages,
     Repository,
     Source,
     Stage,
+    UnlockedList,
     Wheels,
 )
-from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import data_digest, file_digest, remove, replacing
+from forgebuild.system.files import data_digest, remove, replacing
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
 
@@ -55,8 +54,8 @@ class Fetcher:
                 return self._folder_pin(source)
             case Wheels():
                 return _files_digest(source.files)
-            case PipPackages():
-                return None if source.files is None else self._packages_pin(source)
+            case UnlockedList():
+                return None
 
     def has(self, source: Source) -> bool:
         """Whether there is surely nothing to download. Submodules are only known by fetching."""
@@ -119,42 +118,18 @@ class Fetcher:
                 copy_folder(source.path, self._listings[pin].contents, destination)
             case Wheels():
                 destination.mkdir()
-            case PipPackages():
-                self._copy_local_packages(source, destination)
-                if self._packages_pin(source) != pin:
-                    raise ForgeError(
-                        "a local pip package changed while it was read", "Run it again."
-                    )
-        for file in self._package_files(source):
-            shutil.copyfile(self._downloads.path(file.archive), destination / file.name)
+                for file in source.files:
+                    shutil.copyfile(self._downloads.path(file.archive), destination / file.name)
 
     def _folder_pin(self, source: Folder) -> str:
         listing = read_folder(source, self._home)
         self._listings[pin := data_digest(listing.contents)] = listing
         return pin
 
-    def _copy_local_packages(self, source: PipPackages, destination: Path) -> None:
-        destination.mkdir()
-        for number, path in enumerate(source.local):
-            if path.is_dir():
-                folder = Folder(path)
-                self.unpack(folder, self._folder_pin(folder), destination / f"local-{number}")
-            else:
-                shutil.copyfile(path, destination / path.name)
-
-    def _packages_pin(self, source: PipPackages) -> str:
-        local = [
-            self._folder_pin(Folder(p)) if p.is_dir() else file_digest(p) for p in source.local
-        ]
-        return data_digest([_files_digest(source.files or ()), local])
-
-    def _package_files(self, source: Source) -> Sequence[PackageFile]:
-        return (source.files or ()) if isinstance(source, Wheels | PipPackages) else ()
-
     def _archives(self, source: Source) -> list[Archive]:
         if isinstance(source, Archive):
             return [source]
-        return [file.archive for file in self._package_files(source)]
+        return [file.archive for file in source.files] if isinstance(source, Wheels) else []
 
 
 def _files_digest(files: Sequence[PackageFile]) -> str:

@@ -1,6 +1,6 @@
 """Where a source comes from, in words that hold no credential and no index's address."""
 
-from forgebuild.spec.stage import Archive, Folder, PipPackages, Repository, Source, Wheels
+from forgebuild.spec.stage import Archive, Folder, Repository, Source, UnlockedList, Wheels
 from forgebuild.system.secrets import without_secrets
 
 
@@ -16,5 +16,5 @@ def locations(source: Source) -> list[str]:
             return [str(source.path)]
         case Wheels():
             return [f"pypi:{file.name}" for file in source.files]
-        case PipPackages():
-            return [*(f"pypi:{line}" for line in source.requirements), *map(str, source.local)]
+        case UnlockedList():
+            return [f"pypi:{line}" for line in source.requirements]

@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 import msgspec
+from packaging.utils import canonicalize_name
 
 from forgebuild.sources import web
 from forgebuild.sources.access import Access, TransientError, Unavailable
@@ -51,7 +52,7 @@ class Client(msgspec.Struct, frozen=True):
 
     def links(self, project: str) -> tuple[list[Link], list[str]]:
         """The project's files, and what went wrong with each page that could not be read."""
-        name, links, problems = normalised(project), [], []
+        name, links, problems = canonicalize_name(project), [], []
         for page in self.pages(name):
             try:
                 links += self.listed(page, name)
@@ -71,7 +72,11 @@ class Client(msgspec.Struct, frozen=True):
         return sorted(map(_as_url, pages), key=lambda url: not url.startswith("file:"))
 
     def listed(self, page: str, name: str) -> list[Link]:
-        return [link for link in _links(self, page) if normalised(link.file).startswith(f"{name}-")]
+        return [
+            link
+            for link in _links(self, page)
+            if canonicalize_name(link.file).startswith(f"{name}-")
+        ]
 
     def download(self, link: Link, to: Path, on_bytes: web.OnBytes, suffix: str = "") -> None:
         path, mark, query = link.url.partition("?")
@@ -126,11 +131,7 @@ def files_of(project: str) -> dict[str, str]:
 
 def project_name(project: str) -> str:
     """A recipe's `pypi` may give a version after the name."""
-    return normalised(re.split(r"[=@\s]", project)[0])
-
-
-def normalised(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    return canonicalize_name(re.split(r"[=@\s]", project)[0])
 
 
 def _candidates(client: Client, page: str, name: str, sha256: str) -> Iterator[Link]:

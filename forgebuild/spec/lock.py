@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from forgebuild.system.files import read_record
+
+if TYPE_CHECKING:
+    from forgebuild.spec.pip_list import PipList
+
+PIP_STAGES = "pip-"  # How the names of a pip list's stages begin.
 
 
 class ResolveInputs(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -15,7 +21,8 @@ class ResolveInputs(msgspec.Struct, frozen=True, omit_defaults=True):
     local_metadata: tuple[str, ...]
     python: str
     provided: tuple[str, ...]
-    # A digest of the constraints, hashes and options. The first release's locks have none.
+    # A digest of the constraints, hashes and options. The first release's locks have none, so
+    # they match no list, and are converted: the list is resolved again with their pins held.
     settings: str = ""
     indexes: tuple[str, ...] = ()  # Those that the list itself names.
 
@@ -57,6 +64,14 @@ class Resolution(msgspec.Struct, frozen=True, omit_defaults=True):
     packages: tuple[LockedPackage, ...]
     python: str = ""  # The interpreter's own version, which its recipe's may not be.
     glibc: str = ""  # The wheels run on this one, and on any later.
+
+
+class ListedPackages(msgspec.Struct, frozen=True):
+    """A stack's pip list, with what the lock has for it on one architecture."""
+
+    pip_list: "PipList"
+    arch: str
+    resolution: Resolution | None  # None unless the lock covers the list as it is now.
 
 
 class Pins(msgspec.Struct, frozen=True):

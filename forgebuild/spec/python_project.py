@@ -51,14 +51,11 @@ class Metadata(msgspec.Struct, frozen=True):
 
 
 def metadata_digest(path: Path) -> str:
-    """Of a package file, or of the files in which a folder usually states its requirements."""
+    """Hash a package file, or the files in which a folder usually states its requirements."""
+    usual = [path / name for name in _METADATA_FILES] if path.is_dir() else [path]
     more = sorted([*path.glob("requirements*.txt"), *path.glob("requirements/*.txt")])
-    return data_digest([first_release_digest(path), *map(file_digest, more)])
-
-
-def first_release_digest(path: Path) -> str:
-    files = [path / name for name in _METADATA_FILES] if path.is_dir() else [path]
-    return data_digest([file_digest(file) for file in files if file.is_file()])
+    digests = [file_digest(file) for file in usual if file.is_file()]
+    return data_digest([data_digest(digests), *map(file_digest, more)])
 
 
 def build_system(tree: Path) -> BuildSystem | None:

@@ -54,15 +54,13 @@ class Wheels(msgspec.Struct, frozen=True):
     files: tuple[PackageFile, ...]
 
 
-class PipPackages(msgspec.Struct, frozen=True):
-    """A whole `pip` list as one source: not resolved yet, or as the first release locked it."""
+class UnlockedList(msgspec.Struct, frozen=True):
+    """Stands for the files of a `pip` list until it is locked."""
 
     requirements: tuple[str, ...]
-    local: tuple[Path, ...]
-    files: tuple[PackageFile, ...] | None
 
 
-Source = Archive | Repository | Folder | Wheels | PipPackages
+Source = Archive | Repository | Folder | Wheels | UnlockedList
 
 
 class PlacedSource(msgspec.Struct, frozen=True):
@@ -113,6 +111,7 @@ class Stage(msgspec.Struct, frozen=True):
     summary: str = ""
     rules: tuple[Rule, ...] = ()
     provides: tuple[str, ...] = ()  # Python packages, each as name==version.
+    replaces: tuple[str, ...] = ()  # Stages that are left out of any prefix which holds this one.
     harmless_traces: dict[str, str] = {}
     measure: tuple[str, ...] = ()  # Commands that print JSON on how the build behaves.
     features: tuple[Feature, ...] = ()

@@ -21,8 +21,8 @@ from forgebuild.engine.request import Request
 from forgebuild.host.environment import ACTIVE_ENVIRONMENTS
 from forgebuild.host.modules import MODULE_STATE
 from forgebuild.host.site import pinned_release
-from forgebuild.pip.locking import lock_ahead
-from forgebuild.pip.projects import NeedsStackPython
+from forgebuild.pip.inputs import NeedsStackPython
+from forgebuild.pip.locking import lock_list
 from forgebuild.spec.config import CONFIG_VARIABLES, NO_REMOTE, config
 from forgebuild.spec.fields import SchedulerName
 from forgebuild.spec.profile import Batch
@@ -110,7 +110,7 @@ def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> 
     fetcher = request.fetcher(stop, offline=options.offline, mirror=options.open_mirror())
     with request.home.in_use(stop):
         try:
-            request = lock_ahead(request, fetcher, emit, stop)
+            request = request.with_plan(lock_list(request.plan, fetcher, emit, stop))
         except NeedsStackPython as error:
             emit(Notice("pip", f"warning: a job will need a network, since {error.message}"))
         try:

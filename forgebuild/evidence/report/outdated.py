@@ -17,7 +17,7 @@ from forgebuild.plan.builders import python
 from forgebuild.plan.plan import Plan
 from forgebuild.sources import debian, pypi
 from forgebuild.sources.access import Access, Unavailable
-from forgebuild.spec.stage import Archive, PipPackages, Repository, Stage, Wheels
+from forgebuild.spec.stage import Archive, Repository, Stage, UnlockedList, Wheels
 from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import numbers
@@ -94,12 +94,12 @@ def _pins(stage: Stage) -> Iterator[tuple[Pin, Archive | None]]:
                 yield _archive_pin(own, source), source
             case Repository():
                 yield replace(own, pinned=source.ref, note="it comes from git"), None
-            case PipPackages(files=None):
+            case UnlockedList():
                 note = "the pip list is not locked; run `forgebuild fetch`"
                 yield replace(own, pinned="", note=note), None
-            case Wheels(files=files) | PipPackages(files=tuple() as files):
+            case Wheels(files=files):
                 for file in files:
-                    name = pypi.normalised(file.archive.pypi or file.name.partition("-")[0])
+                    name = pypi.project_name(file.archive.pypi or file.name.partition("-")[0])
                     pin = Pin(stage.name, name, version_in(file.name, name) or "")
                     yield _archive_pin(pin, file.archive), file.archive
 

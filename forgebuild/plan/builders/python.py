@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from forgebuild.plan.builders.builder import Builder, Script, Steps
-from forgebuild.spec.stage import PipPackages, Stage, Wheels
+from forgebuild.spec.stage import Stage, Wheels
 from forgebuild.system.variables import Assignments
 
 _OFFLINE = "--no-index --no-deps --no-build-isolation"
@@ -23,7 +23,7 @@ def wheel_steps(args: tuple[str, ...] = ()) -> Steps:
 
 def holds_packages(stage: Stage) -> bool:
     """Whether the source folder holds a set of packages, and is not one project."""
-    return any(isinstance(placed.source, Wheels | PipPackages) for placed in stage.sources[:1])
+    return any(isinstance(placed.source, Wheels) for placed in stage.sources[:1])
 
 
 def _steps(stage: Stage) -> Steps:

@@ -9,7 +9,7 @@ import msgspec
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.sources.patches.tree import PatchTree, TreeRecord, series_digest
-from forgebuild.spec.stage import Patch, PipPackages, Stage
+from forgebuild.spec.stage import Patch, Stage, UnlockedList
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import remove, replacing
 
@@ -23,7 +23,7 @@ class Verdict(msgspec.Struct, frozen=True):
 def lay_out_pristine(fetcher: Fetcher, stage: Stage, folder: Path) -> None:
     pins = []
     for placed in stage.sources:
-        if isinstance(placed.source, PipPackages):
+        if isinstance(placed.source, UnlockedList):
             raise InputError(f"{stage.name} cannot be patched", "Give the package a recipe.")
         fetcher.fetch(placed.source, lambda done, total: None)
         pins.append(fetcher.known_pin(placed.source) or "")

@@ -8,11 +8,12 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from forgebuild.pip.finder import Finder, Release
-from forgebuild.pip.inputs import PipInputs, StackPackage, normalised
+from forgebuild.pip.inputs import NeedsStackPython, PipInputs, StackPackage
 from forgebuild.pip.policy import Need, Policy
-from forgebuild.pip.projects import NeedsStackPython, Projects, locked_releases
+from forgebuild.pip.projects import Projects, locked_releases
 from forgebuild.pip.resolver import Chosen, Unresolvable, resolve
 from forgebuild.pip.stages import reached, stage_name
 from forgebuild.pip.target import PythonTarget
@@ -88,7 +89,7 @@ class _Locking(msgspec.Struct, frozen=True):
         prefix = self._choose(stack)
         self._tell_idle_extras(prefix)
         prefix |= {name: Chosen(own, (), ()) for name, own in stack.items() if name not in prefix}
-        earlier = {normalised(package.name): package for package in self.earlier}
+        earlier: dict[str, LockedPackage] = {canonicalize_name(p.name): p for p in self.earlier}
         packages = tuple(
             self._locked(chosen, prefix, earlier.get(name), ())
             for name, chosen in prefix.items()
@@ -133,7 +134,7 @@ class _Locking(msgspec.Struct, frozen=True):
 
     def _refuse_to_compile(self, stack: Mapping[str, Release]) -> None:
         own = self.inputs.pip_list
-        for name in {normalised(subject) for _, subject in own.formats} & stack.keys():
+        for name in {canonicalize_name(subject) for _, subject in own.formats} & stack.keys():
             release = stack[name]
             is_compiled = release.is_wheel and not release.file.endswith("-any.whl")
             if is_compiled and own.format_of(name) == "no-binary":
@@ -149,7 +150,9 @@ class _Locking(msgspec.Struct, frozen=True):
                 name = entry.name or (self.projects.at(entry.address).name if entry.address else "")
                 release = chosen[name].release
                 text = "\n".join(self.projects.metadata(release).requires)
-                known = set(map(normalised, re.findall(r"extra\s*==\s*['\"]([^'\"]*)", text)))
+                known = set(
+                    map(canonicalize_name, re.findall(r"extra\s*==\s*['\"]([^'\"]*)", text))
+                )
                 for extra in sorted(set(entry.extras) - known):
                     problem = f"{release} has no extra {extra!r}, or it adds nothing"
                     self.emit(Notice("pip", f"warning: {problem}"))
@@ -308,7 +311,7 @@ def _installed(package: StackPackage) -> Release:
 
 def _changes(old: Sequence[LockedPackage], new: Sequence[LockedPackage]) -> Iterator[str]:
     def labels(packages: Sequence[LockedPackage]) -> dict[str, str]:
-        return {normalised(p.name): f"{p.version} {p.commit[:12]}".strip() for p in packages}
+        return {canonicalize_name(p.name): f"{p.version} {p.commit[:12]}".strip() for p in packages}
 
     before, after = labels(old), labels(new)
     groups = {
