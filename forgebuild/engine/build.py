@@ -1,129 +1,148 @@
-"""`build` from start to end: find what is left to do, do it, and assemble the prefix."""
+"""`build` from start to end: lock, plan, build and assemble."""
 
 import shlex
 import time
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from forgebuild.engine.last_options import remember_options
-from forgebuild.engine.ledger import Ledger
-from forgebuild.engine.options import BuildOptions
+from forgebuild.engine.options import BuildOptions, check_options
 from forgebuild.engine.request import Request
-from forgebuild.engine.status import stage_statuses
+from forgebuild.engine.state import BuildState, record_use
 from forgebuild.engine.toolchain import with_toolchain
 from forgebuild.engine.workers import Workers
 from forgebuild.host.cache import remember_host
 from forgebuild.host.site import require_agreement
 from forgebuild.plan.develop import developing
+from forgebuild.plan.plan import Plan
 from forgebuild.prefix.assemble import assemble
 from forgebuild.prefix.project import CarriedProject, carried_project, with_pins
 from forgebuild.sources.fetcher import Fetcher
-from forgebuild.system.errors import ForgeError
+from forgebuild.spec.stage import Stage
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import duration
 
 
+class _Round(msgspec.Struct, frozen=True):
+    """One plan, as it stands before its stages are built."""
+
+    state: BuildState
+    todo: list[Stage]
+    project: CarriedProject  # The user's files as they were then, for the prefix to carry.
+
+
 def build(
     request: Request, options: BuildOptions, emit: Emit, stop: Stop, workers: Workers | None = None
 ) -> None:
-    name, home, started = request.plan.name, request.home, time.monotonic()
+    name, started = request.plan.name, time.monotonic()
     folder = options.folder(request.plan)
-    fetcher = request.fetcher(stop, offline=options.offline, mirror=options.open_mirror())
-    # The stages of a pip list have no names until it is locked, so those are checked later.
-    until = None if (options.until or "").startswith("pip-") else options.until
-    (replace(options, until=until, rebuild=()) if request.plan.pip else options).stages(request)
+    check_options(options, request.plan, request.home)
     emit(Notice("prefix", "not assembled, because of --until" if options.until else str(folder)))
-    emit(Notice("state", str(home.root)))
+    emit(Notice("state", str(request.home.root)))
+    fetcher = request.fetcher(stop, offline=options.offline, mirror=options.open_mirror())
     request = with_toolchain(request, fetcher, emit, stop)
-    if isinstance(request.compiler, ForgeError):  # Before the state folder is made.
-        raise request.compiler
-    run = _Build(options, fetcher, emit, stop, workers)
-    with home.in_use(stop):
-        ledger = (
-            run.with_pip_list(request) if request.plan.pip and not until else run.stages(request)
-        )
+    request.require_compiler()  # Before the state folder is made.
+    with request.home.in_use(stop):
+        if request.arguments and not workers:  # For a batch job, `submit` has done it.
+            remember_options(request.arguments)
+        locked = _lock(request.plan, options, fetcher, emit, stop)
+        planned = _plan(request.with_plan(locked), options, fetcher)
+        state = _build(planned, options, emit, stop, workers)
+        did_work = bool(planned.todo)
+        # The one retry: only a built package shows all that it requires.
+        while relocked := _relock(state, options, emit, stop):
+            remaining = tuple(stage for stage in options.rebuild if stage not in state.done)
+            options = replace(options, rebuild=remaining)
+            planned = _plan(request.with_plan(relocked), options, fetcher)
+            state = _build(planned, options, emit, stop, workers)
+            did_work |= bool(planned.todo)
         if options.until:
             emit(Notice(name, f"built as far as {options.until}"))
             return
-        assert run.project
-        project = with_pins(run.project, ledger.plan, request.selection.lock)
-        assemble(ledger.plan, ledger.host, ledger.built, ledger.store, project, folder, emit, stop)
-        ledger.record_use(folder, is_assembled=True)
-    outcome = (
-        f"finished in {duration(time.monotonic() - started)}" if run.did_work else "up to date"
-    )
+        _assemble(state, planned.project, folder, emit, stop)
+    outcome = f"finished in {duration(time.monotonic() - started)}" if did_work else "up to date"
     emit(Notice(name, f"{outcome}. To use it: source {shlex.quote(str(folder / 'activate'))}"))
 
 
-def _require_one_site(ledger: Ledger) -> None:
-    """Each stage is checked with its own externals, and then runs with those of all the others."""
-    used = (pair for stage in ledger.plan.delivered for pair in stage.externals.items())
-    sites = (ledger.host.externals[name] for name, external in used if external.at_run_time)
+def _lock(plan: Plan, options: BuildOptions, fetcher: Fetcher, emit: Emit, stop: Stop) -> Plan:
+    """Return the plan with the stages of its pip list, unless --until stops short of them."""
+    if not plan.pip or (options.until and not options.until.startswith("pip-")):
+        return plan
+    from forgebuild.pip.locking import lock_before_build  # Most stacks have no pip list.
+
+    return lock_before_build(plan, fetcher, emit, stop)
+
+
+def _plan(request: Request, options: BuildOptions, fetcher: Fetcher) -> _Round:
+    """Find which stages are left to do."""
+    request = replace(request, plan=_with_working_folders(request.plan, options))
+    stages = options.stages(request.plan)
+    project = carried_project(request.selection, request.plan)
+    state = request.state(fetcher, options.open_local_disk(), options.rebuild)
+    if not options.until:
+        _require_one_site(state)
+    return _Round(state, [stage for stage in stages if stage.name not in state.done], project)
+
+
+def _build(
+    planned: _Round, options: BuildOptions, emit: Emit, stop: Stop, workers: Workers | None
+) -> BuildState:
+    """Return the state in which the planned stages are done."""
+    state, plan = planned.state, planned.state.plan
+    folder = options.folder(plan)
+    remember_host(state.home, plan, state.host)
+    record_use(state, folder)  # Now too, since a kill would skip those below.
+    if not planned.todo:
+        return state
+    # These are imported only now, which keeps a build with no work quick.
+    from forgebuild.engine.scheduler import build_stages
+    from forgebuild.stage.own_ccache import provide_ccache
+
+    if not options.no_cache:
+        provide_ccache(plan, state.home, options.open_mirror(), emit, offline=options.offline)
+    try:
+        state = build_stages(state, planned.todo, options, emit, stop, workers)
+    except BaseException:
+        record_use(state.with_stored_builds(), folder)
+        raise
+    record_use(state, folder)
+    return state
+
+
+def _relock(state: BuildState, options: BuildOptions, emit: Emit, stop: Stop) -> Plan | None:
+    """Return a new plan if what was built shows the lock of the pip list to be wrong or missing."""
+    plan = state.plan
+    if not plan.pip or (options.until and not plan.awaits(options.until)):
+        return None
+    from forgebuild.pip.locking import relock_after_build
+
+    outputs = state.outputs(plan.wanted)
+    return relock_after_build(plan, state.store, outputs, state.fetcher, emit, stop)
+
+
+def _assemble(
+    state: BuildState, project: CarriedProject, folder: Path, emit: Emit, stop: Stop
+) -> None:
+    project = with_pins(project, state.plan, state.fetcher.lock.path)
+    assemble(state.plan, state.host, state.built, state.store, project, folder, emit, stop)
+    record_use(state, folder, is_assembled=True)
+
+
+def _with_working_folders(plan: Plan, options: BuildOptions) -> Plan:
+    if not options.develop:
+        return plan
+    if not plan.pip:
+        return developing(plan, options.develop)
+    from forgebuild.pip.planning import developing_packages
+
+    return developing_packages(plan, options.develop)
+
+
+def _require_one_site(state: BuildState) -> None:
+    """Refuse externals that disagree: each stage is checked with its own, but runs with all."""
+    used = (pair for stage in state.plan.delivered for pair in stage.externals.items())
+    sites = (state.host.externals[name] for name, external in used if external.at_run_time)
     require_agreement(sites, "the prefix")
-
-
-class _Build(msgspec.Struct):
-    options: BuildOptions
-    fetcher: Fetcher
-    emit: Emit
-    stop: Stop
-    workers: Workers | None
-    did_work: bool = False
-    project: CarriedProject | None = None
-
-    def stages(self, request: Request) -> Ledger:
-        """Builds those of the plan that are not done yet."""
-        options, emit, home = self.options, self.emit, request.home
-        if options.develop and request.plan.pip:
-            from forgebuild.pip.planning import developing_packages
-
-            request = replace(request, plan=developing_packages(request.plan, options.develop))
-        elif options.develop:
-            request = replace(request, plan=developing(request.plan, options.develop))
-        plan, folder = request.plan, options.folder(request.plan)
-        stages = options.stages(request)
-        self.project = carried_project(request.selection, plan)
-        ledger = request.ledger(self.fetcher, options.open_local_disk())
-        if not options.until:
-            _require_one_site(ledger)
-        remember_host(home, plan, ledger.host)
-        if request.arguments and not self.workers:  # For a batch job, `submit` has done it.
-            remember_options(request.arguments)
-        statuses = stage_statuses(ledger, options.rebuild)
-        todo = [stage for stage in stages if statuses[stage.name].state != "done"]
-        self.did_work |= bool(todo)
-        ledger.record_use(folder)  # Now too, since a kill would skip the one below.
-        try:
-            if todo:  # These are imported only now, which keeps a build with no work quick.
-                from forgebuild.engine.scheduler import build_stages
-                from forgebuild.stage.own_ccache import provide_ccache
-
-                if not options.no_cache:
-                    provide_ccache(plan, home, options.open_mirror(), emit, offline=options.offline)
-                build_stages(ledger, todo, options, emit, self.stop, self.workers)
-        finally:
-            ledger.record_use(folder)
-        return ledger
-
-    def with_pip_list(self, request: Request) -> Ledger:
-        """Locks the list, builds, and does both again if a package turns out to need more."""
-        from forgebuild.pip.locking import lock_before_build, relock_after_build
-
-        options, emit, stop = self.options, self.emit, self.stop
-        plan, rebuild = lock_before_build(request.plan, self.fetcher, emit, stop), options.rebuild
-        while True:
-            until = None if plan.awaits(options.until or "") else options.until
-            now = tuple(name for name in rebuild if not plan.awaits(name))
-            self.options = replace(options, until=until, rebuild=now)
-            ledger = self.stages(request.with_plan(plan))
-            if until:
-                return ledger
-            outputs = ledger.outputs(plan.wanted)
-            revised = relock_after_build(
-                ledger.plan, ledger.store, outputs, self.fetcher, emit, stop
-            )
-            if not revised:
-                return ledger
-            plan, rebuild = revised, tuple(name for name in rebuild if name not in now)

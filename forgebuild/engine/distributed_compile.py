@@ -17,8 +17,12 @@ from msgspec.structs import replace
 from forgebuild.engine.workers import Workers
 from forgebuild.plan.builders.systems import can_be_shared
 from forgebuild.spec.stage import Stage
-from forgebuild.stage.attempt import Attempt, Run
+from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.compile_cache import count_units
+from forgebuild.stage.input import StageInput, Services
+from forgebuild.engine.state import BuildState
+from forgebuild.engine.stage_inputs import stage_input
+from forgebuild.stage.identity import known_pins
 from forgebuild.stage.steps import Compilation
 from forgebuild.stage.tree import wanted_tree
 from forgebuild.stage.workdir.journal import holding, read_journal
@@ -48,8 +52,9 @@ class _StopOfPart(Stop):
 class Helper:
     """Decides which stage this node helps with, one at a time, and ends that when it is over."""
 
-    def __init__(self, run: Run, workers: Workers, local_disk: Path | None) -> None:
-        self._run, self._workers, self._local_disk = run, workers, local_disk
+    def __init__(self, services: Services, workers: Workers) -> None:
+        self._services = services
+        self._workers = workers
         self._thread = ThreadPoolExecutor(1)
         self._current: tuple[Stage, Stop, Future[None]] | None = None
         self._helped: set[str] = set()
@@ -61,22 +66,22 @@ class Helper:
     def __exit__(self, *error: object) -> None:
         self._end()
 
-    def update(self, ready: Sequence[Stage], own: Sequence[str]) -> None:
-        """Given the stages that are ready but not ours, and those that this node is building."""
+    def update(self, state: BuildState, ready: Sequence[Stage], own: Sequence[str]) -> None:
+        """Start or end helping, given the stages that are ready and those that are this node's."""
         if self._current:
             stage, _, future = self._current
-            if future.done() or stage not in ready or not self._owner_compiling(stage):
+            if future.done() or stage not in ready or not _owner_compiling(state, stage):
                 self._end()
             return
-        urgency = self._run.pool.urgency
+        urgency = self._services.pool.urgency
         own_urgency = max(map(urgency, own), default=0)
         candidates = (stage for stage in ready if urgency(stage.name) > own_urgency)
         for stage in filter(self._could_help, candidates):
-            if (owner := self._owner_compiling(stage)) and self._is_worth_it(stage):
-                stop = _StopOfPart(self._run.stop)
+            if (owner := _owner_compiling(state, stage)) and self._is_worth_it(stage):
+                stop = _StopOfPart(self._services.stop)
                 board = partial(self._workers.board, is_owner=False)
-                run = replace(self._run, stop=stop, board_for=board)
-                future = self._thread.submit(_help, run, stage, owner, self._local_disk)
+                services = replace(self._services, stop=stop, board_for=board)
+                future = self._thread.submit(_help, stage_input(state, stage, services), owner)
                 self._current = stage, stop, future
                 return
 
@@ -86,10 +91,10 @@ class Helper:
             self._could_help(stage) and self._is_long(stage) for stage in unfinished
         )
 
-    def clear_up(self, stage: Stage) -> None:
-        """Deletes a finished stage's claims, and the trees that killed helpers have left."""
+    def clear_up(self, stage: Stage, slot: Slot) -> None:
+        """Delete a finished stage's claims, and the trees that killed helpers have left."""
         self._workers.board(stage).remove()
-        for root in _trees(self._run.ledger.slot(stage.name)).glob("*"):
+        for root in _trees(slot).glob("*"):
             if Slot(root).journal.exists() and not live_owner(Slot(root).lease):
                 with suppress(OSError):
                     remove(root)
@@ -106,7 +111,7 @@ class Helper:
         return can_be_shared(stage) and stage.name not in self._helped
 
     def _is_long(self, stage: Stage) -> bool:
-        return (stage.build.cpu_minutes or 0) >= self._run.pool.size
+        return (stage.build.cpu_minutes or 0) >= self._services.pool.size
 
     def _is_worth_it(self, stage: Stage) -> bool:
         if self._is_long(stage):
@@ -117,43 +122,42 @@ class Helper:
         wait = _SECONDS_TO_PROVE_LONG if stage.build.cpu_minutes else _SECONDS_BEFORE_HELPING
         return now - self._compiling_since.setdefault(stage.name, now) >= wait
 
-    def _owner_compiling(self, stage: Stage) -> Owner | None:
-        """Whoever is building the stage from the same inputs as ours, and has compiles left."""
-        ledger = self._run.ledger
-        slot, pins = ledger.slot(stage.name), ledger.known_pins(stage)
-        journal = read_journal(slot)
-        if pins is None or not journal.identity or journal.is_done("build"):
-            return None
-        is_same = journal.identity.key == ledger.build_key(stage, pins)
-        return live_owner(slot.lease) if is_same else None
+
+def _owner_compiling(state: BuildState, stage: Stage) -> Owner | None:
+    """Return whoever is building the stage from the same inputs as ours, and has compiles left."""
+    slot = state.slot(stage.name)
+    journal = read_journal(slot)
+    if not journal.identity or journal.is_done("build"):
+        return None
+    return live_owner(slot.lease) if journal.identity.key == state.known_key(stage) else None
 
 
-def _help(run: Run, stage: Stage, owner: Owner, local_disk: Path | None) -> None:
-    ledger = run.ledger
-    run.emit(Notice(stage.name, f"helping {owner} with its compiles"))
-    is_rebuilding = read_journal(ledger.slot(stage.name)).is_rebuilding
-    pins = ledger.known_pins(stage) or []
+def _help(given: StageInput, owner: Owner) -> None:
+    stage, services, owners_slot = given.task.stage, given.services, given.locate_slot()
+    emit = services.emit
+    emit(Notice(stage.name, f"helping {owner} with its compiles"))
+    pins = known_pins(stage, services.fetcher) or []
     attempt = None
     try:
         with (
-            _own_slot(local_disk or _trees(ledger.slot(stage.name))) as slot,
-            holding(lambda: slot, run.stop, lambda owner: None) as writer,
+            _own_slot(services.local_disk or _trees(owners_slot)) as slot,
+            holding(lambda: slot, services.stop, lambda owner: None) as writer,
         ):
-            if is_rebuilding:
+            if read_journal(owners_slot).is_rebuilding:
                 writer.begin_rebuild()
-            attempt = Attempt(run, stage, writer)
-            wanted = wanted_tree(stage, slot, ledger.build_key(stage, pins))
+            attempt = Attempt(given, writer)
+            wanted = wanted_tree(stage, slot, given.build_key(pins))
             try:
                 Compilation(attempt, pins, wanted).compile_only()
             finally:
-                run.emit(Notice(stage.name, f"helped: {count_units(slot.unit_log)}"))
+                emit(Notice(stage.name, f"helped: {count_units(slot.unit_log)}"))
     except Stopped:
         pass
     except (ForgeError, OSError) as error:
         cause = (attempt and attempt.output.telling_line()) or error
-        run.emit(Notice(stage.name, f"warning: cannot help, so its owner goes on alone: {cause}"))
+        emit(Notice(stage.name, f"warning: cannot help, so its owner goes on alone: {cause}"))
     finally:
-        run.emit(StageIdle(stage.name))
+        emit(StageIdle(stage.name))
 
 
 @contextmanager

@@ -10,11 +10,12 @@ from forgebuild.engine.estimate import Estimate, estimate, work_of
 from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.request import Request
 from forgebuild.engine.status import StageStatus, explain, stage_statuses, times, unknown_status
-from forgebuild.plan.changes import changes
+from forgebuild.stage.identity import differences
 from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
 from forgebuild.stage.compile_cache import wants_cache
 from forgebuild.store.remote.artifact import Address, Label, Remote, Unreachable, read_label
+from forgebuild.store.store import BuildRecord
 from forgebuild.system.errors import ForgeError
 
 _MOST_COMPARED = 8  # Of a remote's builds of one stage, the newest.
@@ -52,9 +53,10 @@ def forecast(request: Request, remote: str | None, jobs: int) -> dict[str, Forec
 
     origin = open_remote(remote, Access.of(request.plan.profile), request.home)
     for name in [name for name in stages if name not in ledger.built]:
-        answer = _ask(origin, ledger, stages[name])
+        answer, built = _ask(origin, ledger, stages[name])
         found[name] = replace(found[name], reasons=answer.reasons, remote=answer)
-        if name in ledger.built:
+        if built:
+            ledger = ledger.with_build(name, built, is_checked=False)  # Later keys need it.
             action = "take" if answer.is_taken else "done"
             found[name] = replace(found[name], action=action, seconds=0)
     return found
@@ -66,7 +68,7 @@ def estimate_on_nodes(
     """For the stages that the forecast leaves to be built."""
     ledger = request.known_ledger()
     todo = [
-        (stage, work_of(stage, ledger.earlier_build(stage) if ledger else None))
+        (stage, work_of(stage, ledger.history.earlier_build(stage.name) if ledger else None))
         for name, stage in request.plan.stages.items()
         if found[name].action not in ("done", "take")
     ]
@@ -89,19 +91,18 @@ def _locally(ledger: Ledger, stage: Stage, status: StageStatus, jobs: int) -> Fo
     return Forecast(status, action, tuple(reasons), times(ledger, stage, jobs)[1])
 
 
-def _miss(*reasons: str) -> RemoteAnswer:
-    return RemoteAnswer(False, reasons)
+def _miss(*reasons: str) -> tuple[RemoteAnswer, None]:
+    return RemoteAnswer(False, reasons), None
 
 
-def _ask(remote: Remote, ledger: Ledger, stage: Stage) -> RemoteAnswer:
-    """A build that would be taken is added to the ledger, so that later stages get their keys."""
+def _ask(remote: Remote, ledger: Ledger, stage: Stage) -> tuple[RemoteAnswer, BuildRecord | None]:
+    """Return the remote's answer, with the build that would be used if there is one."""
     pins = ledger.known_pins(stage)
     unbuilt = [name for name in stage.needs if name not in ledger.built]
-    if pins is not None and not unbuilt:
-        address = Address(stage.name, stage.version, ledger.build_key(stage, pins))
+    if key := ledger.known_key(stage):
+        address = Address(stage.name, stage.version, key)
         if stored := ledger.store.find(address.key):
-            ledger.built[stage.name] = stored
-            return _miss("it is in the store already")
+            return RemoteAnswer(False, ("it is in the store already",)), stored
         if remote.has(address):
             try:
                 label = _label(remote, address)
@@ -110,14 +111,13 @@ def _ask(remote: Remote, ledger: Ledger, stage: Stage) -> RemoteAnswer:
                 raise
             except (ForgeError, OSError) as error:
                 return _miss(f"the remote's copy is unusable: {error}")
-            ledger.built[stage.name] = label.built
-            return RemoteAnswer(True, (f"signed by {signer}" if signer else "the remote has it",))
-    ours, patches = ledger.known_inputs(stage, pins), [patch.name for patch in stage.patches]
-    theirs = (label.built for label in _labels(remote, stage.name))
-    differences = [changes(built.inputs, ours, built.patch_names, patches) for built in theirs]
-    if not differences:
+            reason = f"signed by {signer}" if signer else "the remote has it"
+            return RemoteAnswer(True, (reason,)), label.built
+    ours = ledger.known_inputs(stage, pins)
+    compared = [differences(label.built, stage, ours) for label in _labels(remote, stage.name)]
+    if not compared:
         return _miss("the remote has no build of it")
-    if nearest := min(differences, key=len):
+    if nearest := min(compared, key=len):
         return _miss(*(f"unlike the remote's: {difference}" for difference in nearest))
     if unbuilt:
         names = ", ".join(unbuilt)

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from forgebuild.engine.request import Request
 from forgebuild.host.probe import require_crossable
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.update import require_usable
@@ -14,7 +13,7 @@ from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import real_path
-from forgebuild.system.home import require_plain
+from forgebuild.system.home import Home, require_plain
 
 
 class BuildOptions(msgspec.Struct, frozen=True):
@@ -32,13 +31,20 @@ class BuildOptions(msgspec.Struct, frozen=True):
     develop: tuple[str, ...] = ()
 
     def arguments(self) -> list[str]:
-        """As they would be typed."""
+        """Return the options as they would be typed."""
         words = []
-        for name, given in msgspec.structs.asdict(self).items():
+        for name, value in msgspec.structs.asdict(self).items():
             option = f"--{name.replace('_', '-')}"
-            values: Any = given if isinstance(given, tuple) else [given] if given else []
-            suffix = "s" if name == "time_limit" else ""
-            words += [option if v is True else f"{option}={_plain(v)}{suffix}" for v in values]
+            if not value:
+                continue
+            if value is True:
+                words.append(option)
+            elif name == "time_limit":
+                words.append(f"{option}={f'{value:.1f}'.removesuffix('.0')}s")
+            elif isinstance(value, tuple):
+                words += [f"{option}={each}" for each in value]
+            else:
+                words.append(f"{option}={value}")
         return words
 
     def folder(self, plan: Plan) -> Path:
@@ -55,24 +61,27 @@ class BuildOptions(msgspec.Struct, frozen=True):
         require_plain("the local disk", folder, "Give another, or set the variable that it names.")
         return folder
 
-    def stages(self, request: Request) -> list[Stage]:
-        """Those to build, once it is clear that the options can be obeyed."""
-        plan, home = request.plan, request.home.root
-        goals = [plan.stage(self.until).name] if self.until else plan.wanted
+    def stages(self, plan: Plan) -> list[Stage]:
+        """Return the stages to build. A name that waits for the lock of a pip list is skipped."""
+        until = None if plan.awaits(self.until or "") else self.until
+        goals = [plan.stage(until).name] if until else plan.wanted
         stages = plan.closure(goals, with_build_only=True)
         for name in self.rebuild:
-            if plan.stage(name) not in stages:
+            if not plan.awaits(name) and plan.stage(name) not in stages:
                 raise InputError(f"--until {self.until} does not reach {name}", "Leave one out.")
         require_crossable(plan.profile, stages)
-        if not self.until:
-            if (prefix := self.folder(plan)).is_relative_to(home) or home.is_relative_to(prefix):
-                raise InputError(
-                    f"the prefix {prefix} and the state folder {home} overlap",
-                    "Choose another --prefix, or set FORGEBUILD_HOME.",
-                )
-            require_usable(prefix)
         return stages
 
 
-def _plain(value: object) -> str:
-    return f"{value:.1f}".removesuffix(".0") if isinstance(value, float) else str(value)
+def check_options(options: BuildOptions, plan: Plan, home: Home) -> None:
+    """Refuse options that cannot be obeyed, before anything is done."""
+    options.stages(plan)
+    if options.until:
+        return
+    prefix = options.folder(plan)
+    if prefix.is_relative_to(home.root) or home.root.is_relative_to(prefix):
+        raise InputError(
+            f"the prefix {prefix} and the state folder {home.root} overlap",
+            "Choose another --prefix, or set FORGEBUILD_HOME.",
+        )
+    require_usable(prefix)

@@ -1,12 +1,13 @@
 """What a command was asked for: a stack and its options, resolved for this machine."""
 
 import functools
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.engine.ledger import Ledger
+from forgebuild.engine.state import BuildState, read_state
 from forgebuild.host.cache import recall_host
 from forgebuild.host.probe import Host, find_compiler, probe_host, target_machine, with_own_cpu
 from forgebuild.plan.layers import Target
@@ -41,21 +42,32 @@ class Request(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def target(self) -> Target:
-        """What the conditions of a recipe or a suite can ask about."""
+        """Return what the conditions of a recipe or a suite can ask about."""
         profile = self.plan.profile
         known = profile.compiler if isinstance(self.compiler, ForgeError) else self.compiler
         return Target(profile, self.machine, known.family)
 
-    def ledger(self, fetcher: Fetcher | None = None, local_disk: Path | None = None) -> Ledger:
-        if not self.host:
-            assert isinstance(self.compiler, ForgeError)
+    def require_compiler(self) -> Compiler:
+        if isinstance(self.compiler, ForgeError):
             raise self.compiler
-        return Ledger(self.plan, self.host, self.home, fetcher or self.fetcher(Stop()), local_disk)
+        return self.compiler
 
-    def known_ledger(self) -> Ledger | None:
-        """For looking only. On a login node, the last build's account of its host serves."""
+    def state(
+        self,
+        fetcher: Fetcher | None = None,
+        local_disk: Path | None = None,
+        rebuild: Collection[str] = (),
+    ) -> BuildState:
+        """Return the state of the build on this machine, which must have the compiler."""
+        self.require_compiler()
+        assert self.host
+        fetcher = fetcher or self.fetcher(Stop())
+        return read_state(self.plan, self.host, self.home, fetcher, local_disk, rebuild)
+
+    def known_state(self) -> BuildState | None:
+        """Return a state to look at. On a login node, the last build's record of its host serves."""
         host = self.host or recall_host(self.home, self.plan)
-        return Ledger(self.plan, host, self.home, self.fetcher(Stop())) if host else None
+        return read_state(self.plan, host, self.home, self.fetcher(Stop())) if host else None
 
     def fetcher(
         self, stop: Stop, *, offline: bool = False, mirror: Mirror | None = None
@@ -70,7 +82,7 @@ class Request(msgspec.Struct, frozen=True, dict=True):
         return replace(self, plan=plan, machine=with_own_cpu(self.machine, plan.stages.values()))
 
     def reread(self) -> "Request":
-        """After its stack file, recipes or lock have been changed."""
+        """Return the request as it is after its stack file, recipes or lock have been changed."""
         lineage = tuple(
             read_stack(file.path) if file.origin == str(file.path) else file
             for file in self.selection.lineage
@@ -79,7 +91,7 @@ class Request(msgspec.Struct, frozen=True, dict=True):
         return replace(again, arguments=self.arguments)
 
     def at_version(self, stage: str, version: str) -> Stage:
-        """The stage as it would be at another version."""
+        """Return the stage as it would be at another version."""
         change = Stack(name=self.plan.name, recipe={stage: Adjustment(version=version)})
         lineage = self.selection.lineage
         lineage += (StackFile(change, lineage[-1].path, "--to"),)

@@ -9,154 +9,140 @@ from msgspec.structs import replace
 from forgebuild.engine.distributed_compile import Helper
 from forgebuild.engine.early_patches import try_patches
 from forgebuild.engine.fetch import fetch_sources
-from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.options import BuildOptions
+from forgebuild.engine.stage_inputs import services_for, stage_input
+from forgebuild.engine.state import BuildState
 from forgebuild.engine.workers import Workers
 from forgebuild.host.doctor import quick_problems
 from forgebuild.host.resources import usable_cores
 from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
-from forgebuild.stage.attempt import Run, attempting
+from forgebuild.stage.attempt import attempting
 from forgebuild.stage.build import StageFailure, find_built, finish_stage
 from forgebuild.stage.compile_cache import open_cache
+from forgebuild.stage.input import Services
 from forgebuild.stage.pool.jobs import JobPool
-from forgebuild.stage.tree import work_kept
+from forgebuild.stage.tree import files_kept
 from forgebuild.stage.workdir.journal import read_journal
 from forgebuild.store.remote.cache import RemoteCache, open_remote
+from forgebuild.store.store import BuildRecord
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.lease import Busy
 from forgebuild.system.stop import Stop
 
+_ROUND_SECONDS = 0.2
+
 
 def build_stages(
-    ledger: Ledger,
+    state: BuildState,
     todo: list[Stage],
     options: BuildOptions,
     emit: Emit,
     stop: Stop,
     workers: Workers | None,
-) -> None:
-    plan, home = ledger.plan, ledger.home
-
-    def say(text: str) -> None:
-        emit(Notice(plan.name, text))
-
-    access = Access.of(plan.profile, offline=options.offline)
-    origin = open_remote(options.remote, access, home) if options.remote else None
-    _examine(ledger, todo, emit)
-    pool = JobPool(options.jobs or usable_cores(), stop)
-    how = f"{ledger.host.compiler}, optimize {plan.profile.optimize}, -j {pool.size}"
-    say(f"{len(todo)} of {len(plan.stages)} stages to do ({how})")
-    for flags, added in ledger.host.compiler.repairs.items():
-        why = "so that special values survive and shared libraries link"
-        say(f"adding {' '.join(added)} to {flags}, {why}")
-    cache = None if options.no_cache else open_cache(plan.profile, home, say)
-    remote = RemoteCache(origin, ledger.store) if origin else None
-    run = Run(ledger, pool, emit, stop, cache, remote, gives_way=bool(workers))
-    helper = None
-    if workers and workers.nodes.count > 1:
-        if cache:
-            run = replace(run, board_for=workers.board)
-            helper = Helper(run, workers, options.open_local_disk())
-        else:
-            say("without the compile cache, nodes cannot help with each other's stages")
-    before = None if options.time_limit is None else work_kept(ledger, todo)
+) -> BuildState:
+    """Return the state in which all these stages are done."""
+    services = _open_services(state, todo, options, emit, stop, workers)
+    kept_before = None if options.time_limit is None else _work_kept(state, todo)
     try:
-        if remote:
-            _take_from_remote(run, [stage for stage in todo if stage.name not in options.rebuild])
-        unbuilt = [stage for stage in todo if stage.name not in ledger.built]
-        fetch_sources(unbuilt, ledger.fetcher, emit, stop)  # Seconds lost, not hours.
-        try_patches(ledger, unbuilt, emit)
-        _schedule(run, todo, options.rebuild, workers, helper)
+        if services.remote:
+            takeable = [stage for stage in todo if stage.name not in options.rebuild]
+            state = _take_from_remote(state, takeable, services)
+        unbuilt = [stage for stage in todo if stage.name not in state.built]
+        fetch_sources(unbuilt, state.fetcher, emit, stop)  # Seconds lost, not hours.
+        try_patches(state, unbuilt, emit)
+        return _Scheduler(state, todo, options.rebuild, services, workers).run()
     except Stopped:
-        if before is not None and work_kept(ledger, todo) == before:
+        if kept_before is not None and _work_kept(state.with_stored_builds(), todo) == kept_before:
             advice = "the time was too short to finish anything. Give the next run a longer limit."
-            say(f"warning: no progress: {advice}")
+            emit(Notice(state.plan.name, f"warning: no progress: {advice}"))
         raise
 
 
-def _examine(ledger: Ledger, todo: list[Stage], emit: Emit) -> None:
-    """All that is wrong at once, before hours are spent on earlier stages."""
-    problems = quick_problems(ledger.plan, ledger.host, todo, ledger.home.root)
-    for problem in (problem for problem in problems if problem.severity == "warning"):
-        emit(Notice(ledger.plan.name, f"warning: {problem}"))
-    if errors := [f"  {problem}" for problem in problems if problem.severity == "error"]:
-        raise ForgeError(
-            "\n".join(["the stack cannot be built here as it is:", *errors]),
-            "Fix these, then run the same command again.",
-        )
+class _Scheduler:
+    """Starts the stages, and alone keeps the builds that they return.
+
+    After a failure the stages that do not depend on it go on, since the time is paid for.
+    """
+
+    def __init__(
+        self,
+        state: BuildState,
+        todo: Sequence[Stage],
+        rebuild: Collection[str],
+        services: Services,
+        workers: Workers | None,
+    ) -> None:
+        self._state = state
+        self._rebuild = rebuild
+        self._services = services
+        self._workers = workers
+        self._helper = Helper(services, workers) if workers and services.board_for else None
+        self._todo = services.pool.rank(todo)
+        self._running: dict[Future[BuildRecord], Stage] = {}
+        self._errors: dict[str, BaseException] = {}
+        self._is_ending = False
+
+    def run(self) -> BuildState:
+        with ThreadPoolExecutor(self._services.pool.size) as threads, self._helper or nullcontext():
+            while (ready := self._ready()) or self._running:
+                for stage in self._choose(ready):
+                    rebuild = stage.name in self._rebuild
+                    given = stage_input(self._state, stage, self._services, rebuild=rebuild)
+                    self._running[threads.submit(finish_stage, given)] = stage
+                if not self._running:
+                    self._services.stop.sleep(_ROUND_SECONDS)
+                for future in wait(self._running, _ROUND_SECONDS, FIRST_COMPLETED).done:
+                    self._collect(self._running.pop(future), future)
+        _raise_worst(self._errors)
+        return self._state
+
+    def _waiting(self) -> list[Stage]:
+        if self._is_ending:
+            return []
+        running = {stage.name for stage in self._running.values()}
+        taken = self._state.done | running | self._errors.keys()
+        return [stage for stage in self._todo if stage.name not in taken]
+
+    def _ready(self) -> list[Stage]:
+        return [stage for stage in self._waiting() if self._state.done.issuperset(stage.needs)]
+
+    def _choose(self, ready: list[Stage]) -> list[Stage]:
+        """Return those to start now. In a submission, the other nodes get their share."""
+        if self._helper:
+            own = [stage.name for stage in self._running.values()]
+            self._helper.update(self._state, ready, own)
+        if self._workers:
+            is_needed = bool(self._helper and self._helper.is_needed(self._waiting()))
+            ready = self._workers.my_share(
+                ready, self._state.slot, is_idle=not self._running, is_needed=is_needed
+            )
+        return ready[: self._services.pool.size - len(self._running)]
+
+    def _collect(self, stage: Stage, future: Future[BuildRecord]) -> None:
+        error = future.exception()
+        if isinstance(error, Busy):  # Another node has it, so it waits to be found in the store.
+            return
+        if not error:
+            self._state = self._state.with_build(stage.name, future.result(), is_checked=True)
+            if self._helper:
+                self._helper.clear_up(stage, self._state.slot(stage.name))
+            return
+        self._errors[stage.name] = error
+        if isinstance(error, Stopped):
+            self._is_ending = True
+        elif self._workers:
+            self._workers.call_off()
+            self._is_ending = True
 
 
-def _take_from_remote(run: Run, stages: Sequence[Stage]) -> None:
-    """Before fetching, so that a stage which the remote has needs no source."""
-    ledger = run.ledger
-    for stage in stages:
-        can_be_keyed = all(name in ledger.built for name in stage.needs)
-        can_be_keyed &= not read_journal(ledger.slot(stage.name)).is_rebuilding
-        if can_be_keyed and (pins := ledger.known_pins(stage)) is not None:
-            with suppress(Busy), attempting(run, stage) as attempt:
-                if built := find_built(attempt, pins):
-                    ledger.built[stage.name] = built
-
-
-def _schedule(
-    run: Run,
-    stages: Sequence[Stage],
-    rebuild: Collection[str],
-    workers: Workers | None,
-    helper: Helper | None,
-) -> None:
-    """After a failure the stages that do not depend on it go on: the time is paid for."""
-    ordered = run.pool.rank(stages)
-    waiting = {stage.name for stage in ordered}
-    unfinished = set(waiting)
-    futures: dict[Future[None], str] = {}
-    running: set[Future[None]] = set()
-    with ThreadPoolExecutor(run.pool.size) as threads, helper or nullcontext():
-        while True:
-            ready = [s for s in ordered if s.name in waiting and unfinished.isdisjoint(s.needs)]
-            if not (ready or running):
-                break
-            if helper:
-                helper.update(ready, [futures[future] for future in running])
-            if workers:
-                is_needed = bool(
-                    helper and helper.is_needed(s for s in ordered if s.name in waiting)
-                )
-                ready = workers.my_share(
-                    ready, run.ledger.slot, is_idle=not running, is_needed=is_needed
-                )
-            ready = ready[: run.pool.size - len(running)]
-            for stage in ready:
-                future = threads.submit(finish_stage, run, stage, rebuild=stage.name in rebuild)
-                futures[future] = stage.name
-                waiting.remove(stage.name)
-                running.add(future)
-            if not running:
-                run.stop.sleep(0.2)
-            ended, running = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
-            for future in ended:
-                if not (error := future.exception()):
-                    unfinished.remove(futures[future])
-                    if helper:
-                        helper.clear_up(run.ledger.plan.stages[futures[future]])
-                elif isinstance(error, Busy):
-                    waiting.add(futures.pop(future))
-                elif isinstance(error, Stopped):
-                    ordered = []
-                elif workers:
-                    workers.call_off()
-                    ordered = []
-    _conclude(futures)
-
-
-def _conclude(futures: dict[Future[None], str]) -> None:
-    errors = {name: error for future, name in futures.items() if (error := future.exception())}
+def _raise_worst(errors: dict[str, BaseException]) -> None:
     failed = [name for name, error in errors.items() if isinstance(error, StageFailure)]
     for error in errors.values():
         # A failure outranks a stop, since running again would not get past it.
-        if not isinstance(error, StageFailure) and not (failed and type(error) is Stopped):
+        is_outranked = failed and type(error) is Stopped
+        if not isinstance(error, StageFailure) and not is_outranked:
             raise error
     if failed:
         raise ForgeError(
@@ -164,3 +150,78 @@ def _conclude(futures: dict[Future[None], str]) -> None:
             "Fix the cause, then run the same command again: it continues from there. "
             f"To start the stage from scratch, add --rebuild {failed[0]}.",
         )
+
+
+def _open_services(
+    state: BuildState,
+    todo: list[Stage],
+    options: BuildOptions,
+    emit: Emit,
+    stop: Stop,
+    workers: Workers | None,
+) -> Services:
+    """Open the remote, the pool and the cache, and say how the stages will be built."""
+    plan, home, compiler = state.plan, state.home, state.host.compiler
+
+    def say(text: str) -> None:
+        emit(Notice(plan.name, text))
+
+    remote = None
+    if options.remote:
+        access = Access.of(plan.profile, offline=options.offline)
+        remote = RemoteCache(open_remote(options.remote, access, home), state.store)
+    _require_buildable(state, todo, emit)
+    pool = JobPool(options.jobs or usable_cores(), stop)
+    how = f"{compiler}, optimize {plan.profile.optimize}, -j {pool.size}"
+    say(f"{len(todo)} of {len(plan.stages)} stages to do ({how})")
+    for flags, added in compiler.repairs.items():
+        why = "so that special values survive and shared libraries link"
+        say(f"adding {' '.join(added)} to {flags}, {why}")
+    cache = None if options.no_cache else open_cache(plan.profile, home, say)
+    services = services_for(state, pool, emit, stop, cache)
+    services = replace(services, remote=remote, gives_way=bool(workers))
+    if workers and workers.nodes.count > 1:
+        if cache:
+            return replace(services, board_for=workers.board)
+        say("without the compile cache, nodes cannot help with each other's stages")
+    return services
+
+
+def _require_buildable(state: BuildState, todo: list[Stage], emit: Emit) -> None:
+    """Report all that is wrong at once, before hours are spent on earlier stages."""
+    errors = []
+    for problem in quick_problems(state.plan, state.host, todo, state.home.root):
+        if problem.severity == "warning":
+            emit(Notice(state.plan.name, f"warning: {problem}"))
+        elif problem.severity == "error":
+            errors.append(f"  {problem}")
+    if errors:
+        raise ForgeError(
+            "\n".join(["the stack cannot be built here as it is:", *errors]),
+            "Fix these, then run the same command again.",
+        )
+
+
+def _take_from_remote(state: BuildState, stages: Sequence[Stage], services: Services) -> BuildState:
+    """Take what the remote has before anything is fetched, so that those stages need no source."""
+    for stage in stages:
+        if not state.has_dependencies(stage) or read_journal(state.slot(stage.name)).is_rebuilding:
+            continue
+        if (pins := state.known_pins(stage)) is not None:
+            with suppress(Busy), attempting(stage_input(state, stage, services)) as attempt:
+                if built := find_built(attempt, pins):
+                    state = state.with_build(stage.name, built, is_checked=False)
+    return state
+
+
+def _work_kept(state: BuildState, stages: Sequence[Stage]) -> int:
+    """Return a count that grows with whatever a later run would not have to do again."""
+    count = 0
+    for stage in stages:
+        count += sum(state.fetcher.has(placed.source) for placed in stage.sources)
+        count += files_kept(stage, state.slot(stage.name))
+        if stage.name in state.built:
+            count += 1
+        if stage.name in state.done:
+            count += 1
+    return count

@@ -4,9 +4,9 @@ import os
 import subprocess
 
 from forgebuild.engine.request import Request
-from forgebuild.engine.status import stage_statuses
+from forgebuild.engine.stage_inputs import services_for, stage_input
 from forgebuild.host.resources import usable_cores
-from forgebuild.stage.attempt import Attempt, Run, attempting
+from forgebuild.stage.attempt import Attempt, attempting
 from forgebuild.stage.build import settle_pins
 from forgebuild.stage.compile_cache import open_cache
 from forgebuild.stage.environment import step_environment
@@ -22,17 +22,17 @@ from forgebuild.system.stop import Stop
 
 
 def open_shell(request: Request, name: str, command: str | None, emit: Emit, stop: Stop) -> int:
-    stage, ledger = request.plan.stage(name), request.ledger(request.fetcher(stop))
+    stage = request.plan.stage(name)
     with request.home.in_use(stop):
-        statuses = stage_statuses(ledger)
-        if missing := [need for need in stage.needs if statuses[need].state != "done"]:
+        state = request.state(request.fetcher(stop))
+        if missing := [need for need in stage.needs if need not in state.done]:
             raise ForgeError(
                 f"{name} needs {', '.join(missing)}, which must be built first",
                 f"Build the stack with --until {missing[0]}.",
             )
         cache = open_cache(request.plan.profile, request.home, lambda text: None)
-        run = Run(ledger, JobPool(usable_cores(), stop), emit, stop, cache)
-        with attempting(run, stage) as attempt:
+        services = services_for(state, JobPool(usable_cores(), stop), emit, stop, cache)
+        with attempting(stage_input(state, stage, services)) as attempt:
             pins = settle_pins(attempt)
             wanted = wanted_for(attempt, pins)
             with work_in_place(attempt.writer, wanted, stop, attempt.say):
@@ -58,10 +58,10 @@ def _lend_tree(attempt: Attempt, command: str | None) -> int:
 
 def _run_bash(attempt: Attempt, command: str | None) -> int:
     stage, slot = attempt.stage, attempt.slot
-    attempt.run.emit(StageIdle(stage.name))
+    attempt.services.emit(StageIdle(stage.name))
     if command is None:
         attempt.say("the next build undoes changes made here; `patch edit` keeps them")
-    env = step_environment(attempt, Share(attempt.run.pool.size), "shell")
+    env = step_environment(attempt, Share(attempt.services.pool.size), "shell")
     env |= {MARK: str(slot.root), "PS1": f"({stage.name}) \\W \\$ ", "HISTFILE": os.devnull}
     env |= {name: os.environ[name] for name in ("TERM", "EDITOR") if name in os.environ}
     argv = ["bash", "--norc", *([] if command is None else ["-c", command])]

@@ -10,6 +10,7 @@ from forgebuild.plan.changes import changes, has_only_gained
 from forgebuild.plan.keys import KEYING
 from forgebuild.spec.stage import Stage, UnlockedList
 from forgebuild.stage.compile_cache import Units
+from forgebuild.stage.identity import differences
 from forgebuild.stage.progress import Reading, last_reading
 from forgebuild.stage.workdir.journal import read_journal
 from forgebuild.stage.workdir.slot import Slot
@@ -27,16 +28,8 @@ class StageStatus(msgspec.Struct, frozen=True):
     key: str | None = None
 
 
-def stage_statuses(ledger: Ledger, rebuild: Collection[str] = ()) -> dict[str, StageStatus]:
-    statuses: dict[str, StageStatus] = {}
-    for name, stage in ledger.plan.stages.items():
-        if blockers := [need for need in stage.needs if statuses[need].state != "done"]:
-            statuses[name] = StageStatus("waiting", f"waits for {', '.join(blockers)}")
-        elif name in rebuild:
-            statuses[name] = StageStatus("ready", "to be rebuilt")
-        else:
-            statuses[name] = _status(ledger, stage)
-    return statuses
+def stage_statuses(state: BuildState) -> dict[str, StageStatus]:
+    return {name: _status(state, stage) for name, stage in state.plan.stages.items()}
 
 
 def unknown_status(complaint: object) -> StageStatus:
@@ -44,24 +37,24 @@ def unknown_status(complaint: object) -> StageStatus:
     return StageStatus("unknown", f"compiler not probed: {complaint}")
 
 
-def _status(ledger: Ledger, stage: Stage) -> StageStatus:
-    pins = ledger.known_pins(stage)
-    key = None if pins is None else ledger.build_key(stage, pins)
-    slot = ledger.slot(stage.name)
+def _status(state: BuildState, stage: Stage) -> StageStatus:
+    if blockers := [need for need in stage.needs if need not in state.done]:
+        return StageStatus("waiting", f"waits for {', '.join(blockers)}")
+    built = state.built.get(stage.name)
+    key = built.key if built else state.known_key(stage)
+    if built and stage.name in state.done:
+        detail = str(Units(built.compiled, built.cached)) if built.cached else ""
+        return StageStatus("done", detail, key=key)
+    slot = state.slot(stage.name)
     journal = read_journal(slot)
-    if key and not journal.is_rebuilding and (built := ledger.store.find(key)):
-        ledger.built[stage.name] = built
-        if ledger.is_checked(stage):
-            detail = str(Units(built.compiled, built.cached)) if built.cached else ""
-            return StageStatus("done", detail, key=key)
     step = journal.unfinished
     if owner := live_owner(slot.lease):
         return StageStatus(
             "running", f"in {_position(slot, step or 'preparation')}, by {owner}", step, key
         )
     if step:
-        state: State = "failed" if journal.steps[step] == "failed" else "interrupted"
-        return StageStatus(state, f"in {_position(slot, step)}", step, key)
+        ending: State = "failed" if journal.steps[step] == "failed" else "interrupted"
+        return StageStatus(ending, f"in {_position(slot, step)}", step, key)
     if stage.name in ledger.built:
         return StageStatus("unchecked", "built; its checks have not run", key=key)
     if lacking := ledger.host.unmet(stage):
@@ -111,14 +104,8 @@ def reasons(ledger: Ledger, stage: Stage, pins: Sequence[str] | None) -> list[st
 
     Without `pins`, its sources are not compared.
     """
-    if not (earlier := ledger.earlier_build(stage)):
+    if not (earlier := ledger.history.earlier_build(stage.name)):
         return None
     if any(isinstance(placed.source, UnlockedList) for placed in stage.sources):
         return ["the pip list is not the one that is locked, so it will be resolved again"]
-    names, now = [patch.name for patch in stage.patches], ledger.known_inputs(stage, pins)
-    found = changes(earlier.inputs, now, earlier.patch_names, names)
-    then = {part: value for part, value in earlier.inputs.items() if part in now}
-    is_same_source = all(then.get(part) == now.get(part) for part in ("sources", "patches"))
-    if found and earlier.keying < KEYING and is_same_source and has_only_gained(then, now):
-        return ["its key has gained an input in this release, so it is built once more", *found]
-    return found
+    return differences(earlier, stage, ledger.known_inputs(stage, pins))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from forgebuild.engine.ledger import Ledger
+from forgebuild.stage.input import StageInput
 from forgebuild.spec.stage import Stage
 from forgebuild.stage.compile_cache import CompileCache
 from forgebuild.stage.output import OutputReader
@@ -24,24 +24,12 @@ from forgebuild.system.process import Supervisor
 from forgebuild.system.stop import Stop
 
 
-class Run(msgspec.Struct, frozen=True):
-    """What all the stages of one command share."""
-
-    ledger: Ledger
-    pool: JobPool
-    emit: Emit
-    stop: Stop
-    cache: CompileCache | None = None
-    remote: RemoteCache | None = None
-    gives_way: bool = False  # Whether to leave a stage to whoever has it, and not wait.
-    board_for: Callable[[Stage], UnitBoard] | None = None  # Where other nodes may help.
-
-
 class Attempt:
-    def __init__(self, run: Run, stage: Stage, writer: JournalWriter) -> None:
-        self.run = run
-        self.stage = stage
-        self.task = run.ledger.tasks[stage.name]
+    def __init__(self, given: StageInput, writer: JournalWriter) -> None:
+        self.given = given
+        self.services = given.services
+        self.task = given.task
+        self.stage = given.task.stage
         self.writer = writer
         self.current_step = "fetch"
         self.output = OutputReader()
@@ -53,14 +41,14 @@ class Attempt:
         return self.writer.slot
 
     def announce(self, step: str) -> None:
-        self.run.stop.check()
+        self.services.stop.check()
         self.current_step = step
-        self.run.emit(StepStarted(self.stage.name, step))
+        self.services.emit(StepStarted(self.stage.name, step))
         self.log(f"== {time.strftime('%Y-%m-%d %H:%M:%S')} {self.stage.name}: {step}")
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
-        """The start is in the journal before anything is touched."""
+        """Run a step, whose start is in the journal before anything is touched."""
         self.announce(name)
         self.writer.mark(name, "started")
         self.meter.start_step()
@@ -80,7 +68,7 @@ class Attempt:
         on_tick: Callable[[], None] = lambda: None,
         on_line: Callable[[str], None] = lambda line: None,
     ) -> Supervisor:
-        """For the commands of one step or check."""
+        """Return what runs the commands of one step or check, and reads their output."""
         self.output = OutputReader()
         self.output_start = self.slot.log.stat().st_size if self.slot.log.exists() else 0
         before = self.meter.reading
@@ -95,17 +83,17 @@ class Attempt:
 
         def tick() -> None:
             on_tick()
-            self.meter.add(self.run.pool.take_activity(self.stage.name))
+            self.meter.add(self.services.pool.take_activity(self.stage.name))
             self.meter.tick()
 
-        return Supervisor(str(self.slot.root), self.slot.log, self.run.stop, read, tick)
+        return Supervisor(str(self.slot.root), self.slot.log, self.services.stop, read, tick)
 
     def fetch(self) -> None:
         for placed in self.stage.sources:
-            self.run.ledger.fetcher.fetch(placed.source, self._on_bytes)
+            self.services.fetcher.fetch(placed.source, self._on_bytes)
 
     def say(self, text: str) -> None:
-        self.run.emit(Notice(self.stage.name, text))
+        self.services.emit(Notice(self.stage.name, text))
         self.log(f"== {text}")
 
     def log(self, text: str) -> None:
@@ -116,19 +104,22 @@ class Attempt:
     def _on_count(self, done: int, total: int | None, unit: str) -> None:
         self.meter.count(done, total, unit)
         left, cached = self.meter.reading.seconds_left, self.meter.reading.units.cached
-        self.run.emit(Progress(self.stage.name, done, total, unit, left, cached))
+        self.services.emit(Progress(self.stage.name, done, total, unit, left, cached))
 
     def _on_bytes(self, done: int, total: int | None) -> None:
-        self.run.stop.check()
-        self.run.emit(Progress(self.stage.name, done, total, "B"))
+        self.services.stop.check()
+        self.services.emit(Progress(self.stage.name, done, total, "B"))
 
 
 @contextmanager
-def attempting(run: Run, stage: Stage) -> Iterator[Attempt]:
-    def on_wait(owner: Owner) -> None:
-        if run.gives_way:
-            raise Busy
-        run.emit(Notice(stage.name, f"waiting for {owner}"))
+def attempting(given: StageInput) -> Iterator[Attempt]:
+    """Take the slot's lease. Raises `Busy` if it is held and this run gives way."""
+    services = given.services
 
-    with holding(lambda: run.ledger.slot(stage.name), run.stop, on_wait) as writer:
-        yield Attempt(run, stage, writer)
+    def on_wait(owner: Owner) -> None:
+        if services.gives_way:
+            raise Busy
+        services.emit(Notice(given.task.stage.name, f"waiting for {owner}"))
+
+    with holding(given.locate_slot, services.stop, on_wait) as writer:
+        yield Attempt(given, writer)

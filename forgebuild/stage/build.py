@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from forgebuild.engine.ledger import Ledger
-from forgebuild.engine.status import reasons
+from forgebuild.stage.identity import differences, known_pins
+from forgebuild.stage.input import StageInput
 from forgebuild.prefix.diagnosis import diagnose
 from forgebuild.spec.issues import known_issues
 from forgebuild.spec.stage import Stage
-from forgebuild.stage.attempt import Attempt, Run, attempting
+from forgebuild.stage.attempt import Attempt, attempting
 from forgebuild.stage.checking import check_stage
 from forgebuild.stage.compile_cache import Units
 from forgebuild.stage.steps import Compilation
@@ -28,63 +28,59 @@ class StageFailure(Exception):
     """The stage failed, and an event has said why."""
 
 
-def finish_stage(run: Run, stage: Stage, *, rebuild: bool) -> None:
-    ledger, started = run.ledger, time.monotonic()
-    with attempting(run, stage) as attempt, _reported(attempt):
+def finish_stage(given: StageInput) -> BuildRecord:
+    """Return the stage's build, once it is in the store and has passed its checks."""
+    stage, services, started = given.task.stage, given.services, time.monotonic()
+    with attempting(given) as attempt, _reported(attempt):
         pins = settle_pins(attempt)
-        if rebuild:
+        if given.rebuild:
             attempt.writer.begin_rebuild()
-        rebuild = attempt.writer.journal.is_rebuilding
+        is_rebuilding = attempt.writer.journal.is_rebuilding
         # Looked up under the lease, since whoever held it may have just built this.
-        found = None if rebuild else find_built(attempt, pins)
-        built = ledger.built[stage.name] = found or _build(attempt, pins)
-        must_check = rebuild or not ledger.is_checked(stage)
+        found = None if is_rebuilding else find_built(attempt, pins)
+        built = found or _build(attempt, pins)
+        must_check = is_rebuilding or not services.store.has_passed(given.check_key(built))
         if must_check:
-            check_stage(attempt)
+            check_stage(attempt, built)
         is_reused = bool(found) and not (must_check and stage.checks)
         detail = str(Units(built.compiled, built.cached)) if built.cached and not found else ""
-        run.emit(StageFinished(stage.name, time.monotonic() - started, is_reused, detail))
+        services.emit(StageFinished(stage.name, time.monotonic() - started, is_reused, detail))
+    return built
 
 
 def find_built(attempt: Attempt, pins: list[str]) -> BuildRecord | None:
-    stage, ledger, remote = attempt.stage, attempt.run.ledger, attempt.run.remote
-    address = Address(stage.name, stage.version, ledger.build_key(stage, pins))
-    if (found := ledger.store.find(address.key)) or not remote:
+    """Return the build from the store, or else take it from the remote."""
+    stage, services = attempt.stage, attempt.services
+    address = Address(stage.name, stage.version, attempt.given.build_key(pins))
+    if (found := services.store.find(address.key)) or not services.remote:
         return found
-    return remote.take(address, attempt.slot.incoming, attempt.say)
-
-
-def begin_rebuilds(ledger: Ledger, names: Iterable[str], stop: Stop) -> None:
-    """Whoever next takes up these stages builds them again."""
-    for name in names:
-        with holding(partial(ledger.slot, name), stop, lambda owner: None) as writer:
-            writer.begin_rebuild()
+    return services.remote.take(address, attempt.slot.incoming, attempt.say)
 
 
 def settle_pins(attempt: Attempt) -> list[str]:
-    """Fetch whichever sources have no pin yet."""
-    stage, ledger = attempt.stage, attempt.run.ledger
-    if (pins := ledger.known_pins(stage)) is not None:
+    """Return the pins of the stage's sources, after fetching those that have none yet."""
+    stage, fetcher = attempt.stage, attempt.services.fetcher
+    if (pins := known_pins(stage, fetcher)) is not None:
         return pins
     attempt.announce("fetch")
     attempt.fetch()
-    if (pins := ledger.known_pins(stage)) is None:
+    if (pins := known_pins(stage, fetcher)) is None:
         raise ForgeError("its source changed while it was fetched", "Run the same command again.")
     return pins
 
 
 def _build(attempt: Attempt, pins: list[str]) -> BuildRecord:
-    ledger, stage = attempt.run.ledger, attempt.stage
-    if why := reasons(ledger, stage, pins):
+    given = attempt.given
+    if given.earlier and (why := differences(given.earlier, attempt.stage, given.build_inputs(pins))):
         attempt.say(f"rebuilding: {'; '.join(why[:3])}{'; and more' if why[3:] else ''}")
     wanted = wanted_for(attempt, pins)
-    with work_in_place(attempt.writer, wanted, attempt.run.stop, attempt.say):
+    with work_in_place(attempt.writer, wanted, attempt.services.stop, attempt.say):
         return Compilation(attempt, pins, wanted).run()
 
 
 @contextmanager
 def _reported(attempt: Attempt) -> Iterator[None]:
-    name, emit = attempt.stage.name, attempt.run.emit
+    name, emit = attempt.stage.name, attempt.services.emit
     try:
         yield
     except Stopped:
@@ -105,5 +101,5 @@ def _reported(attempt: Attempt) -> Iterator[None]:
 def _diagnoses(attempt: Attempt) -> tuple[str, ...]:
     with suppress(OSError, ForgeError), attempt.slot.log.open("rb") as log:
         log.seek(attempt.output_start)
-        return tuple(map(str, diagnose(log, known_issues(attempt.run.ledger.plan.catalog))))
+        return tuple(map(str, diagnose(log, known_issues(attempt.services.catalog))))
     return ()

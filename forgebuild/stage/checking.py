@@ -2,7 +2,7 @@
 
 from forgebuild.prefix.activation.scripts import activate_script
 from forgebuild.prefix.checks import run_check
-from forgebuild.prefix.layout import combine, mirror
+from forgebuild.prefix.layout import Layout, combine, mirror
 from forgebuild.prefix.runtime import for_files
 from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.environment import check_environment
@@ -10,41 +10,44 @@ from forgebuild.stage.tools import provide_tools
 from forgebuild.stage.tree import spares_for
 from forgebuild.stage.workdir.inflight import next_tick
 from forgebuild.stage.workdir.journal import clear
+from forgebuild.store.store import BuildRecord
 from forgebuild.system.files import remove
 
 
-def check_stage(attempt: Attempt) -> None:
-    ledger = attempt.run.ledger
+def check_stage(attempt: Attempt, built: BuildRecord) -> None:
+    given, store = attempt.given, attempt.services.store
     with attempt.step("check"):
-        _refuse_traces(attempt)
+        layout = combine(store, given.outputs_with(built))
+        _refuse_traces(attempt, layout)
         if attempt.stage.checks:
-            _run_checks(attempt)
+            _run_checks(attempt, layout)
         attempt.writer.lease.require_held()
-        ledger.store.record_pass(ledger.check_key(attempt.stage))
+        store.record_pass(given.check_key(built))
 
 
-def _refuse_traces(attempt: Attempt) -> None:
+def _refuse_traces(attempt: Attempt, delivered: Layout) -> None:
     from forgebuild.prefix.audit import refuse_traces
 
-    stage, ledger = attempt.stage, attempt.run.ledger
-    delivered = combine(ledger.store, ledger.outputs([stage.name]))
-    outputs = ledger.outputs(stage.needs).items()
-    at_build = {name: owner for owner, output in outputs for name in ledger.store.contents(output)}
-    if warning := refuse_traces(stage, delivered, at_build, ledger.runtime(stage)):
+    stage, given, store = attempt.stage, attempt.given, attempt.services.store
+    at_build = {
+        name: owner
+        for owner, built in given.dependencies.items()
+        for name in store.contents(built.output)
+    }
+    if warning := refuse_traces(stage, delivered, at_build, given.runtime):
         attempt.say(warning)
 
 
-def _run_checks(attempt: Attempt) -> None:
-    stage, slot, ledger = attempt.stage, attempt.slot, attempt.run.ledger
-    provide_tools(slot, attempt.task, ledger.plan.profile, ledger.host, None)
+def _run_checks(attempt: Attempt, layout: Layout) -> None:
+    stage, slot, services = attempt.stage, attempt.slot, attempt.services
+    provide_tools(slot, attempt.task, services.profile, services.host, None)
     clear(slot.scratch)
     copy = slot.scratch / "moved/copy"
-    layout = combine(ledger.store, ledger.outputs([stage.name]))
     spares = spares_for(attempt)
-    if not (spares and spares.fill(layout, copy, attempt.run.stop)):
-        mirror(layout, copy, attempt.run.stop)
+    if not (spares and spares.fill(layout, copy, services.stop)):
+        mirror(layout, copy, services.stop)
     filled_at = next_tick(slot)
-    (copy / "activate").write_text(activate_script(for_files(ledger.runtime(stage), layout)))
+    (copy / "activate").write_text(activate_script(for_files(attempt.given.runtime, layout)))
     (slot.scratch / "home").mkdir()
     env = check_environment(attempt, copy, slot.scratch)
     if is_hidden := slot.work.exists():

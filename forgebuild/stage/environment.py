@@ -37,7 +37,7 @@ def step_environment(attempt: Attempt, share: Share, step: str) -> dict[str, str
     if step != "configure":  # Its many small trials would gain nothing, and spoil the counts.
         start["FORGE_CACHE"] = "refresh" if attempt.writer.journal.is_rebuilding else "on"
     # Only now, so that neither the cache nor a launcher enters a key: they change no result.
-    compilers = wrapped_compilers(slot, attempt.run.ledger.host.compiler)
+    compilers = wrapped_compilers(slot, attempt.services.host.compiler)
     wrappers = {real: wrapper for wrapper, real in compilers.items()}
     assignments = (
         (name, wrappers.get(value, value) if name in ("CC", "CXX") else value)
@@ -51,7 +51,7 @@ def step_environment(attempt: Attempt, share: Share, step: str) -> dict[str, str
 
 
 def check_environment(attempt: Attempt, copy: Path, folder: Path) -> dict[str, str]:
-    profile, host = attempt.run.ledger.plan.profile, attempt.run.ledger.host
+    profile, host = attempt.services.profile, attempt.services.host
     settings = check_settings(attempt.stage, profile, host.compiler, host.machine)
     inherited = _inherited(attempt)
     env = assign(inherited | _base(attempt, copy, folder, 1), settings)
@@ -73,8 +73,8 @@ def run_command(
 
 
 def _inherited(attempt: Attempt) -> dict[str, str]:
-    ledger = attempt.run.ledger
-    return inherited_environment(ledger.plan.profile, ledger.host.added_by(attempt.stage.externals))
+    services = attempt.services
+    return inherited_environment(services.profile, services.host.added_by(attempt.stage.externals))
 
 
 def _base(attempt: Attempt, prefix: Path, work: Path, jobs: int) -> dict[str, str]:

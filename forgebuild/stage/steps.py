@@ -9,7 +9,6 @@ from datetime import datetime, timezone
 from forgebuild.host.emulation import bytecode_compiler
 from forgebuild.plan.builders.builder import Command
 from forgebuild.plan.builders.systems import has_own_text
-from forgebuild.plan.keys import KEYING
 from forgebuild.plan.toolchain.flags import is_tuned
 from forgebuild.stage import flag_coverage, installed_files
 from forgebuild.stage.attempt import Attempt
@@ -32,7 +31,7 @@ from forgebuild.system.variables import assign
 class Compilation:
     def __init__(self, attempt: Attempt, pins: Sequence[str], wanted: Wanted) -> None:
         self._attempt = attempt
-        self._stage, self._ledger = attempt.stage, attempt.run.ledger
+        self._stage, self._services = attempt.stage, attempt.services
         self._pins = pins
         self._wanted = wanted
         self._jobs_used = 1
@@ -94,8 +93,8 @@ class Compilation:
         if not (commands or features):
             attempt.writer.mark(name, "done")
             return
-        pool, watch = attempt.run.pool, Watch(slot, attempt.writer.lease)
-        board = attempt.run.board_for(stage) if attempt.run.board_for else None
+        pool, watch = attempt.services.pool, Watch(slot, attempt.writer.lease)
+        board = attempt.services.board_for(stage) if attempt.services.board_for else None
         turn = (
             pool.share(stage, self._job_limit, attempt.say, board)
             if compiles
@@ -135,16 +134,16 @@ class Compilation:
     def _relocate_and_store(self, tree: Tree) -> BuildRecord:
         from forgebuild.prefix.relocate.tree import relocate_tree
 
-        attempt, slot, store = self._attempt, self._attempt.slot, self._ledger.store
+        attempt, slot, store = self._attempt, self._attempt.slot, self._services.store
         prefix, dependencies = slot.prefix, tree.dependencies
         with attempt.step("relocate"):
             installed_files.require_only_additions(
                 self._stage.name, prefix, dependencies, tree.mirrored_at
             )
             installed = installed_files.added_files(prefix, dependencies)
-            if self._ledger.host.machine.arch != platform.machine():
+            if self._services.host.machine.arch != platform.machine():
                 installed_files.require_no_own_code(self._stage, prefix, installed)
-            aliases = wrapped_programs(slot, self._ledger.plan.profile, self._ledger.host.compiler)
+            aliases = wrapped_programs(slot, self._services.profile, self._services.host.compiler)
             relocate_tree(slot.work, prefix, installed, aliases, self._run_in_prefix)
             contents = {
                 n: describe(prefix / n) for n in installed_files.added_files(prefix, dependencies)
@@ -171,13 +170,13 @@ class Compilation:
         return built
 
     def _record(self, output: str) -> BuildRecord:
-        inputs = self._ledger.build_inputs(self._stage, self._pins)
+        inputs = self._attempt.given.build_inputs(self._pins)
         seconds, units = (
             self._attempt.meter.reading.seconds,
             count_units(self._attempt.slot.unit_log),
         )
         # A stage's time is that of its real compile, not of a small rebuild.
-        earlier = self._ledger.earlier_build(self._stage) if units.cached > units.compiled else None
+        earlier = self._attempt.given.earlier if units.cached > units.compiled else None
         real_seconds = max(seconds, earlier.seconds if earlier else 0)
         activity = self._attempt.meter.reading.activity
         return BuildRecord(
@@ -192,14 +191,12 @@ class Compilation:
             arrival=self._coverage(),
             compiled=units.compiled,
             cached=units.cached,
-            rebuild_seconds=seconds if real_seconds > seconds else 0,
-            keying=KEYING,
             activity=earlier.activity if earlier and real_seconds > seconds else activity,
         )
 
     def _run_in_prefix(self, argv: Sequence[str], title: str) -> None:
         """Runs the prefix's Python, to compile bytecode."""
         env = step_environment(self._attempt, Share(1), "relocate")
-        if self._ledger.plan.profile.cross:
+        if self._services.profile.cross:
             argv = [*bytecode_compiler(argv[0], env), *argv[1:]]
         self._attempt.supervisor().run(argv, self._attempt.slot.prefix, env, title)

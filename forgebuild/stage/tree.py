@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.engine.ledger import Ledger
+from forgebuild.stage.identity import outputs_of
 from forgebuild.host.tools import BUILD_TOOLS, tool
 from forgebuild.plan.builders.systems import builder_for, has_own_text, is_incremental
 from forgebuild.prefix.layout import Layout, combine, mirror
@@ -45,7 +45,7 @@ def wanted_tree(stage: Stage, slot: Slot, key: str) -> resume.Wanted:
 def wanted_for(attempt: Attempt, pins: Sequence[str]) -> resume.Wanted:
     """Under --develop, a build system that goes by times keeps its tree when the source changes."""
     stage = attempt.stage
-    inputs = attempt.run.ledger.build_inputs(stage, pins)
+    inputs = attempt.given.build_inputs(pins)
     wanted = wanted_tree(stage, attempt.slot, data_digest(inputs))
     if attempt.task.develop and (wanted.is_incremental or wanted.is_plain_make):
         lasting = {part: inputs[part] for part in inputs.keys() - {"sources", "patches"}}
@@ -54,9 +54,9 @@ def wanted_for(attempt: Attempt, pins: Sequence[str]) -> resume.Wanted:
 
 
 def prepare_tree(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -> Tree:
-    ledger, stage, writer = attempt.run.ledger, attempt.stage, attempt.writer
-    dependencies = combine(ledger.store, ledger.outputs(stage.needs))
-    adopt_old_tree(writer, wanted.identity, ledger.build_inputs(stage, pins))
+    services, writer = attempt.services, attempt.writer
+    dependencies = combine(services.store, outputs_of(attempt.given.dependencies))
+    adopt_old_tree(writer, wanted.identity, attempt.given.build_inputs(pins))
     decision = _decide(attempt, wanted, dependencies)
     if text := _in_words(decision, writer.journal.unfinished):
         attempt.say(text)
@@ -65,18 +65,18 @@ def prepare_tree(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -
         decision = _take_edits(attempt, pins, wanted) or decision
     if isinstance(decision, resume.Fresh):
         _lay_out_source(attempt, pins)
-    provide_tools(attempt.slot, attempt.task, ledger.plan.profile, ledger.host, attempt.run.cache)
+    provide_tools(attempt.slot, attempt.task, services.profile, services.host, services.cache)
     installed_files.make_writable(attempt.slot.prefix)
     # A tree that continues must see the times of the files that its objects were compiled against.
     spares = spares_for(attempt) if isinstance(decision, resume.Fresh) else None
-    if not (spares and spares.fill(dependencies, attempt.slot.prefix, attempt.run.stop)):
-        mirror(dependencies, attempt.slot.prefix, attempt.run.stop)
+    if not (spares and spares.fill(dependencies, attempt.slot.prefix, attempt.services.stop)):
+        mirror(dependencies, attempt.slot.prefix, attempt.services.stop)
     return Tree(dependencies, file_clock(attempt.slot), isinstance(decision, resume.Continue))
 
 
 def spares_for(attempt: Attempt) -> Spares | None:
     """None on a node's own disk, where copies are cheap and nothing may be left behind."""
-    return None if attempt.slot.local else Spares(attempt.run.ledger.home.spares)
+    return None if attempt.slot.local else Spares(attempt.services.home.spares)
 
 
 def start_clean(attempt: Attempt, reason: str) -> None:
@@ -84,23 +84,17 @@ def start_clean(attempt: Attempt, reason: str) -> None:
     attempt.writer.start_fresh(None)
 
 
-def work_kept(ledger: Ledger, stages: Sequence[Stage]) -> int:
-    """A count that grows with whatever a later run would not have to do again."""
-    count = 0
-    for stage in stages:
-        slot = ledger.slot(stage.name)
-        journal = read_journal(slot)
-        slot = replace(slot, generation=journal.generation)
-        count += sum(ledger.fetcher.has(placed.source) for placed in stage.sources)
-        count += stage.name in ledger.built and 1 + ledger.is_checked(stage)
-        if slot.local:
-            count += slot.saved.stat().st_size if slot.saved.exists() else 0
-        elif journal.identity and journal.is_done("configure"):
-            found = resume.inspect(slot, journal)
-            decision = resume.decide(wanted_tree(stage, slot, journal.identity.key), found)
-            if isinstance(decision, resume.Continue):
-                count += len(found.changed) - len(decision.drop)
-    return count
+def files_kept(stage: Stage, slot: Slot) -> int:
+    """Return a count that grows with the unfinished work that a later run would not do again."""
+    journal = read_journal(slot)
+    slot = replace(slot, generation=journal.generation)
+    if slot.local:
+        return slot.saved.stat().st_size if slot.saved.exists() else 0
+    if not (journal.identity and journal.is_done("configure")):
+        return 0
+    found = resume.inspect(slot, journal)
+    decision = resume.decide(wanted_tree(stage, slot, journal.identity.key), found)
+    return len(found.changed) - len(decision.drop) if isinstance(decision, resume.Continue) else 0
 
 
 def _decide(
@@ -153,10 +147,10 @@ def _take_edits(
 
 def _unpack_and_patch(attempt: Attempt, pins: Sequence[str], folder: Path) -> None:
     stage = attempt.stage
-    for remark in attempt.run.ledger.fetcher.lay_out(stage, pins, folder):
+    for remark in attempt.services.fetcher.lay_out(stage, pins, folder):
         attempt.say(remark)
     for patch in stage.patches:
         remarks = apply_patch(patch, folder)
         attempt.log("\n  ".join([f"applied {patch.path}", *remarks]))
         if remarks:
-            attempt.run.emit(Notice(stage.name, f"{patch.name}: {'; '.join(remarks)}"))
+            attempt.services.emit(Notice(stage.name, f"{patch.name}: {'; '.join(remarks)}"))

@@ -16,7 +16,7 @@ from forgebuild.engine.batch.schedulers import SCHEDULERS
 from forgebuild.engine.batch.scripts import build_script
 from forgebuild.engine.batch.submission import Record, Submission
 from forgebuild.engine.fetch import fetch_sources
-from forgebuild.engine.options import BuildOptions
+from forgebuild.engine.options import BuildOptions, check_options
 from forgebuild.engine.request import Request
 from forgebuild.host.environment import ACTIVE_ENVIRONMENTS
 from forgebuild.host.modules import MODULE_STATE
@@ -75,7 +75,8 @@ def propose(
 ) -> Proposal:
     assert batch.scheduler
     scheduler, submission = batch.scheduler, Submission.new(request.home, request.plan.name)
-    stages = options.stages(request)
+    check_options(options, request.plan, request.home)
+    stages = options.stages(request.plan)
     is_long = any((stage.build.cpu_minutes or 0) >= _CPU_MINUTES_TO_SHARE for stage in stages)
     can_help = wants_cache(request.plan.profile) and not options.no_cache
     uses_all = can_help and (wants_all_nodes or is_long)
@@ -114,7 +115,7 @@ def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> 
         except NeedsStackPython as error:
             emit(Notice("pip", f"warning: a job will need a network, since {error.message}"))
         try:
-            fetch_sources(options.stages(request), fetcher, emit, stop)
+            fetch_sources(options.stages(request.plan), fetcher, emit, stop)
         except ForgeError as error:
             if not options.remote or isinstance(error, Stopped):
                 raise

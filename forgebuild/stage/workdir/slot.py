@@ -11,8 +11,8 @@ class Slot(msgspec.Struct, frozen=True):
     generation: int = 0  # Counts the trees that were left to a process which may still write.
 
     @property
-    def near(self) -> Path:
-        """On the same disk as the work."""
+    def work_root(self) -> Path:
+        """The slot's folder on the disk where its work is done."""
         return self.local or self.root
 
     @property
