@@ -5,7 +5,6 @@ import click
 
 from forgebuild.cli.completion import complete_stage
 from forgebuild.cli.request import Request, takes_built_stack
-from forgebuild.engine.status import stage_statuses
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError
 
@@ -17,10 +16,9 @@ from forgebuild.system.errors import ForgeError
 def command(request: Request, stage: str, path: bool) -> None:
     """Print the log of one STAGE of STACK, with every attempt."""
     request.plan.stage(stage)
-    ledger = request.known_ledger() or request.ledger()
-    stage_statuses(ledger)
-    logs = [ledger.slot(stage).log]
-    if built := ledger.built.get(stage):  # Another slot may have built the same thing first.
+    state = request.known_state() or request.state()
+    logs = [state.slot(stage).log]
+    if built := state.built.get(stage):  # Another slot may have built the same thing first.
         logs.insert(0, Slot(request.home.work / built.slot).log)
     log = next((log for log in logs if log.exists()), None)
     if not log:

@@ -25,18 +25,18 @@ def command(request: Request, remote: str, sign: str | None) -> None:
         key = SigningKey.read(user_path(sign), _ask_passphrase)
     stop = stop_on_signals()
     target = open_remote(remote, Access.of(request.plan.profile), request.home)
-    ledger = request.known_ledger() or request.ledger()
+    state = request.known_state() or request.state()
     with request.home.in_use(stop):
         done = [
-            name for name, standing in stage_statuses(ledger).items() if standing.state == "done"
+            name for name, standing in stage_statuses(state).items() if standing.state == "done"
         ]
         if not done:
             raise ForgeError(
                 f"{request.plan.name} has no finished stage with these settings",
                 "Build it first, or give the options that the build had.",
             )
-        builds = [ledger.built[name] for name in done]
-        for line in push_stages(target, ledger.store, builds, key, stop):
+        builds = [state.built[name] for name in done]
+        for line in push_stages(target, state.store, builds, key, stop):
             click.echo(line)
     if unfinished := [name for name in request.plan.stages if name not in done]:
         click.echo(f"not finished, so not pushed: {', '.join(unfinished)}", err=True)

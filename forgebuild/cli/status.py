@@ -52,12 +52,12 @@ def _submission(request: Request) -> dict[str, Any] | None:
 
 
 def _rows(request: Request) -> list[dict[str, Any]]:
-    stages, ledger = request.plan.stages, request.known_ledger()
+    stages, state = request.plan.stages, request.known_state()
     jobs = usable_cores()
     rows = []
     unknown = dict.fromkeys(stages, unknown_status(request.compiler))
-    for name, standing in (stage_statuses(ledger) if ledger else unknown).items():
-        spent, left = times(ledger, stages[name], jobs) if ledger else (0, None)
+    for name, standing in (stage_statuses(state) if state else unknown).items():
+        spent, left = times(state, stages[name], jobs) if state else (0, None)
         row = {"name": name, "version": stages[name].version, **msgspec.to_builtins(standing)}
         rows.append(row | {"seconds_spent": spent, "seconds_left": left})
     return rows

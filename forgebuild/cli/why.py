@@ -11,9 +11,9 @@ from forgebuild.engine.status import explain, stage_statuses
 def command(request: Request, as_json: bool) -> None:
     """Say why each stage of STACK would be built: which input changed since its last build."""
     stages = request.plan.stages
-    if ledger := request.known_ledger():
+    if state := request.known_state():
         found = {
-            n: (s.state, explain(ledger, stages[n], s)) for n, s in stage_statuses(ledger).items()
+            n: (s.state, explain(state, stages[n], s)) for n, s in stage_statuses(state).items()
         }
     else:
         found = {name: ("unknown", ["compiler not probed"]) for name in stages}

@@ -14,15 +14,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from forgebuild.engine.stage_inputs import stage_input
+from forgebuild.engine.state import BuildState
 from forgebuild.engine.workers import Workers
 from forgebuild.plan.builders.systems import can_be_shared
 from forgebuild.spec.stage import Stage
 from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.compile_cache import count_units
-from forgebuild.stage.input import StageInput, Services
-from forgebuild.engine.state import BuildState
-from forgebuild.engine.stage_inputs import stage_input
 from forgebuild.stage.identity import known_pins
+from forgebuild.stage.input import Services, StageInput
 from forgebuild.stage.steps import Compilation
 from forgebuild.stage.tree import wanted_tree
 from forgebuild.stage.workdir.journal import holding, read_journal

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from forgebuild.engine.ledger import Ledger
+from forgebuild.engine.state import BuildState
 from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit, Notice, StageIdle, StepStarted
 
 
-def try_patches(ledger: Ledger, stages: Sequence[Stage], emit: Emit) -> None:
+def try_patches(state: BuildState, stages: Sequence[Stage], emit: Emit) -> None:
     """Raise for all the stages whose patches do not apply. Their sources must be fetched.
 
     A stage that waits for no other is left out, since its own first step is to apply them.
@@ -23,7 +23,7 @@ def try_patches(ledger: Ledger, stages: Sequence[Stage], emit: Emit) -> None:
             continue
         emit(StepStarted(stage.name, "try patches"))
         try:
-            _apply_in_scratch(ledger, stage)
+            _apply_in_scratch(state, stage)
         except Stopped:
             raise
         except ForgeError as error:
@@ -39,11 +39,11 @@ def try_patches(ledger: Ledger, stages: Sequence[Stage], emit: Emit) -> None:
         )
 
 
-def _apply_in_scratch(ledger: Ledger, stage: Stage) -> None:
-    if (pins := ledger.known_pins(stage)) is None:
+def _apply_in_scratch(state: BuildState, stage: Stage) -> None:
+    if (pins := state.known_pins(stage)) is None:
         return
     with TemporaryDirectory(prefix="forgebuild-patches-") as scratch:
         tree = Path(scratch).resolve() / "source"
-        ledger.fetcher.lay_out(stage, pins, tree)
+        state.fetcher.lay_out(stage, pins, tree)
         for patch in stage.patches:
             apply_patch(patch, tree)

@@ -7,13 +7,13 @@ import msgspec
 from msgspec.structs import replace
 
 from forgebuild.engine.estimate import Estimate, estimate, work_of
-from forgebuild.engine.ledger import Ledger
 from forgebuild.engine.request import Request
+from forgebuild.engine.state import BuildState
 from forgebuild.engine.status import StageStatus, explain, stage_statuses, times, unknown_status
-from forgebuild.stage.identity import differences
 from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
 from forgebuild.stage.compile_cache import wants_cache
+from forgebuild.stage.identity import differences
 from forgebuild.store.remote.artifact import Address, Label, Remote, Unreachable, read_label
 from forgebuild.store.store import BuildRecord
 from forgebuild.system.errors import ForgeError
@@ -37,26 +37,26 @@ class Forecast(msgspec.Struct, frozen=True):
 def forecast(request: Request, remote: str | None, jobs: int) -> dict[str, Forecast]:
     """By stage. With `remote`, its labels are read, and none of its files."""
     stages = request.plan.stages
-    if not (ledger := request.known_ledger() or (request.ledger() if remote else None)):
+    if not (state := request.known_state() or (request.state() if remote else None)):
         status = unknown_status(request.compiler)
         return {
             name: Forecast(status, "unknown", seconds=_guess(stage, jobs))
             for name, stage in stages.items()
         }
     found = {
-        name: _locally(ledger, stages[name], status, jobs)
-        for name, status in stage_statuses(ledger).items()
+        name: _locally(state, stages[name], status, jobs)
+        for name, status in stage_statuses(state).items()
     }
     if not remote:
         return found
     from forgebuild.store.remote.cache import open_remote
 
     origin = open_remote(remote, Access.of(request.plan.profile), request.home)
-    for name in [name for name in stages if name not in ledger.built]:
-        answer, built = _ask(origin, ledger, stages[name])
+    for name in [name for name in stages if name not in state.built]:
+        answer, built = _ask(origin, state, stages[name])
         found[name] = replace(found[name], reasons=answer.reasons, remote=answer)
         if built:
-            ledger = ledger.with_build(name, built, is_checked=False)  # Later keys need it.
+            state = state.with_build(name, built, is_checked=False)  # Later keys need it.
             action = "take" if answer.is_taken else "done"
             found[name] = replace(found[name], action=action, seconds=0)
     return found
@@ -66,9 +66,9 @@ def estimate_on_nodes(
     request: Request, found: dict[str, Forecast], nodes: int, cores: int
 ) -> Estimate:
     """For the stages that the forecast leaves to be built."""
-    ledger = request.known_ledger()
+    state = request.known_state()
     todo = [
-        (stage, work_of(stage, ledger.history.earlier_build(stage.name) if ledger else None))
+        (stage, work_of(stage, state.history.earlier_build(stage.name) if state else None))
         for name, stage in request.plan.stages.items()
         if found[name].action not in ("done", "take")
     ]
@@ -79,41 +79,43 @@ def _guess(stage: Stage, jobs: int) -> float:
     return (stage.build.cpu_minutes or 0) * 60 / jobs
 
 
-def _locally(ledger: Ledger, stage: Stage, status: StageStatus, jobs: int) -> Forecast:
+def _locally(state: BuildState, stage: Stage, status: StageStatus, jobs: int) -> Forecast:
     action: str = status.state
-    reasons = explain(ledger, stage, status)
+    reasons = explain(state, stage, status)
     if status.state in ("ready", "waiting"):
         action = "build"
         if status.state == "waiting" and len(reasons) > 1:
             reasons.pop()  # That it waits is plain from the order of the stages.
-        if lacking := ledger.host.unmet(stage):
+        if lacking := state.host.unmet(stage):
             action, reasons = "blocked", [f"the host lacks {', '.join(n.name for n in lacking)}"]
-    return Forecast(status, action, tuple(reasons), times(ledger, stage, jobs)[1])
+    return Forecast(status, action, tuple(reasons), times(state, stage, jobs)[1])
 
 
 def _miss(*reasons: str) -> tuple[RemoteAnswer, None]:
     return RemoteAnswer(False, reasons), None
 
 
-def _ask(remote: Remote, ledger: Ledger, stage: Stage) -> tuple[RemoteAnswer, BuildRecord | None]:
+def _ask(
+    remote: Remote, state: BuildState, stage: Stage
+) -> tuple[RemoteAnswer, BuildRecord | None]:
     """Return the remote's answer, with the build that would be used if there is one."""
-    pins = ledger.known_pins(stage)
-    unbuilt = [name for name in stage.needs if name not in ledger.built]
-    if key := ledger.known_key(stage):
+    pins = state.known_pins(stage)
+    unbuilt = [name for name in stage.needs if name not in state.built]
+    if key := state.known_key(stage):
         address = Address(stage.name, stage.version, key)
-        if stored := ledger.store.find(address.key):
+        if stored := state.store.find(address.key):
             return RemoteAnswer(False, ("it is in the store already",)), stored
         if remote.has(address):
             try:
                 label = _label(remote, address)
-                signer = label.signer(ledger.store.trusted_keys)
+                signer = label.signer(state.store.trusted_keys)
             except Unreachable:
                 raise
             except (ForgeError, OSError) as error:
                 return _miss(f"the remote's copy is unusable: {error}")
             reason = f"signed by {signer}" if signer else "the remote has it"
             return RemoteAnswer(True, (reason,)), label.built
-    ours = ledger.known_inputs(stage, pins)
+    ours = state.known_inputs(stage, pins)
     compared = [differences(label.built, stage, ours) for label in _labels(remote, stage.name)]
     if not compared:
         return _miss("the remote has no build of it")

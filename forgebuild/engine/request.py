@@ -65,7 +65,7 @@ class Request(msgspec.Struct, frozen=True, dict=True):
         return read_state(self.plan, self.host, self.home, fetcher, local_disk, rebuild)
 
     def known_state(self) -> BuildState | None:
-        """Return a state to look at. On a login node, the last build's record of its host serves."""
+        """Return a state to look at. On a login node, the last build's host is recalled."""
         host = self.host or recall_host(self.home, self.plan)
         return read_state(self.plan, host, self.home, self.fetcher(Stop())) if host else None
 

@@ -1,13 +1,11 @@
 """Where each stage stands. Takes no lease and writes nothing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
-from forgebuild.engine.ledger import Ledger
-from forgebuild.plan.changes import changes, has_only_gained
-from forgebuild.plan.keys import KEYING
+from forgebuild.engine.state import BuildState
 from forgebuild.spec.stage import Stage, UnlockedList
 from forgebuild.stage.compile_cache import Units
 from forgebuild.stage.identity import differences
@@ -55,9 +53,9 @@ def _status(state: BuildState, stage: Stage) -> StageStatus:
     if step:
         ending: State = "failed" if journal.steps[step] == "failed" else "interrupted"
         return StageStatus(ending, f"in {_position(slot, step)}", step, key)
-    if stage.name in ledger.built:
+    if stage.name in state.built:
         return StageStatus("unchecked", "built; its checks have not run", key=key)
-    if lacking := ledger.host.unmet(stage):
+    if lacking := state.host.unmet(stage):
         return StageStatus("waiting", f"the host lacks {', '.join(need.name for need in lacking)}")
     return StageStatus("ready", "to be built", key=key)
 
@@ -71,11 +69,11 @@ def _position(slot: Slot, step: str) -> str:
     return f"build at {reading.done}{total} {reading.unit}{units}"
 
 
-def times(ledger: Ledger, stage: Stage, jobs: int) -> tuple[float, float | None]:
+def times(state: BuildState, stage: Stage, jobs: int) -> tuple[float, float | None]:
     """Seconds spent and left. Before the build's own pace is known, the latter is a guess."""
-    if built := ledger.built.get(stage.name):
+    if built := state.built.get(stage.name):
         return built.seconds, 0
-    slot = ledger.slot(stage.name)
+    slot = state.slot(stage.name)
     journal = read_journal(slot)
     reading = Reading() if journal.is_done("relocate") else last_reading(slot)
     if journal.unfinished == "build" and reading.seconds_left is not None:
@@ -84,13 +82,13 @@ def times(ledger: Ledger, stage: Stage, jobs: int) -> tuple[float, float | None]
     return reading.seconds, whole - reading.seconds if whole > reading.seconds else None
 
 
-def explain(ledger: Ledger, stage: Stage, status: StageStatus) -> list[str]:
+def explain(state: BuildState, stage: Stage, status: StageStatus) -> list[str]:
     """Why the stage is not done."""
     if status.state == "done":
         return []
-    if stage.name in ledger.built:
+    if stage.name in state.built:
         return ["only its checks are to run: they changed, or have not passed yet"]
-    changed = reasons(ledger, stage, ledger.known_pins(stage))
+    changed = reasons(state, stage, state.known_pins(stage))
     why = ["it has not been built before"] if changed is None else changed
     if status.state == "waiting":
         return [*why, status.detail]
@@ -99,13 +97,13 @@ def explain(ledger: Ledger, stage: Stage, status: StageStatus) -> list[str]:
     return why or ["its source is not fetched or resolved yet"]
 
 
-def reasons(ledger: Ledger, stage: Stage, pins: Sequence[str] | None) -> list[str] | None:
+def reasons(state: BuildState, stage: Stage, pins: Sequence[str] | None) -> list[str] | None:
     """How the stage differs from the build that its stack last used. None if there was none.
 
     Without `pins`, its sources are not compared.
     """
-    if not (earlier := ledger.history.earlier_build(stage.name)):
+    if not (earlier := state.history.earlier_build(stage.name)):
         return None
     if any(isinstance(placed.source, UnlockedList) for placed in stage.sources):
         return ["the pip list is not the one that is locked, so it will be resolved again"]
-    return differences(earlier, stage, ledger.known_inputs(stage, pins))
+    return differences(earlier, stage, state.known_inputs(stage, pins))

@@ -28,16 +28,6 @@ def changes(
     return reasons
 
 
-def has_only_gained(old: Any, new: Any) -> bool:
-    """Whether all of `old` is still in `new`, as when a release adds an input to the keys."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return all(has_only_gained(value, new.get(name)) for name, value in old.items())
-    if isinstance(old, list) and isinstance(new, list):
-        rest = iter(new)
-        return all(any(has_only_gained(item, other) for other in rest) for item in old)
-    return bool(old == new)
-
-
 def _describe(part: str, old: Any, new: Any) -> Iterator[str]:
     match part:
         case "version" | "dir" | "relocation":

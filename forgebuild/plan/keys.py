@@ -15,8 +15,6 @@ from forgebuild.system.files import data_digest
 
 Inputs = dict[str, Any]
 
-KEYING = 2  # Raised when keys gain inputs, so that `why` can say so. It is in no key itself.
-
 
 def slot_name(stage: Stage, steps: Steps, facts: Mapping[str, str], slots: Sequence[str]) -> str:
     """Sources and patches stay out, so that an edit replaces a tree and leaves no old one."""

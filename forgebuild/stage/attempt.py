@@ -5,23 +5,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import msgspec
-
 from forgebuild.stage.input import StageInput
-from forgebuild.spec.stage import Stage
-from forgebuild.stage.compile_cache import CompileCache
 from forgebuild.stage.output import OutputReader
-from forgebuild.stage.pool.jobs import JobPool
-from forgebuild.stage.pool.units import UnitBoard
 from forgebuild.stage.progress import Counter, Meter
 from forgebuild.stage.workdir.journal import JournalWriter, holding
 from forgebuild.stage.workdir.slot import Slot
-from forgebuild.store.remote.cache import RemoteCache
 from forgebuild.system.errors import ForgeError, Stopped
-from forgebuild.system.events import Emit, Notice, Progress, StepStarted
+from forgebuild.system.events import Notice, Progress, StepStarted
 from forgebuild.system.lease import Busy, Owner
 from forgebuild.system.process import Supervisor
-from forgebuild.system.stop import Stop
 
 
 class Attempt:

@@ -1,27 +1,23 @@
 """One stage from start to finish: take it from a store or build it, and then check it."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
-from forgebuild.stage.identity import differences, known_pins
-from forgebuild.stage.input import StageInput
 from forgebuild.prefix.diagnosis import diagnose
 from forgebuild.spec.issues import known_issues
-from forgebuild.spec.stage import Stage
 from forgebuild.stage.attempt import Attempt, attempting
 from forgebuild.stage.checking import check_stage
 from forgebuild.stage.compile_cache import Units
+from forgebuild.stage.identity import differences, known_pins
+from forgebuild.stage.input import StageInput
 from forgebuild.stage.steps import Compilation
 from forgebuild.stage.tree import wanted_for
-from forgebuild.stage.workdir.journal import holding
 from forgebuild.stage.workdir.local_disk import work_in_place
 from forgebuild.store.remote.artifact import Address
 from forgebuild.store.store import BuildRecord
 from forgebuild.system.errors import CommandFailed, ForgeError, Stopped
 from forgebuild.system.events import StageFailed, StageFinished, StageIdle
-from forgebuild.system.stop import Stop
 
 
 class StageFailure(Exception):
@@ -71,7 +67,9 @@ def settle_pins(attempt: Attempt) -> list[str]:
 
 def _build(attempt: Attempt, pins: list[str]) -> BuildRecord:
     given = attempt.given
-    if given.earlier and (why := differences(given.earlier, attempt.stage, given.build_inputs(pins))):
+    if given.earlier and (
+        why := differences(given.earlier, attempt.stage, given.build_inputs(pins))
+    ):
         attempt.say(f"rebuilding: {'; '.join(why[:3])}{'; and more' if why[3:] else ''}")
     wanted = wanted_for(attempt, pins)
     with work_in_place(attempt.writer, wanted, attempt.services.stop, attempt.say):

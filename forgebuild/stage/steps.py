@@ -118,7 +118,7 @@ class Compilation:
                 return
             if installed_files.added_files(slot.prefix, tree.dependencies):
                 attempt.writer.note_early_install()
-            flush_file_system(slot.near)
+            flush_file_system(slot.work_root)
             watch.note_all_whole()
         watch.end_step()
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.stage.identity import outputs_of
 from forgebuild.host.tools import BUILD_TOOLS, tool
 from forgebuild.plan.builders.systems import builder_for, has_own_text, is_incremental
 from forgebuild.prefix.layout import Layout, combine, mirror
@@ -16,6 +15,7 @@ from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.spec.stage import Stage
 from forgebuild.stage import installed_files
 from forgebuild.stage.attempt import Attempt
+from forgebuild.stage.identity import outputs_of
 from forgebuild.stage.tools import provide_tools
 from forgebuild.stage.workdir import develop, resume
 from forgebuild.stage.workdir.inflight import Watch, file_clock
@@ -38,7 +38,7 @@ def wanted_tree(stage: Stage, slot: Slot, key: str) -> resume.Wanted:
     incremental = is_incremental(stage)
     tools = tuple(str(tool(name)) for name in BUILD_TOOLS) if incremental else ()
     by_make = builder_for(stage).runs_make and not has_own_text(stage, "build")
-    identity = Identity(key, str(slot.near), os.getuid(), tools)
+    identity = Identity(key, str(slot.work_root), os.getuid(), tools)
     return resume.Wanted(identity, this_machine(), incremental, by_make and not incremental)
 
 
@@ -125,7 +125,7 @@ def _lay_out_source(attempt: Attempt, pins: Sequence[str]) -> None:
         if attempt.task.develop:
             develop.note_source(slot, scan(slot.source))
         if not attempt.task.steps.configure:  # Otherwise that step's end does it.
-            flush_file_system(slot.near)
+            flush_file_system(slot.work_root)
         Watch(slot, attempt.writer.lease).note_source()
 
 

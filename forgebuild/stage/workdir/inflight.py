@@ -58,7 +58,7 @@ def last_baseline(slot: Slot) -> Baseline | None:
 
 
 def file_clock(slot: Slot) -> int:
-    (clock := slot.near / "clock").touch()
+    (clock := slot.work_root / "clock").touch()
     return clock.stat().st_mtime_ns
 
 

@@ -92,7 +92,7 @@ class JournalWriter:
             slot.unit_log,
         ):
             clear(path)
-        for folder in {slot.root, slot.near}:
+        for folder in {slot.root, slot.work_root}:
             for path in (*folder.glob("tree*"), *folder.glob(f"{PARTIAL}*")):
                 with suppress(OSError):  # Another user's, or still being written to.
                     remove(path)

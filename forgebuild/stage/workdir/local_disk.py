@@ -71,28 +71,30 @@ def work_in_place(
 
 def _restore(writer: JournalWriter, say: Say) -> None:
     slot = writer.slot
-    earlier, mark = _placement(slot), slot.near / "token"
-    _make_private(slot.near.parents[1])
+    earlier, mark = _placement(slot), slot.work_root / "token"
+    _make_private(slot.work_root.parents[1])
     if not (earlier and mark.exists() and mark.read_text() == earlier.token):
-        fresh_folder(slot.near)
-        if earlier and earlier.path == str(slot.near) and slot.saved.exists():
-            say(f"restoring its work to {slot.near}")
+        fresh_folder(slot.work_root)
+        if earlier and earlier.path == str(slot.work_root) and slot.saved.exists():
+            say(f"restoring its work to {slot.work_root}")
             _unpack(writer)
-    write_record(_placement_file(slot), Placement(str(slot.near), token := os.urandom(8).hex()))
+    write_record(
+        _placement_file(slot), Placement(str(slot.work_root), token := os.urandom(8).hex())
+    )
     mark.write_text(token)
 
 
 def _unpack(writer: JournalWriter) -> None:
     """The journal goes back with the tree, since a later job may have been killed unsaved."""
     slot = writer.slot
-    done = run_program(["tar", "-xf", slot.saved, "-C", slot.near], own_session=True)
+    done = run_program(["tar", "-xf", slot.saved, "-C", slot.work_root], own_session=True)
     if done.status:
         raise _cannot_move(done.complaint)
-    writer.restore(slot.near / slot.journal.name)
+    writer.restore(slot.work_root / slot.journal.name)
     for record in (slot.notes, slot.meter):
         remove(record)
-        if (slot.near / record.name).exists():
-            shutil.move(slot.near / record.name, record)
+        if (slot.work_root / record.name).exists():
+            shutil.move(slot.work_root / record.name, record)
     if baseline := last_baseline(slot):  # Unpacking made every file look just changed.
         Watch(writer.slot, writer.lease).note_settled(baseline)
 
@@ -113,7 +115,7 @@ def _save(writer: JournalWriter, wanted: resume.Wanted, say: Say) -> None:
     records = [path.name for path in (slot.journal, slot.notes, slot.meter) if path.exists()]
     work = [path.name for path in (slot.work, slot.unit_log) if path.exists()]
     with replacing(slot.saved) as partial:
-        members: list[str | Path] = ["-C", slot.root, *records, "-C", slot.near, *work]
+        members: list[str | Path] = ["-C", slot.root, *records, "-C", slot.work_root, *work]
         done = run_program(["tar", "--format=posix", "-cf", partial, *members], own_session=True)
         if done.status:
             raise _cannot_move(done.complaint)

@@ -44,7 +44,7 @@ class Slot(msgspec.Struct, frozen=True):
     @property
     def unit_log(self) -> Path:
         """Where the compile cache notes what became of each unit."""
-        return self.near / "units.log"
+        return self.work_root / "units.log"
 
     @property
     def tools(self) -> Path:
@@ -58,12 +58,12 @@ class Slot(msgspec.Struct, frozen=True):
     @property
     def work(self) -> Path:
         """The tree: all that the build's commands see and write."""
-        return self.near / f"tree{self._suffix}"
+        return self.work_root / f"tree{self._suffix}"
 
     @property
     def hidden_work(self) -> Path:
         """Where the tree is while checks run, so that they cannot lean on it."""
-        return self.near / f"tree{self._suffix}.hidden"
+        return self.work_root / f"tree{self._suffix}.hidden"
 
     @property
     def source(self) -> Path:
@@ -79,7 +79,7 @@ class Slot(msgspec.Struct, frozen=True):
 
     @property
     def scratch(self) -> Path:
-        return self.near / f"scratch{self._suffix}"
+        return self.work_root / f"scratch{self._suffix}"
 
     @property
     def _suffix(self) -> str:
