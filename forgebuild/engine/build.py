@@ -11,7 +11,7 @@ from forgebuild.engine.last_options import remember_options
 from forgebuild.engine.options import BuildOptions, check_options
 from forgebuild.engine.request import Request
 from forgebuild.engine.state import BuildState, record_use
-from forgebuild.engine.toolchain import with_toolchain
+from forgebuild.engine.toolchain import provide_ccache, with_toolchain
 from forgebuild.engine.workers import Workers
 from forgebuild.host.cache import remember_host
 from forgebuild.host.site import require_agreement
@@ -29,6 +29,7 @@ from forgebuild.system.units import duration
 class _Round(msgspec.Struct, frozen=True):
     """One plan, as it stands before its stages are built."""
 
+    request: Request
     state: BuildState
     todo: list[Stage]
     project: CarriedProject  # The user's files as they were then, for the prefix to carry.
@@ -84,7 +85,8 @@ def _plan(request: Request, options: BuildOptions, fetcher: Fetcher) -> _Round:
     state = request.state(fetcher, options.open_local_disk(), options.rebuild)
     if not options.until:
         _require_one_site(state)
-    return _Round(state, [stage for stage in stages if stage.name not in state.done], project)
+    todo = [stage for stage in stages if stage.name not in state.done]
+    return _Round(request, state, todo, project)
 
 
 def _build(
@@ -99,10 +101,9 @@ def _build(
         return state
     # These are imported only now, which keeps a build with no work quick.
     from forgebuild.engine.scheduler import build_stages
-    from forgebuild.stage.own_ccache import provide_ccache
 
     if not options.no_cache:
-        provide_ccache(plan, state.home, options.open_mirror(), emit, offline=options.offline)
+        provide_ccache(planned.request, options.open_mirror(), emit, stop, offline=options.offline)
     try:
         state = build_stages(state, planned.todo, options, emit, stop, workers)
     except BaseException:

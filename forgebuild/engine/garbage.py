@@ -26,7 +26,7 @@ from forgebuild.system.trees import walk
 from forgebuild.system.units import size
 
 # The state folder may be one that also holds the user's files. Only names like ours can go.
-_DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{16}\.git")
+_DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{16}\.git|[0-9a-f]{12}")
 
 
 class Garbage(msgspec.Struct, frozen=True):
@@ -111,7 +111,8 @@ def _trim_cache(folder: Path, options: GcOptions) -> int:
 
 
 def _downloads(home: Home, options: GcOptions) -> Iterator[Garbage]:
-    for path in (*home.downloads.glob("*"), *home.repositories.glob("*")):
+    folders = (home.downloads, home.repositories, home.toolchains)
+    for path in (path for folder in folders for path in folder.glob("*")):
         if path.name.startswith(PARTIAL) or (options.downloads and _DIGEST.fullmatch(path.name)):
             yield Garbage("download", path.name[:16], path, _size(path))
 

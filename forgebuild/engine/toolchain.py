@@ -1,25 +1,215 @@
-"""Fetching and installing the programs that forgebuild brings from conda-forge."""
+"""The programs that forgebuild brings from conda-forge: a profile's toolchain, and ccache.
 
+Both are locked downloads, which are mirrored like any source. A build needs its toolchain, but
+goes on without ccache.
+"""
+
+import os
 import platform
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from forgebuild.engine.request import Request, make_request
-from forgebuild.host.toolchain import install_toolchain, toolchain_archives, toolchain_folder
+from forgebuild.host.toolchain import adapt, toolchain_folder, toolchain_packages
 from forgebuild.sources.fetcher import Fetcher
-from forgebuild.system.events import Emit, Notice
+from forgebuild.sources.mirror import Mirror
+from forgebuild.spec.catalog import BUNDLED
+from forgebuild.spec.document import Document
+from forgebuild.spec.profile import Toolchain
+from forgebuild.spec.stage import Archive
+from forgebuild.system.errors import ForgeError, Stopped
+from forgebuild.system.events import Emit, Notice, Progress, StageIdle, StepStarted
+from forgebuild.system.files import read_hint, write_record
 from forgebuild.system.stop import Stop
+
+_RETRY_SECONDS = 24 * 3600
+_LONG_CPU_MINUTES = 5
+
+
+class _Lock(msgspec.Struct, frozen=True):
+    packages: dict[str, str]
 
 
 def with_toolchain(request: Request, fetcher: Fetcher, emit: Emit, stop: Stop) -> Request:
     """Install the profile's toolchain if it is missing, and return the request that has it."""
     profile = request.plan.profile
-    folder, archives = toolchain_folder(profile), toolchain_archives(profile, platform.machine())
-    if not folder or not archives or folder.is_dir():
+    folder, packages = toolchain_folder(profile), toolchain_packages(profile, platform.machine())
+    if not folder or not packages:
         return request
-    emit(Notice("toolchain", f"installing {len(archives)} packages from conda-forge in {folder}"))
+    # This process applies patches itself, and the host may have no program for that.
+    os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}:{folder}/bin"
+    if folder.is_dir():
+        return request
+    from forgebuild.sources import conda
+
+    emit(Notice("toolchain", f"installing {len(packages)} packages from conda-forge in {folder}"))
     with request.home.in_use(stop):
-        for archive in archives:
-            fetcher.fetch(archive, lambda done, total: stop.check())
-        install_toolchain(profile, fetcher, stop)
+        conda.install(_fetch("toolchain", packages, fetcher, emit, stop), folder, stop, adapt)
     return replace(make_request(request.selection), arguments=request.arguments)
+
+
+def provide_ccache(
+    request: Request, mirror: Mirror | None, emit: Emit, stop: Stop, *, offline: bool
+) -> None:
+    """Install ccache for a build on this machine, if it has none.
+
+    After a failure the network is left alone for a day, since each try may take minutes.
+    """
+    if not _wants_ccache(request) or _has_ccache(request):
+        return
+    from forgebuild.sources import conda
+
+    folder = request.home.own_ccache / platform.machine()
+    failure = folder.with_suffix(".failed")
+    has_failed = failure.exists() and time.time() - failure.stat().st_mtime < _RETRY_SECONDS
+    offline = offline or has_failed or not _may_ask_for_ccache(request)
+    fetcher = request.fetcher(stop, offline=offline, mirror=mirror)
+    try:
+        packages = _ccache_packages(request, platform.machine(), fetcher, mirror)
+        conda.install(_fetch("ccache", packages, fetcher, emit, stop), folder, stop)
+    except Stopped:
+        raise
+    except (ForgeError, OSError) as error:
+        if not offline:
+            _warn_of_ccache(error, emit)
+            with suppress(OSError):
+                write_record(failure, {})
+    else:
+        emit(Notice("ccache", f"installed conda-forge's in {folder}"))
+
+
+def fetch_toolchain(
+    request: Request, fetcher: Fetcher, emit: Emit, stop: Stop, mirror: Mirror | None = None
+) -> None:
+    """Download the toolchain for nodes that have no network, and add it to `mirror`."""
+    for arch in _building_machines(request):
+        packages = toolchain_packages(request.plan.profile, arch)
+        _fetch("toolchain", packages, fetcher, emit, stop)
+        _add_to(mirror, packages, fetcher)
+
+
+def fetch_ccache(
+    request: Request, fetcher: Fetcher, emit: Emit, stop: Stop, mirror: Mirror | None = None
+) -> None:
+    """Download ccache if this machine lacks it, or if a long build will run on other nodes."""
+    if not _wants_ccache(request) or not _may_ask_for_ccache(request):
+        return
+    machines = _building_machines(request)
+    minutes = sum(stage.build.cpu_minutes or 0 for stage in request.plan.stages.values())
+    is_for_elsewhere = bool(mirror) or machines != [platform.machine()]
+    if _has_ccache(request) and not (is_for_elsewhere and minutes >= _LONG_CPU_MINUTES):
+        return
+    for arch in machines:
+        try:
+            packages = _ccache_packages(request, arch, fetcher, mirror)
+            _fetch("ccache", packages, fetcher, emit, stop)
+        except Stopped:
+            raise
+        except ForgeError as error:
+            _warn_of_ccache(error, emit)
+            continue
+        _add_to(mirror, packages, fetcher)
+        if mirror:
+            write_record(_lock_file(mirror.root, arch), _Lock(dict(packages)))
+
+
+def _building_machines(request: Request) -> list[str]:
+    """Return the architectures on which the profile can build."""
+    profile = request.plan.profile
+    machines = {platform.machine() if profile.cross else request.machine.arch}
+    if profile.toolchain:  # On the target itself, its cross build is a native one.
+        machines.add(request.machine.arch)
+    return sorted(machines)
+
+
+def _fetch(
+    name: str, packages: Mapping[str, str], fetcher: Fetcher, emit: Emit, stop: Stop
+) -> dict[str, Path]:
+    """Download the packages, and return where each one is."""
+
+    def on_bytes(done: int, total: int | None) -> None:
+        stop.check()
+        emit(Progress(name, done, total, "B"))
+
+    archives = {file: Archive(sha256.lower(), conda=file) for file, sha256 in packages.items()}
+    missing = [archive for archive in archives.values() if not fetcher.has_intact(archive)]
+    if missing and not fetcher.access.offline:
+        emit(StepStarted(name, f"fetch {len(missing)} packages"))
+    try:
+        for archive in missing:
+            fetcher.fetch(archive, on_bytes)
+    except Stopped:
+        raise
+    except ForgeError as error:
+        raise ForgeError(
+            error.message,
+            "If your site has a mirror of conda-forge, name its server in CONDA_CHANNEL_ALIAS. "
+            "Or run `forgebuild fetch STACK --mirror DIR` where there is a network.",
+        ) from error
+    finally:
+        emit(StageIdle(name))
+    return {file: fetcher.downloaded(archive) for file, archive in archives.items()}
+
+
+def _add_to(mirror: Mirror | None, packages: Mapping[str, str], fetcher: Fetcher) -> None:
+    if mirror:
+        for file, sha256 in packages.items():
+            fetcher.add_to(mirror, Archive(sha256.lower(), conda=file), update=False)
+
+
+def _ccache_packages(
+    request: Request, arch: str, fetcher: Fetcher, mirror: Mirror | None
+) -> Mapping[str, str]:
+    """Return the bundled lock. For another architecture, one is made on first use and kept."""
+    from forgebuild.sources import conda
+    from forgebuild.stage.compile_cache import OLDEST_CCACHE
+
+    bundled = Document.read(BUNDLED / "recipes/tools/ccache.toml").decode(Toolchain)
+    if arch in bundled.packages:
+        return bundled.packages[arch]
+    for root in (*([mirror.root] if mirror else []), request.home.root):
+        if lock := read_hint(_lock_file(root, arch), _Lock):
+            return lock.packages
+    if fetcher.access.offline:
+        raise ForgeError(f"no ccache is locked for {arch}", "Run `forgebuild fetch`.")
+    lock = _Lock(conda.lock(f"ccache>={OLDEST_CCACHE}", arch))
+    write_record(_lock_file(request.home.root, arch), lock)
+    return lock.packages
+
+
+def _lock_file(root: Path, arch: str) -> Path:
+    return root / "ccache" / f"{arch}.json"
+
+
+def _wants_ccache(request: Request) -> bool:
+    from forgebuild.stage.compile_cache import wants_cache
+
+    return wants_cache(request.plan.profile) and request.plan.profile.cache.install
+
+
+def _has_ccache(request: Request) -> bool:
+    from forgebuild.stage.compile_cache import find_ccache
+
+    return bool(find_ccache(request.home))
+
+
+def _may_ask_for_ccache(request: Request) -> bool:
+    """Tell whether conda-forge may be asked, although the user has not named ccache.
+
+    It is one of this machine's registries only if a mirror is set up, or the profile uses it.
+    """
+    from forgebuild.sources.access import Access
+    from forgebuild.sources.conda import site_mirror
+
+    profile = request.plan.profile
+    return not Access.of(profile).registries_only or bool(site_mirror() or profile.toolchain)
+
+
+def _warn_of_ccache(error: Exception, emit: Emit) -> None:
+    cause = error.message if isinstance(error, ForgeError) else str(error)
+    emit(Notice("ccache", f"warning: {' '.join(cause.split())}"))

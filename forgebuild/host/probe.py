@@ -24,7 +24,12 @@ from forgebuild.host.memo import Memo
 from forgebuild.host.requirements import Finding, probe, run_probe
 from forgebuild.host.site import Site, external_site, profile_site, require_agreement
 from forgebuild.host.sysroot import confined
-from forgebuild.host.toolchain import require_toolchain, toolchain_digest, toolchain_folder
+from forgebuild.host.toolchain import (
+    TOOLCHAIN_FACT,
+    require_toolchain,
+    toolchain_digest,
+    toolchain_folder,
+)
 from forgebuild.host.tools import tool_release, tools_of
 from forgebuild.plan.builders.systems import can_cross_compile
 from forgebuild.plan.toolchain import cpus
@@ -170,6 +175,9 @@ def probe_environment(
     """As a stage's, so a module's CC or CFLAGS give way to the profile's here too."""
     inherited = inherited_environment(profile, externals)
     cflags = " ".join(flag for flag in profile.compiler.cflags if flag != "-Kfast")
+    ldflags = [flag for flag in profile.compiler.ldflags if flag != "-Kfast"]
+    if profile.toolchain:  # Its run-time libraries are a stage, which a trial does not have.
+        ldflags.append("-Wl,--as-needed")
     own = {
         "CC": compiler.cc,
         "CXX": compiler.cxx,
@@ -178,7 +186,7 @@ def probe_environment(
         "MPICXX": compiler.mpicxx,
         "CFLAGS": cflags,
         "CXXFLAGS": cflags,
-        "LDFLAGS": " ".join(flag for flag in profile.compiler.ldflags if flag != "-Kfast"),
+        "LDFLAGS": " ".join(ldflags),
         "FORGE_COMPILER_ROOT": compiler.root,
         "LC_ALL": "C",
         **({"FORGE_SYSROOT": profile.cross.sysroot or ""} if profile.cross else {}),
@@ -220,7 +228,7 @@ def _survey(
     wrappers = (wrapper_identity(command, memo.env) for command in (compiler.cc, compiler.cxx))
     common = {f"kept {name}": value for name, value in kept_search_paths(profile).items()}
     common["compiler wrapper"] = " ".join(filter(None, wrappers))
-    common["compiler toolchain"] = toolchain_digest(profile)
+    common[TOOLCHAIN_FACT] = toolchain_digest(profile)
     folders = () if profile.cross else run_time_folders(compiler, site, memo)
     is_pinned = profile.target != "native"
     host = Host(machine, compiler, is_pinned, {}, site, externals, tools, common, folders)

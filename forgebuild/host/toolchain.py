@@ -1,39 +1,34 @@
 """A profile's own toolchain: locked conda packages, installed in the state folder."""
 
 import platform
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
-from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.profile import Profile
-from forgebuild.spec.stage import Archive
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import (
-    data_digest,
-    flush_file_system,
-    remove,
-    remove_partial_files,
-    replacing,
-)
+from forgebuild.system.files import data_digest, remove
 from forgebuild.system.home import Home
-from forgebuild.system.lease import lease
-from forgebuild.system.stop import Stop
 
-_LAYOUT = 1  # Raised when `_adapt` changes what a toolchain builds.
+TOOLCHAIN_FACT = "compiler toolchain"  # The name of its digest in a stage's key.
+_LAYOUT = 1  # Raised when `adapt` changes what a toolchain builds.
 
 
-def toolchain_archives(profile: Profile, arch: str) -> list[Archive]:
-    """Return the packages that run on a machine of this architecture."""
-    packages = profile.toolchain.packages.get(arch, {}) if profile.toolchain else {}
-    return [Archive(sha256.lower(), conda=file) for file, sha256 in packages.items()]
+def toolchain_packages(profile: Profile, arch: str) -> Mapping[str, str]:
+    """Return the checksum of each file that a machine of this architecture installs."""
+    return profile.toolchain.packages.get(arch, {}) if profile.toolchain else {}
 
 
 def toolchain_digest(profile: Profile) -> str:
     """Return what identifies the toolchain in a key, or nothing if the profile has none."""
-    checksums = sorted(each.sha256 for each in toolchain_archives(profile, platform.machine()))
-    return data_digest([_LAYOUT, checksums])[:12] if profile.toolchain else ""
+    if not profile.toolchain:
+        return ""
+    checksums = sorted(toolchain_packages(profile, platform.machine()).values())
+    return data_digest([_LAYOUT, checksums])[:12]
 
 
 def toolchain_folder(profile: Profile) -> Path | None:
+    """Return where the toolchain is, or will be once it is installed."""
     if not profile.toolchain:
         return None
     return Home.locate(profile.data_area).toolchains / toolchain_digest(profile)
@@ -49,33 +44,15 @@ def toolchain_sysroot(profile: Profile) -> Path | None:
 def require_toolchain(profile: Profile) -> None:
     if not (folder := toolchain_folder(profile)) or folder.is_dir():
         return
-    if not toolchain_archives(profile, platform.machine()):
+    if not toolchain_packages(profile, platform.machine()):
         raise ForgeError(
             f"the profile {profile.name} has no toolchain that runs on {platform.machine()}",
             "Build with this machine's compiler, by --profile native.",
         )
     raise ForgeError(
         f"the toolchain of the profile {profile.name} is not installed yet",
-        "`forgebuild build` and `forgebuild fetch` install it.",
+        "`forgebuild build` and `forgebuild doctor` install it.",
     )
-
-
-def install_toolchain(profile: Profile, fetcher: Fetcher, stop: Stop) -> None:
-    """Install the packages, which have been fetched. Of several jobs, the first one does it."""
-    from forgebuild.sources import conda
-
-    folder = toolchain_folder(profile)
-    assert folder
-    archives = toolchain_archives(profile, platform.machine())
-    with lease(folder.parent / "install.lease", stop, lambda owner: None):
-        if folder.is_dir():
-            return
-        remove_partial_files(folder.parent)
-        with replacing(folder) as scratch:
-            packages = {str(each.conda): fetcher.downloaded(each) for each in archives}
-            conda.install(packages, scratch, folder)
-            _adapt(scratch)
-            flush_file_system(scratch)
 
 
 def lasting_paths(profile: Profile) -> dict[str, str]:
@@ -94,23 +71,32 @@ def lasting_paths(profile: Profile) -> dict[str, str]:
     return paths
 
 
-def _adapt(folder: Path) -> None:
+def adapt(folder: Path) -> None:
     """Make a conda environment act as a system's compiler does, and offer no library of its own."""
     for specs in folder.glob("lib/gcc/*/*/specs"):
         specs.unlink()  # It would put the environment's lib into every output's search path.
+    _hide_libraries(folder)
+    programs = folder / "bin"
+    if (programs / "pkg-config.bin").exists():  # The script before it adds the host's folders.
+        (programs / "pkg-config.bin").replace(programs / "pkg-config")
+    for program in list(programs.glob(f"{_own_triple()}-*")):
+        short = programs / program.name.removeprefix(f"{_own_triple()}-")
+        if not short.exists():
+            short.symlink_to(program.name)
+    for emulator in list(programs.glob("qemu-execve-*")):
+        script = programs / emulator.name.replace("-execve", "")
+        shutil.copyfile(Path(__file__).with_name("qemu.sh"), script)
+        script.chmod(0o755)
+
+
+def _hide_libraries(folder: Path) -> None:
+    """Keep builds from the libraries that only the tools need, such as zstd and libcrypt."""
     for name in ("include", "lib/pkgconfig", "lib/cmake", "share/pkgconfig"):
         remove(folder / name)
     of_gcc = {file.name for file in folder.glob("lib/gcc/*/*/lib*")}
     for library in (*folder.glob("lib/lib*.so"), *folder.glob("lib/lib*.a")):
         if library.name not in of_gcc:
             library.unlink()
-    programs = folder / "bin"
-    if (programs / "pkg-config.bin").exists():  # The script before it adds the host's folders.
-        (programs / "pkg-config.bin").replace(programs / "pkg-config")
-    for program in programs.glob(f"{_own_triple()}-*"):
-        short = programs / program.name.removeprefix(f"{_own_triple()}-")
-        if not short.exists():
-            short.symlink_to(program.name)
 
 
 def _own_triple() -> str:

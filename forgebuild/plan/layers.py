@@ -91,14 +91,15 @@ def stage_from(
         features=layer.feature,
         flushes=level == "fast" or bool(is_fast_anyway),
     )
-    return with_profile_needs(_with_builder_needs(stage), target.profile)
+    return with_profile_needs(_with_builder_needs(stage, target.profile), target.profile)
 
 
-def _with_builder_needs(stage: Stage) -> Stage:
+def _with_builder_needs(stage: Stage, profile: Profile) -> Stage:
     builder = builder_for(stage)
+    patcher = "patch" if profile.toolchain else "git"  # A toolchain brings patch.
     programs = (
         Requirement(name=name, program=name, hint=f"Install the system package {name}.")
-        for name in (*builder.host_programs, *(["git"] if stage.patches else []))
+        for name in (*builder.host_programs, *([patcher] if stage.patches else []))
     )
     return replace(
         stage,

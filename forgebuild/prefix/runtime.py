@@ -25,6 +25,11 @@ class Setting(msgspec.Struct, frozen=True):
     how: Literal["set", "default", "prepend"]
     value: str  # Plain text, except for `$PREFIX`.
 
+    @property
+    def is_for_own_mpi(self) -> bool:
+        """Tell whether it gives way to the MPI that FORGEBUILD_MPI names."""
+        return self.value.startswith("$PREFIX/opt/openmpi/")
+
 
 class Runtime(msgspec.Struct, frozen=True):
     settings: tuple[Setting, ...]
@@ -40,6 +45,10 @@ class Runtime(msgspec.Struct, frozen=True):
         """What can change a check's result: all but the fields that only serve messages."""
         fields = msgspec.structs.asdict(self)
         return {name: fields[name] for name in fields.keys() - {"modules", "site_folders"}}
+
+    @property
+    def has_own_mpi(self) -> bool:
+        return any(setting.is_for_own_mpi for setting in self.settings)
 
     @property
     def wrong_cpu_warning(self) -> str:

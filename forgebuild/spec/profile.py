@@ -124,18 +124,6 @@ class Profile(Table, frozen=True, kw_only=True):
     compiler: CompilerChoice = CompilerChoice()
     toolchain: Toolchain | None = None
     cross: Cross | None = None
-
-    @property
-    def variant(self) -> str:
-        """A name such as native-clang-fast, which a login node can give without the compiler."""
-        choice = self.compiler
-        compiler = [choice.module, PurePath(choice.cc).name if choice.cc else choice.family]
-        if choice.root or "/" in (choice.cc or ""):  # Two folders may each hold a gcc.
-            compiler.append(data_digest([choice.root, choice.cc])[:6])
-        return re.sub(
-            r"[^\w.+]+", "-", "-".join(filter(None, [self.name, *compiler, self.optimize]))
-        )
-
     batch: Batch = Batch()
     cache: CacheSettings = CacheSettings()
     modules: tuple[str, ...] = ()
@@ -157,3 +145,23 @@ class Profile(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if names := [name for name, external in self.externals.items() if external is True]:
             raise ValueError(f"externals.{names[0]} needs a version, and a prefix or a module")
+
+    @property
+    def variant(self) -> str:
+        """A name such as native-clang-fast, which a login node can give without the compiler."""
+        choice = self.compiler
+        compiler = [choice.module, PurePath(choice.cc).name if choice.cc else choice.family]
+        if choice.root or "/" in (choice.cc or ""):  # Two folders may each hold a gcc.
+            compiler.append(data_digest([choice.root, choice.cc])[:6])
+        return re.sub(
+            r"[^\w.+]+", "-", "-".join(filter(None, [self.name, *compiler, self.optimize]))
+        )
+
+    def on_machine(self, arch: str) -> "Profile":
+        """Return the profile for building on this architecture.
+
+        A toolchain's compiler has the same name on the target itself, where it is no cross one.
+        """
+        if self.toolchain and self.cross and self.cross.triple.startswith(f"{arch}-"):
+            return msgspec.structs.replace(self, cross=None)
+        return self

@@ -1,5 +1,6 @@
 """What the user asked for: a stack with its ancestors, a profile, and command-line settings."""
 
+import platform
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ def select(
         refuse_self_reference(file.stack.activate, file.origin)
         fields["activate"] = fields.get("activate", {}) | msgspec.to_builtins(file.stack.activate)
     fields = _merge(fields, overrides)
-    chosen = Document("--set", "", fields).decode(Profile)
+    chosen = Document("--set", "", fields).decode(Profile).on_machine(platform.machine())
     return Selection(own.stack.name, lineage, chosen, catalog)
 
 

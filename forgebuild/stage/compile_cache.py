@@ -82,7 +82,7 @@ def open_cache(profile: Profile, home: Home, say: Callable[[str], None]) -> Comp
     folder = cache_folder(profile, home)
     without = "compiling without a cache, so a change compiles a whole stage again"
     if not (program := find_ccache(home)):
-        advice = "Put one on PATH, or micromamba, with which forgebuild installs one"
+        advice = "Put one on PATH, or have `forgebuild fetch` get conda-forge's"
         say(f"{without}: there is no ccache {OLDEST_CCACHE} or newer. {advice}")
         return None
     try:

@@ -61,7 +61,8 @@ def _provide_cross_tools(slot: Slot, profile: Profile, host: Host) -> None:
     write_emulator(slot.tools, cross.runner)
     compile_preload(slot.tools, arch, host.compiler.cc, probe_environment(profile, host.compiler))
     (slot.tools / "cross.ini").write_text(cross_file(arch, emulate))
-    (slot.tools / "cross.cmake").write_text(toolchain_file(arch, emulate, cross.sysroot))
+    sysroot = cross.sysroot or str(toolchain_sysroot(profile) or "")
+    (slot.tools / "cross.cmake").write_text(toolchain_file(arch, emulate, sysroot))
     _write_script(slot.tools / "native-python", native_python_script(slot.tools))
     # NumPy's distutils links with the first gfortran on PATH, unless $FC is a single word.
     program, *flags = host.compiler.fc.split()
@@ -103,6 +104,7 @@ def wrapped_programs(slot: Slot, profile: Profile, compiler: Compiler) -> dict[s
         **{path: Path(path).name for path in (*makes, str(slot.tools / "gfortran"))},
         **{str(slot.tools / "binutils" / name): name for name in BINUTILS},
         **{f"{root}{top}": top for root in roots for top in ("/usr/", "/lib/", "/lib64/")},
+        **lasting_paths(profile),
     }
 
 

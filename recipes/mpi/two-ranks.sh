@@ -15,6 +15,7 @@ fi
 # Open MPI's settings. Other MPIs ignore them.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none
+export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe # Version 5's name for the first.
 export OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
 # Under an emulator, one rank cannot read another's memory.
 [[ ${EMULATOR-} ]] && export OMPI_MCA_btl_vader_single_copy_mechanism=none

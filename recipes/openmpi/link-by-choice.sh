@@ -3,12 +3,22 @@
 #
 # A program's own search path outranks LD_LIBRARY_PATH, so it must not lead to libmpi. Programs
 # need lib/libmpi-choice.so.1 instead. That is empty, and loads libmpi.so.40 from LD_LIBRARY_PATH,
-# or else from opt/openmpi. The linker is shown a stub of the same name, with MPI's symbols.
+# or else from opt/openmpi.
+#
+# shellcheck disable=SC2016 # $ORIGIN is for the loader, and ${prefix} for Open MPI's wrappers.
 set -euo pipefail
 root=$PREFIX/opt/openmpi
-soname=libmpi-choice.so.1
 read -ra cc <<< "$CC"
+read -ra link_flags <<< "$LDFLAGS"
+unset LD_RUN_PATH
+mkdir -p "$root"/{link,libexec,forward} "$PREFIX/lib"
 
+# OUTPUT SONAME ARGUMENT...
+library() {
+    "${cc[@]}" -shared -fPIC -o "$1" "-Wl,-soname,$2,--build-id=none,--no-as-needed" "${@:3}"
+}
+
+# The linker is shown a stub, which has MPI's symbols under that library's name.
 "${NM:-nm}" --dynamic --defined-only --print-size "$root/lib/libmpi.so" |
     while read -r _ size kind name; do
         [[ $name =~ ^(P?MPIX?|OMPI|ompi)_ ]] || continue
@@ -18,15 +28,16 @@ read -ra cc <<< "$CC"
             echo "_Alignas(32) char ${name}[0x$size] = {0};"
         fi
     done > stub.c
-mkdir -p "$root/link" "$PREFIX/lib"
-unset LD_RUN_PATH
-"${cc[@]}" -shared -fPIC stub.c "-Wl,-soname,$soname,--build-id=none" -o "$root/link/libmpi.so"
+: > empty.c
+library "$root/link/libmpi.so" libmpi-choice.so.1 stub.c
+library "$PREFIX/lib/libmpi-choice.so.1" libmpi-choice.so.1 empty.c "$root/lib/libmpi.so" \
+    -Wl,--enable-new-dtags,-rpath,'$ORIGIN/../opt/openmpi/lib'
+sed -i --follow-symlinks -e 's|^libdir=.*|libdir=${prefix}/link|' \
+    -e 's|^linker_flags=.*|linker_flags=|' "$root"/share/openmpi/mpi*-wrapper-data.txt
 
-# shellcheck disable=SC2016 # $ORIGIN is for the loader.
-"${cc[@]}" -shared -fPIC -x c /dev/null "-Wl,-soname,$soname,--build-id=none" \
-    -Wl,--no-as-needed "-L$root/lib" -lmpi \
-    -Wl,--enable-new-dtags,-rpath,'$ORIGIN/../opt/openmpi/lib' -o "$PREFIX/lib/$soname"
+# Fujitsu's MPI has Open MPI's interface under another name, to which this one passes on.
+library other-name.so libmpi.so.0 empty.c
+library "$root/forward/libmpi.so.40" libmpi.so.40 empty.c ./other-name.so
 
-# shellcheck disable=SC2016 # ${prefix} is for the wrappers.
-sed -i --follow-symlinks 's|^libdir=.*|libdir=${prefix}/link|; s|^linker_flags=.*|linker_flags=|; s|^dyn_lib_file=.*|dyn_lib_file=libmpi.so|' \
-    "$root"/share/openmpi/mpi*-wrapper-data.txt
+"${cc[@]}" "-I$root/include" "${0%/*}/probe.c" "${link_flags[@]}" "$root/link/libmpi.so" -ldl \
+    -o "$root/libexec/probe"

@@ -18,6 +18,7 @@ from forgebuild.engine.batch.submission import Record, Submission
 from forgebuild.engine.fetch import fetch_sources
 from forgebuild.engine.options import BuildOptions, check_options
 from forgebuild.engine.request import Request
+from forgebuild.engine.toolchain import fetch_ccache, fetch_toolchain
 from forgebuild.host.environment import ACTIVE_ENVIRONMENTS
 from forgebuild.host.modules import MODULE_STATE
 from forgebuild.host.site import pinned_release
@@ -28,7 +29,6 @@ from forgebuild.spec.fields import SchedulerName
 from forgebuild.spec.profile import Batch
 from forgebuild.spec.stage import Stage
 from forgebuild.stage.compile_cache import wants_cache
-from forgebuild.stage.own_ccache import fetch_ccache
 from forgebuild.system.errors import ForgeError, InputError, Stopped
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.files import real_path
@@ -120,8 +120,9 @@ def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> 
             if not options.remote or isinstance(error, Stopped):
                 raise
             emit(Notice("fetch", f"warning: the remote must have these stages: {error.message}"))
+        fetch_toolchain(request, fetcher, emit, stop)
         if not (options.offline or options.no_cache):
-            fetch_ccache(request.plan, request.machine.arch, request.home, None, emit)
+            fetch_ccache(request, fetcher, emit, stop)
 
 
 def _width(stages: list[Stage]) -> int:

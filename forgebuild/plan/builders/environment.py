@@ -2,7 +2,7 @@
 
 from forgebuild.plan.toolchain.compiler import Compiler, Machine
 from forgebuild.plan.toolchain.families import FAMILIES
-from forgebuild.plan.toolchain.flags import LEVEL_FLAGS, code_flags, translated
+from forgebuild.plan.toolchain.flags import code_flags, fortran_flags, translated
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Stage
 from forgebuild.system.variables import Assignments
@@ -52,6 +52,7 @@ def build_environment(
     mapping = [f"{path_map}=$FORGE_WORK=."] if path_map else []
     cflags = (*code_flags(stage, profile, compiler, machine), "-fPIC", *mapping)
     cxxflags = (translated(flag, profile, compiler) for flag in stage.build.cxxflags)
+    fflags = " ".join((*fortran_flags(stage, profile, compiler, machine), "-fPIC"))
     values = {
         **_SETTINGS,
         "CC": compiler.cc,
@@ -62,7 +63,8 @@ def build_environment(
         "CPPFLAGS": "-I$PREFIX/include",
         "CFLAGS": " ".join(cflags),
         "CXXFLAGS": " ".join((*cflags, *cxxflags)),
-        "FFLAGS": f"{LEVEL_FLAGS[stage.optimize]} -fPIC",
+        "FFLAGS": fflags,
+        "FCFLAGS": fflags,  # Autoconf's name for it.
         "LDFLAGS": translated(" ".join(_link_flags(stage, profile, compiler)), profile, compiler),
         "FORGE_VERSION": stage.version,
         "FORGE_COMPILER_ROOT": compiler.root,

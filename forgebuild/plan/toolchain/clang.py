@@ -2,7 +2,7 @@
 
 from forgebuild.plan.toolchain import gcc
 from forgebuild.plan.toolchain.compiler import Flags
-from forgebuild.plan.toolchain.cpus import tuning_flags
+from forgebuild.plan.toolchain.cpus import features, tuning_flags
 from forgebuild.spec.profile import CompilerChoice
 
 PROGRAMS = gcc.PROGRAMS | {"cc": "clang", "cxx": "clang++"}
@@ -16,7 +16,11 @@ shared_repairs = gcc.shared_repairs
 
 
 def cpu_flags(cpu: str, version: tuple[int, ...]) -> Flags:
-    return tuning_flags(cpu, "clang", version)
+    flags = tuning_flags(cpu, "clang", version)
+    if version[:1] == (14,) and "sve" in features(cpu):
+        # It crashes as it vectorises some loops for SVE. They are still vectorised for NEON.
+        return (*flags, "-mllvm", "-scalable-vectorization=off")
+    return flags
 
 
 def path_map_flag(choice: CompilerChoice, version: tuple[int, ...]) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from forgebuild.plan.toolchain import gcc
 from forgebuild.plan.toolchain.compiler import Compiler, Flags, Machine
 from forgebuild.plan.toolchain.families import FAMILIES
 from forgebuild.spec.fields import Level
@@ -39,7 +40,7 @@ def asked_flags(stage: Stage, profile: Profile, compiler: Compiler, machine: Mac
     """What the level, the target, the profile and the recipe ask for."""
     is_fast = stage.optimize == "fast"
     level = fast_flags(profile, compiler) if is_fast else LEVEL_FLAGS[stage.optimize].split()
-    is_for_cpu = machine.cpu and (is_tuned(stage) or profile.target != "native")
+    is_for_cpu = _is_for_cpu(stage, profile, machine)
     cpu = FAMILIES[compiler.family].cpu_flags(machine.cpu, compiler.version) if is_for_cpu else ()
     own = (*profile.compiler.cflags, *stage.build.cflags)
     return (*level, *cpu, *(translated(flag, profile, compiler) for flag in own))
@@ -48,6 +49,26 @@ def asked_flags(stage: Stage, profile: Profile, compiler: Compiler, machine: Mac
 def code_flags(stage: Stage, profile: Profile, compiler: Compiler, machine: Machine) -> Flags:
     asked = asked_flags(stage, profile, compiler, machine)
     return (*asked, *compiler.repairs.get(" ".join(asked), ()))
+
+
+def fortran_flags(stage: Stage, profile: Profile, compiler: Compiler, machine: Machine) -> Flags:
+    """Return the level and the CPU's flags, in gfortran's spelling, which flang shares.
+
+    Fujitsu's compiler needs none for its CPU. Beside Clang, the Fortran compiler may be too old for
+    this machine's CPU, so it is tuned only for one that the profile names.
+    """
+    level = tuple(LEVEL_FLAGS[stage.optimize].split())
+    if not _is_for_cpu(stage, profile, machine):
+        return level
+    if compiler.family == "gcc":
+        return (*level, *gcc.cpu_flags(machine.cpu, compiler.version))
+    if compiler.family == "clang" and profile.target != "native":
+        return (*level, *gcc.cpu_flags(machine.cpu, ()))
+    return level
+
+
+def _is_for_cpu(stage: Stage, profile: Profile, machine: Machine) -> bool:
+    return bool(machine.cpu) and (is_tuned(stage) or profile.target != "native")
 
 
 def final_level(words: Iterable[str]) -> str | None:

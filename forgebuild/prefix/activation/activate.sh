@@ -113,6 +113,24 @@ _forge_check_folder() {
     [ -d "$1" ] || echo "$2" >&2
 }
 
+# ARCH. FORGEBUILD_MPI may name the folder of a site's MPI, to use in place of the prefix's own.
+# Without that MPI, a job would run as unconnected ranks, so then nothing is activated.
+_forge_choose_mpi() {
+    local _forge_folder
+    [ -n "${FORGEBUILD_MPI-}" ] || return 0
+    for _forge_folder in "$FORGEBUILD_MPI/lib64" "$FORGEBUILD_MPI/lib" "$FORGEBUILD_MPI/lib/$1-linux-gnu"; do
+        if [[ $_forge_folder == /* && ( -e $_forge_folder/libmpi.so.40 || -e $_forge_folder/libmpi.so.0 ) ]]; then
+            _forge_change prepend LD_LIBRARY_PATH "$FORGEBUILD_PREFIX/opt/openmpi/forward"
+            _forge_change prepend LD_LIBRARY_PATH "$_forge_folder"
+            _forge_change prepend PATH "$FORGEBUILD_MPI/bin"
+            return 0
+        fi
+    done
+    echo "error: FORGEBUILD_MPI is $FORGEBUILD_MPI, which has no lib/libmpi.so.40 or lib/libmpi.so.0" >&2
+    echo "Give the absolute path of Open MPI 4 or 5, or of Fujitsu's MPI, or unset it." >&2
+    _forge_refusal='forgebuild_deactivate; return 1'
+}
+
 # KIBIBYTES
 _forge_limit_stack() {
     _forge_log=(stack - "$1" "$(ulimit -S -s)" "${_forge_log[@]}")
@@ -134,6 +152,7 @@ _forge_change unset PYTHONHOME ''
 
 # @SETTINGS@
 
-unset -f _forge_change _forge_check_cpu _forge_check_folder _forge_limit_stack
+unset -f _forge_change _forge_check_cpu _forge_check_folder _forge_choose_mpi _forge_limit_stack
 hash -r 2>/dev/null || true
-eval "unset _forge_file _forge_lacks _forge_aliases; $_forge_aliases"
+eval "unset _forge_file _forge_lacks _forge_aliases _forge_refusal; $_forge_aliases
+${_forge_refusal-}"

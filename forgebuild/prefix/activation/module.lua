@@ -21,6 +21,18 @@ local function check_folder(folder, warning)
     if is_loading and not isDir(folder) then LmodMessage(warning) end
 end
 
+-- Uses the site's MPI that FORGEBUILD_MPI names, and returns whether it names one.
+local function choose_mpi(arch)
+    local mpi = os.getenv("FORGEBUILD_MPI") or ""
+    if mpi == "" then return false end
+    prepend_path("LD_LIBRARY_PATH", prefix .. "/opt/openmpi/forward")
+    for _, folder in ipairs({"lib/" .. arch .. "-linux-gnu", "lib", "lib64"}) do
+        prepend_path("LD_LIBRARY_PATH", mpi .. "/" .. folder)
+    end
+    prepend_path("PATH", mpi .. "/bin")
+    return true
+end
+
 local function limit_stack(kibibytes)
     execute({cmd = "ulimit -S -s " .. kibibytes, modeA = {"load"}})
 end

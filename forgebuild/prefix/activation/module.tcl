@@ -27,6 +27,16 @@ proc check_folder {folder warning} {
     if {[module-info mode load] && ![file isdirectory $folder]} { puts stderr $warning }
 }
 
+# Uses the site's MPI that FORGEBUILD_MPI names, and returns whether it names one.
+proc choose_mpi {prefix arch} {
+    if {![info exists ::env(FORGEBUILD_MPI)] || $::env(FORGEBUILD_MPI) eq ""} { return 0 }
+    set mpi $::env(FORGEBUILD_MPI)
+    prepend-path LD_LIBRARY_PATH $prefix/opt/openmpi/forward
+    foreach folder [list lib/$arch-linux-gnu lib lib64] { prepend-path LD_LIBRARY_PATH $mpi/$folder }
+    prepend-path PATH $mpi/bin
+    return 1
+}
+
 proc limit_stack {kibibytes} {
     if {[module-info mode load]} { puts stdout "ulimit -S -s $kibibytes;" }
 }

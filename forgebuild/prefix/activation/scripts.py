@@ -22,11 +22,15 @@ def activate_script(runtime: Runtime) -> str:
         lines.append(f"_forge_check_folder {shlex.join([folder, warning])}")
     if runtime.stack_limit_kb:
         lines.append(f"_forge_limit_stack {runtime.stack_limit_kb}")
+    if runtime.has_own_mpi:
+        lines.append(f"_forge_choose_mpi {shlex.quote(runtime.arch)}")
     for setting in runtime.settings:
         for value in _entries(setting):
             line = f"_forge_change {setting.how} {setting.name} {_shell_value(value)}"
             if setting.name == _NEEDS_THE_RIGHT_CPU:
                 line = f'if [ -z "$_forge_lacks" ]; then {line}; fi'
+            if setting.is_for_own_mpi:
+                line = f'if [ -z "${{FORGEBUILD_MPI-}}" ]; then {line}; fi'
             lines.append(line)
     return _filled("activate.sh", lines)
 
@@ -51,12 +55,16 @@ def tcl_module(name: str, runtime: Runtime, path: str) -> str:
         lines.append(f"check_folder {_tcl_string(folder)} {_tcl_string(warning)}")
     if runtime.stack_limit_kb:
         lines.append(f"limit_stack {runtime.stack_limit_kb}")
+    if runtime.has_own_mpi:
+        lines.append(f"set has_site_mpi [choose_mpi $prefix {_tcl_string(runtime.arch)}]")
     commands = {"set": "setenv", "prepend": "prepend-path", "default": "set_default"}
     for setting in runtime.settings:
         value = "${prefix}".join(map(_tcl_escaped, PREFIX.split(setting.value)))
         line = f'{commands[setting.how]} {setting.name} "{value}"'
         if setting.name == _NEEDS_THE_RIGHT_CPU:
             line = f"if {{$suits}} {{ {line} }}"
+        if setting.is_for_own_mpi:
+            line = f"if {{!$has_site_mpi}} {{ {line} }}"
         lines.append(line)
     return _filled("module.tcl", lines)
 
@@ -70,12 +78,16 @@ def lua_module(name: str, runtime: Runtime) -> str:
         lines.append(f"check_folder({_lua_string(folder)}, {_lua_string(warning)})")
     if runtime.stack_limit_kb:
         lines.append(f"limit_stack({runtime.stack_limit_kb})")
+    if runtime.has_own_mpi:
+        lines.append(f"local has_site_mpi = choose_mpi({_lua_string(runtime.arch)})")
     commands = {"set": "setenv", "prepend": "prepend_path", "default": "set_default"}
     for setting in runtime.settings:
         value = " .. prefix .. ".join(map(_lua_string, PREFIX.split(setting.value)))
         line = f'{commands[setting.how]}("{setting.name}", {value})'
         if setting.name == _NEEDS_THE_RIGHT_CPU:
             line = f"if suits then {line} end"
+        if setting.is_for_own_mpi:
+            line = f"if not has_site_mpi then {line} end"
         lines.append(line)
     return _filled("module.lua", lines)
 
