@@ -11,12 +11,12 @@ from support import samples
 from support.project import Project
 
 PINNED = {
-    "by-script": "d003110c441fc2ff",
-    "by-make": "e9bf00abf55ab211",
-    "by-autotools": "571a420bb94002f6",
-    "by-cmake": "52e6f20fe330a2be",
-    "by-meson": "4a8ac274a405aceb",
-    "with-everything": "5581e8129c646f72",
+    "by-script": "3faaad36d0bace37",
+    "by-make": "04d8ea33a427a51d",
+    "by-autotools": "cffafd86c996f613",
+    "by-cmake": "4557a99d707f1fa1",
+    "by-meson": "3e254f44cf531371",
+    "with-everything": "8597e060236e82ec",
 }
 
 
