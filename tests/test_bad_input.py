@@ -218,7 +218,7 @@ def test_a_newcomers_slip_is_named(project, keywords, argument, said):
 def test_list_names_a_faulty_file_and_shows_the_rest(project):
     project.write("recipes/draft.toml", 'name = "draft"\nversoin = "1"\n')
     project.write("recipes/stacks/half.toml", "stages = [")
-    done = project.forge("list")
+    done = project.forge("list", "all")
     assert "draft.toml:2" in done.stderr
     assert "half.toml" in done.stderr
     assert "starter" in done.stdout

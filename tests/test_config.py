@@ -18,7 +18,7 @@ def site(project):
 
 
 def test_the_site_gives_stacks_recipes_and_a_profile_and_the_user_overrides_them(project, site):
-    assert "tools" in project.forge("list").stdout
+    assert "tools" in project.forge("list", "all").stdout
     assert (project.build("tools") / "share/tool").read_text() == "site-ours\n"
 
     user = Project(project.root / "config/forgebuild")

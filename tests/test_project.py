@@ -20,7 +20,7 @@ def test_each_package_imports_only_from_those_before_it():
     assert set(order) == {p.parent.name for p in CHECKOUT.glob("forgebuild/*/__init__.py")}
     for position, package in enumerate(order):
         for module in (CHECKOUT / "forgebuild" / package).rglob("*.py"):
-            imported = re.findall(r"from forgebuild(?:\.| import )(\w+)", module.read_text())
+            imported = re.findall(r"from forgebuild(?:\.| import )([a-z]\w+)", module.read_text())
             assert set(imported) <= set(order[: position + 1]), module
 
 

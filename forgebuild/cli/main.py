@@ -1,35 +1,33 @@
-"""The `forgebuild` command."""
+"""The `forgebuild` command: its sections, its start-up, and how it reports a failure."""
 
 import atexit
 import gc
 import os
 import sys
-from importlib import import_module
 from typing import Any, NoReturn
 
 import click
 
+from forgebuild import __version__
+from forgebuild.cli import build, check, clusters, maintain, recipes, share, start
+from forgebuild.cli.groups import Group
 from forgebuild.cli.streams import guard_streams
 from forgebuild.system.errors import ForgeError, Interrupted
 
-# Each is a function named `command` in the module of that name, imported only when needed.
-_COMMANDS = """
-    list new recipe plan outdated doctor fetch build status why log diagnose shell patch submit
-    cancel push copy pack export publish published withdraw job-script test verify audit report
-    schema store gc config sysroot
-""".split()  # noqa: SIM905
+SECTIONS = {
+    "Start": start.commands,
+    "Build": build.commands,
+    "Check": check.commands,
+    "Share": share.commands,
+    "Use a cluster": clusters.commands,
+    "Write recipes": recipes.commands,
+    "Maintain": maintain.commands,
+}
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module = import_module(f"forgebuild.cli.{cmd_name.replace('-', '_')}")
-        command: click.Command = module.command
-        return command
+class _Main(Group):
+    def sections(self) -> dict[str, click.Group]:
+        return dict(SECTIONS)
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
         # File names and keys must not turn on the locale, and only a new interpreter can change it.
@@ -58,15 +56,27 @@ class _Commands(click.Group):
 
 def _fail(error: ForgeError) -> NoReturn:
     word = "error" if error.exit_status in (1, 2) else "stopped"
-    click.echo("\n".join(filter(None, [f"{word}: {error.message}", error.hint])), err=True)
+    click.echo(f"{word}: {error.message}", err=True)
+    if error.hint:
+        click.echo(error.hint, err=True)
     sys.exit(error.exit_status)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="forgebuild")
+@click.group(
+    cls=_Main,
+    commands=[command for section in SECTIONS.values() for command in section.commands.values()],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__)
 def main() -> None:
     """Build tuned deep-learning stacks from source.
 
-    Start with `forgebuild list`, then `forgebuild build starter`. Downloads, work trees and
-    finished stages are kept in $FORGEBUILD_HOME (by default ~/.local/share/forgebuild).
+    In your project's folder, run `forgebuild init` and then `forgebuild build`. Or choose a
+    bundled stack from `forgebuild list`, as in `forgebuild build starter`.
+
+    STACK is a stack file, a bundled stack, or one recipe as NAME or NAME@VERSION. Left out, it is
+    ./forge.toml. PREFIX is the folder that a build wrote. Either can stand for the other.
+
+    Downloads, work trees and finished stages are kept in $FORGEBUILD_HOME, by default
+    ~/.local/share/forgebuild.
     """

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.engine.last_options import remember_options
+from forgebuild.engine.last_build import remember_build
 from forgebuild.engine.options import BuildOptions, check_options
 from forgebuild.engine.request import Request
 from forgebuild.engine.state import BuildState, record_use
@@ -48,7 +48,7 @@ def build(
     request.require_compiler()  # Before the state folder is made.
     with request.home.in_use(stop):
         if request.arguments and not workers:  # For a batch job, `submit` has done it.
-            remember_options(request.arguments)
+            remember_build(request.arguments, None if options.until else folder)
         locked = _lock(request.plan, options, fetcher, emit, stop)
         planned = _plan(request.with_plan(locked), options, fetcher)
         state = _build(planned, options, emit, stop, workers)

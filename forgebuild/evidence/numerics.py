@@ -2,14 +2,21 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
-from forgebuild.evidence.verify import Finding
+import msgspec
+
 from forgebuild.prefix.manifest import Manifest
 from forgebuild.prefix.runtime import Runtime
 from forgebuild.spec.catalog import BUNDLED
 from forgebuild.spec.document import Document
 from forgebuild.spec.fields import Table
+
+
+class Finding(msgspec.Struct, frozen=True):
+    topic: str
+    verdict: Literal["ok", "fault", "note", "not checked"]
+    text: str
 
 
 class Vectors(Table, frozen=True, kw_only=True):

@@ -1,48 +1,122 @@
 """Verifying a tree by what it holds, with no state folder and no recipes."""
 
+import itertools
 import json
 import os
 import platform
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import msgspec
 
+from forgebuild.evidence.numerics import Finding, judge
 from forgebuild.host.emulation import compile_preload, has_preload, with_preload, write_emulator
 from forgebuild.host.environment import COMPILERS, with_usable_tmpdir, without_builders_libraries
 from forgebuild.host.tools import tool
 from forgebuild.plan.builders.environment import FLUSH_FLAG
 from forgebuild.prefix.checks import run_check
 from forgebuild.prefix.inventory import files_in
-from forgebuild.prefix.manifest import Manifest, StageRecord
+from forgebuild.prefix.manifest import Manifest, StageRecord, whole_manifest
 from forgebuild.prefix.needs import linkages, needs_of
+from forgebuild.prefix.python import second_versions
 from forgebuild.prefix.transfer import in_parallel
 from forgebuild.spec.stage import Check
 from forgebuild.system.errors import CommandFailed, ForgeError
+from forgebuild.system.files import real_path
 from forgebuild.system.process import Supervisor
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import describe, folders_of
 from forgebuild.system.units import numbers
 from forgebuild.system.variables import assign
 
+_MOST_NAMES = 20
 _KEPT = ("PATH", "LD_LIBRARY_PATH", "USER", "LOGNAME", "TMPDIR")
 _KEPT_FAMILIES = ("PJM_", "PLE_", "CUDA_", "ROCR_", "HIP_")  # A job's share of the machine.
-
-
-class Finding(msgspec.Struct, frozen=True):
-    topic: str
-    verdict: Literal["ok", "fault", "note", "not checked"]
-    text: str
 
 
 class Differences(msgspec.Struct, frozen=True):
     changed: list[str]
     missing: list[str]
     added: list[str]
+
+
+class Verification(msgspec.Struct, frozen=True):
+    ok: bool
+    changed: list[str]
+    missing: list[str]
+    added: list[str]
+    measured: dict[str, Any]
+    findings: list[Finding]
+
+    def require_ok(self) -> None:
+        faults = dict.fromkeys(each.topic for each in self.findings if each.verdict == "fault")
+        repair = "To repair its files, build it again, or copy it again from a tree that verifies."
+        if faults:
+            raise ForgeError(f"faults in: {', '.join(faults)}", repair if "files" in faults else "")
+
+
+def verify_prefix(
+    root: Path, on_finding: Callable[[Finding], None], stop: Stop, *, files_only: bool
+) -> Verification:
+    """Compare the files with the manifest, then run the checks and the measurements."""
+    manifest = whole_manifest(root)
+    differences = compare_files(root, manifest)
+    measured: dict[str, Any] = {}
+    behaviour = () if files_only else _behaviour_findings(root, manifest, measured, stop)
+    findings = []
+    for finding in itertools.chain(_file_findings(differences, manifest), behaviour):
+        findings.append(finding)
+        on_finding(finding)
+    is_ok = all(finding.verdict != "fault" for finding in findings)
+    changed, missing, added = differences.changed, differences.missing, differences.added
+    return Verification(is_ok, changed, missing, added, measured, findings)
+
+
+def _file_findings(differences: Differences, manifest: Manifest) -> Iterator[Finding]:
+    for what, names in (("changed", differences.changed), ("missing", differences.missing)):
+        for name in names[:_MOST_NAMES]:
+            yield Finding("files", "fault", f"{what}: {name}")
+        if rest := len(names[_MOST_NAMES:]):
+            yield Finding("files", "fault", f"{rest} more are {what}; --json lists them")
+    if not (differences.changed or differences.missing):
+        yield Finding("files", "ok", f"all {len(manifest.files)} are as they were built")
+    for folder in second_versions(manifest.files, differences.added):
+        text = f"{folder} is a second version of a package. Copy or unpack into an empty folder."
+        yield Finding("packages", "fault", text)
+    if added := differences.added:
+        more = f" and {len(added) - 5} more" if len(added) > 5 else ""
+        yield Finding("files", "note", f"added by a user: {', '.join(added[:5])}{more}")
+    for name in manifest.developed:
+        yield Finding(name, "note", "it came from --develop, and may differ from a clean build")
+
+
+def _behaviour_findings(
+    root: Path, manifest: Manifest, measured: dict[str, Any], stop: Stop
+) -> Iterator[Finding]:
+    """Run the tree's programs, if this machine can, and put what they measure in `measured`."""
+    on_host = list(host_findings(root, manifest))
+    yield from on_host
+    if any(finding.verdict == "fault" for finding in on_host):
+        yield Finding("checks", "not checked", "its programs cannot run on this machine")
+        return
+    with TemporaryDirectory(prefix="forgebuild-") as scratch:
+        runner = Runner(root, manifest, real_path(scratch), stop)
+        for stage in manifest.stages:
+            for check in stage.checks:
+                yield runner.check(stage, check)
+        for stage in manifest.stages:
+            for text in stage.measure:
+                result = runner.measure(stage, text)
+                if isinstance(result, Finding):
+                    yield result
+                else:
+                    measured |= result
+    yield from judge(measured, manifest)
 
 
 def compare_files(root: Path, manifest: Manifest) -> Differences:

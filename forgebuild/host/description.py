@@ -5,8 +5,8 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.metadata import version
 
+from forgebuild import __version__
 from forgebuild.host.environment import job_variables
 from forgebuild.host.probe import Host, probe_host
 from forgebuild.host.resources import usable_cores, usable_memory
@@ -23,7 +23,7 @@ def describe(plan: Plan, machine: Machine, compiler: Compiler | ForgeError, home
     page = os.sysconf("SC_PAGE_SIZE")
     rows = [
         ("date", time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())),
-        ("forgebuild", f"{version('forgebuild')}, on Python {platform.python_version()}"),
+        ("forgebuild", f"{__version__}, on Python {platform.python_version()}"),
         ("system", f"{_system_name()}, {machine.libc}, Linux {platform.release()}"),
         ("node", f"{platform.machine()}, {usable_cores()} cores, {size(usable_memory())}"),
         ("page size", size(page)),

@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.spec.config import config
+from forgebuild.spec.config import Config, Setting, config
 from forgebuild.spec.document import Document
 from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.recipe import Layer, Recipe, Requirement
@@ -35,6 +35,11 @@ class Catalog(msgspec.Struct, frozen=True):
     """Folders that may hold `recipes/` and `patches/`: one's own, the search path, the bundled."""
 
     own_roots: tuple[Path, ...] = ()
+
+    @classmethod
+    def here(cls) -> "Catalog":
+        """Return the catalog of someone who names things from the working folder."""
+        return cls((Path.cwd(),))
 
     @property
     def roots(self) -> tuple[Path, ...]:
@@ -117,6 +122,12 @@ class Catalog(msgspec.Struct, frozen=True):
             f"{wanted_by}: the patch {file!r} is missing",
             f"Put it in {folders[0]}. {suggest(file, known) if known else ''}".strip(),
         )
+
+
+def whole_config() -> Config:
+    """Return the configured defaults, followed by the built-in ones."""
+    built_in = (Setting("path", str(BUNDLED), "built in"), Setting("profile", "native", "built in"))
+    return Config(config().files, (*config().settings, *built_in))
 
 
 def is_shared(file: Path) -> bool:

@@ -12,10 +12,12 @@ from forgebuild.spec.config import config
 from forgebuild.spec.document import Document, parse_value
 from forgebuild.spec.fields import Level, refuse_self_reference, split_request
 from forgebuild.spec.mistakes import suggest
-from forgebuild.spec.profile import Profile
+from forgebuild.spec.profile import Batch, Profile
 from forgebuild.spec.stack import Stack
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import user_path
+
+PROJECT_FILE = "forge.toml"  # The stack that is meant when none is named.
 
 
 class StackFile(msgspec.Struct, frozen=True):
@@ -60,9 +62,29 @@ def select(
 
 def select_profile(reference: str | None, settings: Sequence[str] = ()) -> Profile:
     """For a command that takes no stack."""
-    catalog = Catalog((Path.cwd(),))
+    catalog = Catalog.here()
     fields = _profile_fields(_profile_file(reference, (), catalog), catalog)
     return Document("--set", "", _merge(fields, _parse_settings(settings))).decode(Profile)
+
+
+def select_batch(profile: Profile, given: dict[str, Any]) -> Batch:
+    """Lay a command's options over the profile's [batch] table. Its directives are added to."""
+    chosen = {name: value for name, value in given.items() if value not in (None, ())}
+    if seconds := chosen.pop("time_limit", None):
+        chosen["time_limit"] = f"{seconds:.1f}s"
+    chosen["directives"] = (*profile.batch.directives, *chosen.get("directives", ()))
+    batch = Document("the options", "", msgspec.to_builtins(profile.batch) | chosen).decode(Batch)
+    if not batch.scheduler:
+        raise InputError(
+            f"the profile {profile.name} names no scheduler", "Add --scheduler slurm or pjm."
+        )
+    return batch
+
+
+def is_catalogued(reference: str) -> bool:
+    """Whether this is the name of a stack or a recipe, with or without a version."""
+    name, _ = split_request(reference)
+    return name in Catalog.here().files("stack") or name in Catalog.here().files("recipe")
 
 
 def read_stack(path: Path) -> StackFile:
@@ -78,7 +100,7 @@ def read_stack(path: Path) -> StackFile:
 def _first_stack(reference: str) -> StackFile:
     if is_path(reference):
         return read_stack(user_path(reference).absolute())
-    catalog = Catalog((Path.cwd(),))
+    catalog = Catalog.here()
     stacks, recipes = catalog.files("stack"), catalog.files("recipe")
     name, version = split_request(reference)
     if name in stacks and not version:

@@ -16,6 +16,7 @@ from forgebuild.engine.batch.schedulers import SCHEDULERS
 from forgebuild.engine.batch.scripts import build_script
 from forgebuild.engine.batch.submission import Record, Submission
 from forgebuild.engine.fetch import fetch_sources
+from forgebuild.engine.last_build import Invocation, find_stack
 from forgebuild.engine.options import BuildOptions, check_options
 from forgebuild.engine.request import Request
 from forgebuild.engine.toolchain import fetch_ccache, fetch_toolchain
@@ -27,11 +28,13 @@ from forgebuild.pip.locking import lock_list
 from forgebuild.spec.config import CONFIG_VARIABLES, NO_REMOTE, config
 from forgebuild.spec.fields import SchedulerName
 from forgebuild.spec.profile import Batch
+from forgebuild.spec.selection import PROJECT_FILE, select_profile
 from forgebuild.spec.stage import Stage
 from forgebuild.stage.compile_cache import wants_cache
 from forgebuild.system.errors import ForgeError, InputError, Stopped
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.files import real_path
+from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import seconds_in
 
@@ -123,6 +126,20 @@ def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> 
         fetch_toolchain(request, fetcher, emit, stop)
         if not (options.offline or options.no_cache):
             fetch_ccache(request, fetcher, emit, stop)
+
+
+def cancel_jobs(given: Invocation) -> tuple[list[str], Path]:
+    """Cancel a stack's jobs, or outside a project every stack's.
+
+    Return their ids, and the state folder in which they were looked for.
+    """
+    if given.stack or os.path.exists(PROJECT_FILE):
+        selection = find_stack(given, as_last_built=True).select()
+        name, profile = selection.name, selection.profile
+    else:
+        name, profile = None, select_profile(given.profile, given.settings)
+    home = Home.locate(profile.data_area)
+    return [job for each in Submission.all(home, name) for job in each.cancel()], home.root
 
 
 def _width(stages: list[Stage]) -> int:

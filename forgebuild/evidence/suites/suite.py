@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from forgebuild.engine.request import Request
 from forgebuild.plan.layers import Target, condition_holds
 from forgebuild.plan.plan import Plan
 from forgebuild.spec.document import Document
@@ -87,6 +88,11 @@ def suites_of(plan: Plan, target: Target) -> list[Suite]:
     files = plan.catalog.files("suite")
     found = (_suite(s, files[s.name], plan, target) for s in plan.delivered if s.name in files)
     return [suite for suite in found if suite]
+
+
+def suite_downloads(request: Request) -> list[Stage]:
+    """Return what only the stack's tests need, in the form that is fetched."""
+    return [suite.downloads for suite in suites_of(request.plan, request.target)]
 
 
 def choose_suites(plan: Plan, target: Target, names: Sequence[str]) -> list[Suite]:

@@ -1,17 +1,20 @@
 """`patch check`, `edit` and `refresh`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.sources.patches.tree import PatchTree, TreeRecord, series_digest
+from forgebuild.spec.catalog import is_shared, root_of
+from forgebuild.spec.selection import Selection
 from forgebuild.spec.stage import Patch, Stage, UnlockedList
 from forgebuild.system.errors import ForgeError, InputError
-from forgebuild.system.files import remove, replacing
+from forgebuild.system.files import real_path, remove, replacing
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -82,6 +85,28 @@ def _divide(old: list[str], new: Sequence[Patch]) -> tuple[Sequence[Patch], list
     pairs = zip(reversed(old), reversed(new), strict=False)
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1].name, pairs)))
     return new[: len(new) - shared], old[len(old) - shared :]
+
+
+def tree_path(selection: Selection, stage: str, folder: str | None) -> Path:
+    """Return where the stage's git tree goes, if the stack is one whose patches can be saved."""
+    file = selection.lineage[-1].path
+    if is_shared(file):
+        raise InputError(
+            f"{selection.name} is bundled or your site's, so its patches cannot be saved",
+            f'Use a stack file with name = "mine" and extends = "{selection.name}".',
+        )
+    return real_path(folder or root_of(file) / "edit" / stage)
+
+
+def check_patches(
+    fetcher: Fetcher, stages: Iterable[Stage], scratch_parent: Path
+) -> Iterator[tuple[str, Verdict]]:
+    """Yield each patch's stage and verdict."""
+    for stage in stages:
+        if stage.patches:
+            with TemporaryDirectory(dir=scratch_parent) as scratch:
+                for verdict in try_patches(fetcher, stage, Path(scratch)):
+                    yield stage.name, verdict
 
 
 def try_patches(fetcher: Fetcher, stage: Stage, scratch: Path) -> Iterator[Verdict]:

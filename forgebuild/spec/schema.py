@@ -1,6 +1,7 @@
+"""The JSON Schema of each kind of file that users write."""
+
 import json
 
-import click
 import msgspec
 
 from forgebuild.spec.config import ConfigFile
@@ -10,7 +11,7 @@ from forgebuild.spec.recipe import Recipe
 from forgebuild.spec.stack import Stack
 from forgebuild.spec.suite import SuiteFile
 
-_KINDS = {
+KINDS = {
     "recipe": Recipe,
     "stack": Stack,
     "profile": Profile,
@@ -20,10 +21,7 @@ _KINDS = {
 }
 
 
-@click.command("schema")
-@click.argument("kind", type=click.Choice(list(_KINDS)))
-def command(kind: str) -> None:
-    """Print the JSON Schema of a kind of TOML file, for an editor's completion."""
+def schema_text(kind: str) -> str:
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    text = json.dumps(schema | msgspec.json.schema(_KINDS[kind]), indent=2)
-    click.echo(text.replace(r"\\Z", "$"))  # Python's end of text, in JavaScript's spelling.
+    text = json.dumps(schema | msgspec.json.schema(KINDS[kind]), indent=2)
+    return text.replace(r"\\Z", "$")  # Python's end of text, in JavaScript's spelling.

@@ -1,10 +1,10 @@
+"""`report`: the text about one prefix, or about how two differ, in the form that was asked for."""
+
 import json
 from pathlib import Path
 
-import click
 import msgspec
 
-from forgebuild.cli.text import json_option
 from forgebuild.evidence.report.difference import differences
 from forgebuild.evidence.report.markdown import as_markdown
 from forgebuild.evidence.report.notes import Notes, Section, release_notes
@@ -16,36 +16,16 @@ from forgebuild.evidence.report.timeline import timeline
 from forgebuild.prefix.manifest import read_history, whole_manifest
 from forgebuild.prefix.needs import linkages, needs_of
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import real_path, record_text, write_durably
+from forgebuild.system.files import record_text
 
-_BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "cyclonedx"}
-
-
-@click.command("report")
-@click.argument("prefix")
-@click.option("--diff", "old", metavar="OLD", help="List what changed from this prefix to PREFIX.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["markdown", "html", "cyclonedx"]),
-    help="[default: by the output's suffix, or markdown]",
-)
-@click.option("-o", "--output", metavar="FILE", help="Write it here, and not to stdout.")
-@json_option
-def command(
-    prefix: str, old: str | None, form: str | None, output: str | None, as_json: bool
-) -> None:
-    """Write the release notes of PREFIX, or its bill of materials."""
-    form = "json" if as_json else form or _BY_SUFFIX.get(Path(output or "").suffix, "markdown")
-    root = real_path(prefix)
-    text = _difference(real_path(old), root, form) if old else _report(root, form)
-    if output:
-        write_durably(real_path(output), text)
-    else:
-        click.echo(text, nl=False)
+_FORMS_BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "cyclonedx"}
 
 
-def _report(root: Path, form: str) -> str:
+def form_for(output: Path | None) -> str:
+    return _FORMS_BY_SUFFIX.get(output.suffix if output else "", "markdown")
+
+
+def report_prefix(root: Path, form: str) -> str:
     manifest = whole_manifest(root)
     if form == "cyclonedx":
         return json.dumps(bill_of_materials(manifest, root), indent=2) + "\n"
@@ -65,7 +45,7 @@ def _report(root: Path, form: str) -> str:
     return record_text(fields, indent=2)
 
 
-def _difference(old: Path, new: Path, form: str) -> str:
+def report_changes(old: Path, new: Path, form: str) -> str:
     if form == "cyclonedx":
         raise InputError("--diff has no CycloneDX form", "Use markdown, html or --json.")
     found = differences(whole_manifest(old), whole_manifest(new))
@@ -73,14 +53,8 @@ def _difference(old: Path, new: Path, form: str) -> str:
         return record_text({"changes": found}, indent=2)
     rows = tuple((change.subject, change.text) for change in found)
     section = Section("Changes", "" if rows else "There are none.", ("In", "Change"), rows)
-    return _marked_up(
-        Notes(
-            "Two builds compared",
-            f"From {old} to {new}, as they were built. `verify` lists what was changed later.",
-            (section,),
-        ),
-        form,
-    )
+    lead = f"From {old} to {new}, as they were built. `verify` lists what was changed later."
+    return _marked_up(Notes("Two builds compared", lead, (section,)), form)
 
 
 def _marked_up(notes: Notes, form: str) -> str:

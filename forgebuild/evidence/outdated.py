@@ -42,13 +42,14 @@ class Pin(msgspec.Struct, frozen=True):
     note: str = ""
 
 
-class Survey(msgspec.Struct, frozen=True):
+class Outdated(msgspec.Struct, frozen=True):
     pins: list[Pin]
     problems: list[str]  # The indexes that could not be read.
 
 
-def survey(plan: Plan, access: Access, debian_releases: Sequence[str], stop: Stop) -> Survey:
-    """Reads the registries' indexes, and changes nothing."""
+def find_outdated(plan: Plan, debian_releases: Sequence[str], stop: Stop) -> Outdated:
+    """Compare each pin with its registry's index."""
+    access = Access.of(plan.profile)
     pins = [pair for stage in plan.stages.values() for pair in _pins(stage)]
     interpreter = next((s for s in plan.stages.values() if s.name in python.BUILDER.depends), None)
     python_version = ".".join(map(str, numbers(interpreter.version)[:3])) if interpreter else ""
@@ -81,7 +82,7 @@ def survey(plan: Plan, access: Access, debian_releases: Sequence[str], stop: Sto
         judged.append(pin)
     problems = [text for _, texts in pages.values() for text in texts]
     problems += [without_secrets(f"Debian: {text}") for text in debian_problems]
-    return Survey(list(dict.fromkeys(judged)), list(dict.fromkeys(problems)))
+    return Outdated(list(dict.fromkeys(judged)), list(dict.fromkeys(problems)))
 
 
 def _pins(stage: Stage) -> Iterator[tuple[Pin, Archive | None]]:

@@ -1,0 +1,83 @@
+"""`list`: the stacks, profiles and recipes that can be named in this folder."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import msgspec
+
+from forgebuild.spec.catalog import Catalog
+from forgebuild.spec.document import Document
+from forgebuild.spec.profile import Profile
+from forgebuild.spec.selection import read_stack
+from forgebuild.system.errors import InputError
+
+
+class StackEntry(msgspec.Struct, frozen=True):
+    name: str
+    summary: str
+    build_time: str
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return self.name, self.build_time, self.summary
+
+
+class ProfileEntry(msgspec.Struct, frozen=True):
+    name: str
+    summary: str
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return self.name, self.summary
+
+
+class RecipeEntry(msgspec.Struct, frozen=True):
+    name: str
+    summary: str
+    versions: list[str]  # The default first.
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return self.name, ", ".join(self.versions), self.summary
+
+
+Entry = StackEntry | ProfileEntry | RecipeEntry
+
+
+def _stack(name: str, path: Path) -> Entry:
+    stack = read_stack(path).stack
+    return StackEntry(name, stack.summary, stack.build_time)
+
+
+def _profile(name: str, path: Path) -> Entry:
+    return ProfileEntry(name, Document.read(path).decode(Profile).summary)
+
+
+def _recipe(name: str, path: Path) -> Entry:
+    recipe, _ = Catalog.here().recipe(name, "list")
+    versions = dict.fromkeys((recipe.version, *recipe.versions))
+    return RecipeEntry(name, recipe.summary, list(versions))
+
+
+KINDS: dict[str, Callable[[str, Path], Entry]] = {
+    "stacks": _stack,
+    "profiles": _profile,
+    "recipes": _recipe,
+}
+
+
+def list_catalog(kinds: Iterable[str]) -> tuple[dict[str, list[Entry]], list[str]]:
+    """Return the entries of each kind, and what is wrong with the files that are left out.
+
+    One half-written file should not hide the rest.
+    """
+    listing: dict[str, list[Entry]] = {kind: [] for kind in kinds}
+    problems = []
+    for kind, entries in listing.items():
+        singular = kind.removesuffix("s")
+        for name, path in sorted(Catalog.here().files(singular).items()):
+            try:
+                entries.append(KINDS[kind](name, path))
+            except InputError as error:
+                problems.append(f"the {singular} {name} is left out: {error.message}")
+    return listing, problems

@@ -1,0 +1,70 @@
+"""`fetch` and `push`: moving a whole stack's sources in, and its finished stages out."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from forgebuild.engine.fetch import fetch_sources
+from forgebuild.engine.request import Request
+from forgebuild.engine.status import stage_statuses
+from forgebuild.pip.locking import add_lock_to, lock_list
+from forgebuild.sources.access import Access
+from forgebuild.sources.mirror import Mirror
+from forgebuild.spec.stage import Stage
+from forgebuild.stage.own_ccache import fetch_ccache
+from forgebuild.store.remote.cache import open_remote
+from forgebuild.store.remote.push import push_stages
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.events import Emit, Notice
+from forgebuild.system.stop import Stop
+
+if TYPE_CHECKING:
+    from forgebuild.store.remote.signing import SigningKey
+
+
+def fetch_stack(
+    request: Request,
+    further_downloads: Callable[[Request], list[Stage]],
+    emit: Emit,
+    stop: Stop,
+    *,
+    mirror: Path | None,
+    update: bool,
+) -> None:
+    """Lock the stack and download its sources, with those that its test suites add."""
+    target = Mirror.create(mirror) if mirror else None
+    fetcher = request.fetcher(stop, mirror=target)
+    with request.home.in_use(stop):
+        request = request.with_plan(lock_list(request.plan, fetcher, emit, stop, update=update))
+        stages = [*request.plan.stages.values(), *further_downloads(request)]
+        fetch_sources(stages, fetcher, emit, stop, update=update)
+        fetch_ccache(request.plan, request.machine.arch, request.home, target, emit)
+        if target:
+            for stage in stages:
+                for placed in stage.sources:
+                    fetcher.add_to(target, placed.source, update=update)
+            add_lock_to(target, request.plan, update=update)
+        emit(Notice(request.plan.name, f"its sources are in {(target or request.home).root}"))
+
+
+def push_stack(
+    request: Request,
+    remote: str,
+    key: "SigningKey | None",
+    on_pushed: Callable[[str], None],
+    stop: Stop,
+) -> list[str]:
+    """Push the stack's finished stages, and return the names of the others."""
+    target = open_remote(remote, Access.of(request.plan.profile), request.home)
+    state = request.known_state() or request.state()
+    with request.home.in_use(stop):
+        done = [name for name, status in stage_statuses(state).items() if status.state == "done"]
+        if not done:
+            raise ForgeError(
+                f"{request.plan.name} has no finished stage with these settings",
+                "Build it first, or give the options that the build had.",
+            )
+        builds = [state.built[name] for name in done]
+        for line in push_stages(target, state.store, builds, key, stop):
+            on_pushed(line)
+    return [name for name in request.plan.stages if name not in done]
