@@ -26,7 +26,7 @@ def inherited_environment(profile: Profile, externals: Site | None = None) -> di
     """What a build starts from: the kept variables, the profile's modules, then the externals."""
     names = ("PATH", *OF_THE_USER, *profile.keep_env)
     env = {"PATH": os.defpath} | {name: os.environ[name] for name in names if name in os.environ}
-    env |= job_variables()
+    env |= job_variables() | _rust_folders()
     site = profile_site(profile)
     if loaded := profile_modules(profile):
         env |= {name: value for name, value in loaded.shell.items() if name in env}
@@ -43,6 +43,13 @@ def inherited_environment(profile: Profile, externals: Site | None = None) -> di
     if toolchain := toolchain_folder(profile):
         return with_usable_tmpdir(env) | {"PATH": _joined([f"{toolchain}/bin", *folders])}
     return with_usable_tmpdir(env) | {"PATH": _joined(folders)}
+
+
+def _rust_folders() -> dict[str, str]:
+    """Return where the user's cargo finds its toolchain and crates, since builds get another HOME."""
+    usual = {"RUSTUP_HOME": "~/.rustup", "CARGO_HOME": "~/.cargo"}
+    folders = {name: os.environ.get(name) or os.path.expanduser(usual[name]) for name in usual}
+    return {name: folder for name, folder in folders.items() if os.path.isdir(folder)}
 
 
 def with_usable_tmpdir(env: Mapping[str, str]) -> dict[str, str]:

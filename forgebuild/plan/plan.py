@@ -43,6 +43,11 @@ class Plan(msgspec.Struct, frozen=True):
         replaced = {name for stage in stages for name in stage.replaces}
         return [stage for stage in stages if stage.name not in replaced]
 
+    def delivered_needs(self, stage: Stage) -> tuple[str, ...]:
+        """Return the stage's run-time dependencies, without those that the prefix has replaced."""
+        replaced = {name for other in self.stages.values() for name in other.replaces}
+        return tuple(name for name in stage.depends if name not in replaced)
+
     @property
     def delivered(self) -> list[Stage]:
         """The stages that reach the prefix."""

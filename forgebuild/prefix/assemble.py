@@ -153,7 +153,7 @@ def _stage_record(
         flushes_denormals=stage.flushes,
         arrival=built.arrival,
         options=stage.options,
-        depends=stage.depends,
+        depends=plan.delivered_needs(stage),
         requires={need.name: host.finding(stage, need).detail for need in stage.requires},
         sources=tuple(sources),
         patches=tuple(PatchRecord(patch.name, patch.sha256) for patch in stage.patches),

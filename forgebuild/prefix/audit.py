@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from forgebuild.plan.builders.python import holds_packages
 from forgebuild.prefix.inventory import files_in, prefix_named_in
 from forgebuild.prefix.layout import Layout
 from forgebuild.prefix.manifest import Manifest
@@ -63,6 +64,13 @@ def refuse_traces(
     `at_build` gives the owner of each file that the stage was built with.
     """
     own = [name for name, item in delivered.items() if item.owner == stage.name]
+    if holds_packages(stage) and not (stage.build.install or stage.build.after_install):
+        # A wheel's other files are as its maker wrote them, so no build here can show in them.
+        own = [
+            name
+            for name in own
+            if ".so" in name or delivered[name].entry.executable or name.endswith("-info/WHEEL")
+        ]
     if not own:
         return ""
     links = {n: item.entry.target for n, item in delivered.items() if item.entry.kind == "link"}

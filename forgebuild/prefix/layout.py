@@ -10,6 +10,7 @@ import msgspec
 
 from forgebuild.prefix.python import may_share
 from forgebuild.prefix.transfer import create, in_parallel, keep_right, make_folders
+from forgebuild.spec.lock import PIP_STAGES
 from forgebuild.store.store import Store
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.stop import Stop
@@ -48,10 +49,10 @@ def combine(store: Store, outputs: Mapping[str, str]) -> Layout:
 
 
 def collision(name: str, first: str, second: str) -> ForgeError:
-    return ForgeError(
-        f"{first} and {second} both install {name}",
-        "Each path has one owner. Stop one of them from installing it.",
-    )
+    hint = "Each path has one owner. Stop one of them from installing it."
+    if second.startswith(PIP_STAGES):
+        hint += f" In [recipe.{second}], build.after_install can remove it from $PREFIX."
+    return ForgeError(f"{first} and {second} both install {name}", hint)
 
 
 def damaged(name: str, item: Item) -> ForgeError:

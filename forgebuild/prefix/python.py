@@ -10,6 +10,9 @@ from pathlib import Path
 _METADATA = re.compile(r"(.*/site-packages)/([^/-]+)[^/]*\.(dist|egg)-info(/|$)")
 _PACKAGE_FILE = re.compile(r"lib[^/]*/python[^/]+/site-packages/(?![^/]*-info(/|$))")
 _INIT = re.compile(r"(.*)/(?:__init__\.py|__pycache__/__init__\.[\w.-]+\.pyc)")
+_STRAY = re.compile(
+    r".*/site-packages/((tests?|docs?|examples?|benchmarks?)/|[A-Z]{3,}[\w-]*(\.(md|rst|txt))?$)"
+)
 _NAMESPACE_WORDS = {
     *("pkgutil", "extend_path", "pkg_resources", "declare_namespace"),
     *("__import__", "__name__", "__path__", "ImportError"),
@@ -41,9 +44,16 @@ def may_share(name: str, first: Path, second: Path, *, is_equal: bool) -> bool:
         return False
     init = _INIT.fullmatch(name)
     files = [root / init[1] / "__init__.py" for root in (first, second)] if init else []
-    return is_equal or (
-        bool(files) and all(f.is_file() and marks_namespace(f.read_bytes()) for f in files)
+    return (
+        is_equal
+        or is_stray(name)
+        or (bool(files) and all(f.is_file() and marks_namespace(f.read_bytes()) for f in files))
     )
+
+
+def is_stray(name: str) -> bool:
+    """Say whether this is a top-level `tests` folder or README, which packages ship by mistake."""
+    return bool(_STRAY.match(name))
 
 
 def marks_namespace(code: bytes) -> bool:

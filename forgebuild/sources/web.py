@@ -2,8 +2,9 @@
 
 import socket
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urljoin, urlsplit
@@ -35,7 +36,7 @@ def download(
         _copy(path, to, on_bytes)
         return
     start = to.stat().st_size if to.exists() else 0
-    with opened(url, allow, start, accept="*/*", **settings) as response:
+    with opened(url, allow, start, **settings) as response:
         if response.status_code != 206:  # The server sends it all, whatever was asked.
             start = 0
         length = response.headers.get("Content-Length", "")
@@ -54,10 +55,10 @@ def opened(
     url: str,
     allow: Callable[[str], None],
     start: int = 0,
-    accept: str = "text/html, */*;q=0.5",
+    headers: Mapping[str, str] | None = None,
     **settings: Any,
 ) -> Iterator["requests.Response"]:
-    """The answer to a request, for a page unless `accept` says otherwise."""
+    """Yield the answer to a request, from byte `start` on."""
     import requests
     import urllib3
 
@@ -65,15 +66,15 @@ def opened(
         if response.is_redirect:
             allow(urljoin(response.url, response.headers["Location"]))
 
-    headers = {"Accept-Encoding": "identity", "Accept": accept}
+    asked = {"Accept-Encoding": "identity", "Accept": "*/*", **(headers or {})}
+    session = _session(trusts_host="verify" not in settings)
     try:
         with (
-            _session(trusts_host="verify" not in settings) as session,
             session.get(
                 url,
                 stream=True,
                 timeout=_TIMEOUT_SECONDS,
-                headers=headers | ({"Range": f"bytes={start}-"} if start else {}),
+                headers=asked | ({"Range": f"bytes={start}-"} if start else {}),
                 hooks={"response": vet_redirect},
                 **settings,
             ) as response,
@@ -101,8 +102,12 @@ def _copy(path: Path, to: Path, on_bytes: OnBytes) -> None:
             on_bytes(file.tell(), path.stat().st_size)
 
 
+@cache
 def _session(*, trusts_host: bool) -> "requests.Session":
-    """A site's own authority is in the host's store, and not in the one that requests carries."""
+    """Return the session that all requests share, so that connections are used again.
+
+    A site's own authority is in the host's store, and not in the one that requests carries.
+    """
     import requests
     import truststore
 

@@ -61,7 +61,7 @@ def _parses(url: str) -> bool:
 
 
 def _wheel(name: str, sha256: str) -> PackageFile:
-    return PackageFile(name, Archive(sha256.lower(), pypi=name.partition("-")[0]))
+    return PackageFile(name, Archive(sha256.lower(), pypi=name.partition("-")[0], listed_as=name))
 
 
 def _folder(path: str, recipe_file: Path) -> Path:

@@ -30,6 +30,8 @@ def step_environment(attempt: Attempt, share: Share, step: str) -> dict[str, str
         **dict.fromkeys(LAUNCHER_VARIABLES, str(slot.tools / "with-job")),
         "FORGE_SOURCE": str(slot.source),
         "FORGE_BUILD": str(slot.build),
+        "FORGE_FINISHED": str(slot.finished),
+        "FORGE_WHEELS": str(attempt.services.home.wheels),
         "MAKEFILES": str(slot.tools / "hook.mk"),
         # Some projects find ccache and put it before $CC, where it would turn ours off.
         "CCACHE_DISABLE": "1",

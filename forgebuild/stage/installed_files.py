@@ -4,15 +4,23 @@ import os
 import sys
 from pathlib import Path
 
+import msgspec
+
 from forgebuild.prefix.layout import RESERVED, Layout, collision
 from forgebuild.spec.stage import Stage, Wheels
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.linkage import machines_in
-from forgebuild.system.trees import names_in, still_holds
+from forgebuild.system.trees import Contents, names_in, still_holds
 
 
 def added_files(prefix: Path, dependencies: Layout) -> list[str]:
     return sorted(name for name in names_in(prefix) if name not in dependencies)
+
+
+def finished_files(folder: Path) -> Contents:
+    """Return the listing of the files that the wheel cache has put in `folder`, if it has."""
+    listing = folder / "contents.json"
+    return msgspec.json.decode(listing.read_bytes(), type=Contents) if listing.exists() else {}
 
 
 def make_writable(prefix: Path) -> None:

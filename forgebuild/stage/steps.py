@@ -148,7 +148,9 @@ class Compilation:
             contents = {
                 n: describe(prefix / n) for n in installed_files.added_files(prefix, dependencies)
             }
-            built = self._record(store.take(prefix, contents, slot.incoming))
+            contents |= (finished := installed_files.finished_files(slot.finished))
+            output = store.take(prefix, contents, slot.incoming, slot.finished / "files", finished)
+            built = self._record(output)
             attempt.writer.lease.require_held()  # Or another process may have been in the tree.
             store.record(built)
             attempt.writer.note_stored()

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -130,12 +131,26 @@ class Store(msgspec.Struct, frozen=True):
             )
         return contents
 
-    def take(self, prefix: Path, contents: Contents, scratch: Path) -> str:
-        """Move these files out of `prefix` and into the store. Returns the output's digest."""
+    def take(
+        self,
+        prefix: Path,
+        contents: Contents,
+        scratch: Path,
+        tree: Path | None = None,
+        in_tree: Collection[str] = (),
+    ) -> str:
+        """Move these files out of `prefix` and into the store, and return the output's digest.
+
+        Those `in_tree` are all that the folder `tree` holds, which is moved whole.
+        """
         output = data_digest(contents)
         staged = fresh_folder(scratch) / "files"
-        staged.mkdir()
+        if tree and in_tree:
+            shutil.move(tree, staged)
+        staged.mkdir(exist_ok=True)
         for name, entry in contents.items():
+            if name in in_tree:
+                continue
             (staged / name).parent.mkdir(parents=True, exist_ok=True)
             if entry.kind == "folder":
                 (staged / name).mkdir()

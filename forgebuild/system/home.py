@@ -113,6 +113,10 @@ class Home(msgspec.Struct, frozen=True):
         return self.root / "toolchains"
 
     @property
+    def wheels(self) -> Path:
+        return self.root / "wheels"
+
+    @property
     def store(self) -> Path:
         return self.root / "store"
 

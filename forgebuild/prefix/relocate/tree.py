@@ -21,7 +21,6 @@ from forgebuild.system.trees import discard
 
 _DROPPED = (
     "*__pycache__/*.pyc",  # Compiled again below.
-    "*.dist-info/direct_url.json",  # Names the folder that pip installed from.
     "share/info/dir",  # An index that every package with a manual would claim.
     "*/perllocal.pod",  # Likewise, of Perl's modules.
 )
@@ -57,6 +56,8 @@ def _is_dropped(place: Place) -> bool:
     if fnmatch(place.name, "lib*/*.la") and place.path.is_file():
         is_plugin = mentions(place.path, ["shouldnotlink=yes"])
         return not is_plugin and mentions(place.path, [str(place.work)])
+    if place.name.endswith(".dist-info/direct_url.json"):  # pip names the folder that it was given.
+        return mentions(place.path, ['"file:'])
     return any(fnmatch(place.name, pattern) for pattern in _DROPPED)
 
 

@@ -74,6 +74,11 @@ class Slot(msgspec.Struct, frozen=True):
         return self.work / "build"
 
     @property
+    def finished(self) -> Path:
+        """Where an install step may leave files that need no relocation, with their listing."""
+        return self.work / "finished"
+
+    @property
     def prefix(self) -> Path:
         return self.work / "prefix"
 
