@@ -46,7 +46,7 @@ def inherited_environment(profile: Profile, externals: Site | None = None) -> di
 
 
 def _rust_folders() -> dict[str, str]:
-    """Return where the user's cargo finds its toolchain and crates, since builds get another HOME."""
+    """Return where the user's cargo has its toolchain and crates, as builds get another HOME."""
     usual = {"RUSTUP_HOME": "~/.rustup", "CARGO_HOME": "~/.cargo"}
     folders = {name: os.environ.get(name) or os.path.expanduser(usual[name]) for name in usual}
     return {name: folder for name, folder in folders.items() if os.path.isdir(folder)}
