@@ -1,9 +1,11 @@
 """Externals: what a site provides in a recipe's place, for just the stages that need it."""
 
+import sys
+
 import pytest
 from support import modules, samples
 from support.modules import activated
-from support.project import need
+from support.project import need, run
 
 HOST = '[host]\nname = "greet"\nheader = "greet.h"\nlibrary = "greet"\nhint = "Install it."'
 
@@ -41,10 +43,79 @@ def test_its_library_is_linked_although_the_host_has_one_of_that_name(project, c
     root = modules.library(project, f"apps/resolv/{folder}", "resolv", "int mine;").parent
     project.script("resolv", "false")
     files = {"a.c": "extern int mine; int main(void) { return mine; }"}
-    project.script("a", '$CC a.c -lresolv -o "$PREFIX/a"', files=files, top='depends = ["resolv"]')
+    link = '$CC a.c $LDFLAGS -lresolv -o "$PREFIX/a"; $CC a.c -lresolv -o "$PREFIX/b"'
+    project.script("a", link, files=files, top='depends = ["resolv"]')
     settings = ("externals.resolv.version=1", f"externals.resolv.prefix={root}")
     prefix = project.build("a", *(f"--set={s}" for s in (*settings, f"compiler.cc={compiler}")))
     assert activated(prefix, '"$FORGEBUILD_PREFIX/a" && echo ran') == "ran"
+    run(prefix / "a")
+    run(prefix / "b")
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_it_beats_the_systems_copy_in_probes_and_without_activate(project, compiler):
+    need(compiler)
+    text = 'const char *BZ2_bzlibVersion(void) { return "site"; }'
+    folder = modules.library(project, "apps/bz2/lib", "bz2", text, "-Wl,-soname,libbz2.so.1")
+    (folder / "libbz2.so.1").symlink_to("libbz2.so")
+    project.write("apps/bz2/include/bzlib.h", "const char *BZ2_bzlibVersion(void);")
+    program = "#include <stdio.h>\n#include <bzlib.h>\nint main(void) { puts(BZ2_bzlibVersion()); }"
+    link = '$CC a.c $LDFLAGS -lbz2 -o "$PREFIX/a"'
+    project.script("a", link, files={"a.c": program}, top='depends = ["bzip2"]')
+    settings = (
+        f'externals.bzip2={{version="1", prefix="{folder.parent}"}}',
+        f"compiler.cc={compiler}",
+    )
+    assert run(project.build("a", *(f"--set={each}" for each in settings)) / "a") == "site"
+
+
+@pytest.mark.parametrize("folder", ["lib", "intel64"])
+def test_cmake_finds_what_a_module_written_by_hand_shows_only_the_compiler(project, folder):
+    modules.with_lmod(project)
+    root = modules.site_library(project, 1, {"CPATH": "include", "LD_LIBRARY_PATH": folder})
+    (root / "lib").rename(root / folder)
+    cmake = """
+        cmake_minimum_required(VERSION 3.16)
+        project(user C)
+        find_library(GREET greet REQUIRED)
+        add_executable(user user.c)
+        target_link_libraries(user ${GREET})
+        install(TARGETS user)
+    """
+    files = {"CMakeLists.txt": cmake, "user.c": modules.USER}
+    project.recipe("user", '[build]\nsystem = "cmake"', files=files, top='depends = ["greet"]')
+    assert run(project.build("user", *external(1, module="greet/1")) / "bin/user") == "1"
+
+
+def test_a_modules_python_settings_are_marked_as_the_sites(project):
+    """The recipe of Python has the check that its interpreter puts what is so marked last."""
+    modules.with_lmod(project)
+    lines = 'prepend_path("PYTHONPATH", "/apps/python2/")\nsetenv("PYTHONHOME", "/apps")'
+    project.write("modules/greet/1.lua", lines)
+    command = f"{sys.executable} -c pass && echo $FORGEBUILD_SITE_PYTHONPATH"
+    samples.note(project, "pkg", f"$({command})", top='depends = ["greet"]')
+    prefix = project.build("pkg", *external(1, module="greet/1"))
+    assert (prefix / "share/pkg").read_text() == "/apps/python2\n"
+    assert activated(prefix, command) == "/apps/python2"
+
+
+@pytest.mark.parametrize("command", ["doctor", "build"])
+@pytest.mark.parametrize(
+    "asking",
+    [
+        'depends = ["greet@<3"]',
+        'depends = ["greet"]\n[[rule]]\nany = [{ greet = "<3" }]\nreason = "No."\nremedy = "Ask."',
+    ],
+)
+def test_rules_see_the_version_of_a_library_from_the_host(project, command, asking):
+    project.script("greet", "false", rest=f'{HOST}\nversion_macros = "NUMBER NUMBER"')
+    samples.note(project, "pkg", top=asking)
+    stack = project.stack("pkg", rest='from_host = ["greet"]')
+    for number, status in ((2, 0), (3, 1)):
+        root = modules.site_library(project, number)
+        flags = (f"--set=env.CPATH={root}/include", f"--set=env.LIBRARY_PATH={root}/lib")
+        done = project.forge(command, stack, *flags, status=status)
+    assert "Here: greet 3.3" in done.stdout + done.stderr
 
 
 def test_a_module_as_spack_writes_it_serves(project, stack):

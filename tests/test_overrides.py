@@ -112,6 +112,41 @@ def test_ranges_choose_versions_and_layers(project):
     assert "needs dnn@<3" in said
 
 
+@pytest.mark.parametrize(
+    ("wanted", "version"),
+    [
+        (">=2", "2.0.0"),
+        (">=2.1", "2.1.0rc1"),
+        ("1.13", "1.13.10"),
+        ("1.1", "1.1.1b"),
+        ("1", "1.13.10"),
+        ("1.0", "1.0"),
+        ("r1.13_for_a64fx", "r1.13_for_a64fx"),
+        (">=1.13.11,<2", None),
+        ("<1", None),
+        ("1.2", None),
+    ],
+)
+def test_a_request_takes_the_newest_release_and_a_branch_only_by_name(project, wanted, version):
+    known = "2.0.0rc1 2.0.0 2.1.0rc1 1.13.10+dfsg 1.13.10 1.13.9 1.0.5 1.1.1b 1.1.1 1.1.1a"
+    versions = [*known.split(), "r1.13_for_a64fx", "main"]
+    samples.note(project, "pkg", rest="".join(f'[versions."{each}"]\n' for each in versions))
+    if version:
+        assert chosen(project, f"pkg@{wanted}") == {"pkg": version}
+    else:
+        said = project.forge("plan", project.stack(f"pkg@{wanted}"), status=2).stderr
+        assert "pkg has no version" in said
+
+
+def test_a_rule_steers_a_version_that_nobody_chose(project):
+    rule = 'if = { base = "<2" }\nany = [{ tool = "<1" }]\nreason = "Too new."\nremedy = "Go back."'
+    samples.note(project, "base", rest='[versions."2.0"]')
+    samples.note(project, "tool", rest=f'[versions."0.8"]\n[versions."0.9"]\n[[rule]]\n{rule}')
+    assert chosen(project, "tool", "base@2.0")["tool"] == "1.0"
+    assert chosen(project, "tool", "base")["tool"] == "0.9"
+    assert "Too new." in project.forge("doctor", project.stack("tool@1.0", "base"), status=1).stdout
+
+
 def test_a_chain_longer_than_pythons_stack(project):
     for number in range(1100):
         samples.note(project, f"s{number}", top=f'depends = ["s{number + 1}"]')

@@ -18,6 +18,7 @@ from forgebuild.plan.plan import Plan
 from forgebuild.sources import debian, pypi
 from forgebuild.sources.access import Access, Unavailable
 from forgebuild.spec.stage import Archive, Repository, Stage, UnlockedList, Wheels
+from forgebuild.spec.versions import order
 from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import numbers
@@ -174,7 +175,7 @@ def _against_debian(pin: Pin, packages: Sequence[debian.SourcePackage]) -> Pin:
     if not files:
         return replace(pin, note="no release of Debian that was read has it")
     final = (version for version in files if not _PRERELEASE.search(version))
-    newest = max((pin.pinned, *final), key=_order)
+    newest = max((pin.pinned, *final), key=order)
     if newest == pin.pinned:
         return replace(pin, state="current", newest=newest)
     short = files[newest].rpartition("/")[2]
@@ -192,10 +193,3 @@ def _family(name: str, version: str) -> str:
 def _as_upstream(version: str) -> str:
     """Debian writes 2.0+really1.9 when it has had to go back."""
     return _REPACKED.sub("", version.rpartition("really")[2])
-
-
-def _order(version: str) -> list[tuple[int, int | str]]:
-    """A sort key, by which 1.0~rc1 < 1.0 < 1.0a < 1.0.1."""
-    parts = re.findall(r"\d+|[A-Za-z]+|~", version)
-    key = [(2, int(p)) if p.isdigit() else (-1 if p == "~" else 1, p) for p in parts]
-    return [*key, (0, "")]

@@ -20,7 +20,7 @@ from forgebuild.host.probe import (
     probe_without_flags,
     require_crossable,
 )
-from forgebuild.host.requirements import run_probe
+from forgebuild.host.requirements import host_versions, run_probe
 from forgebuild.host.resources import usable_memory
 from forgebuild.plan import rules
 from forgebuild.plan.plan import Plan
@@ -63,9 +63,10 @@ class Problem(msgspec.Struct, frozen=True):
 
 def quick_problems(plan: Plan, host: Host, stages: list[Stage], home: Path) -> list[Problem]:
     """What `build` looks at first, for the stages that it has to do."""
+    facts = {"arch": host.machine.arch, **host.compiler.variables, **_library_versions(plan, host)}
     return [
         *unmet_requirements(plan.profile, host, stages),
-        *broken_rules(plan, stages, {"arch": host.machine.arch, **host.compiler.variables}),
+        *broken_rules(plan, stages, facts),
         *unfit_state_folder(home),
         *short_resources(plan.profile, stages, home),
         *failing_early_trials(plan.profile, host, stages),
@@ -86,23 +87,22 @@ def all_problems(
         yield Problem.of("compiler", compiler)
         yield from _missing_programs(stages)
     else:
-        yield from _host_problems(profile, machine, compiler, stages)
+        try:
+            host = probe_without_flags(profile, machine, compiler, stages)
+        except ForgeError as error:
+            yield Problem.of("externals", error)
+        else:
+            yield from _host_problems(profile, host, stages)
+            variables |= _library_versions(plan, host)
         variables |= compiler.variables
     yield from broken_rules(plan, stages, variables | probe_facts(profile))
     yield from unfit_state_folder(home.root)
     yield from short_resources(profile, stages, home.root)
 
 
-def _host_problems(
-    profile: Profile, machine: Machine, compiler: Compiler, stages: list[Stage]
-) -> Iterator[Problem]:
+def _host_problems(profile: Profile, host: Host, stages: list[Stage]) -> Iterator[Problem]:
     try:
-        host = probe_without_flags(profile, machine, compiler, stages)
-    except ForgeError as error:
-        yield Problem.of("externals", error)
-        return
-    try:
-        host = probe_host(profile, machine, compiler, stages)
+        host = probe_host(profile, host.machine, host.compiler, stages)
     except ForgeError as error:  # Only its flags failed, so the rest still holds.
         yield Problem.of("compiler", error)
     else:
@@ -110,6 +110,10 @@ def _host_problems(
     yield from unmet_requirements(profile, host, stages)
     yield from failing_trials(profile, host)
     yield from failing_early_trials(profile, host, stages)
+
+
+def _library_versions(plan: Plan, host: Host) -> dict[str, str]:
+    return host_versions(plan, {need: found for (need, _), found in host.findings.items()})
 
 
 def _missing_programs(stages: list[Stage]) -> Iterator[Problem]:
@@ -146,7 +150,8 @@ def broken_rules(plan: Plan, stages: list[Stage], facts: dict[str, str]) -> Iter
             what = f"a rule cannot be checked, as nothing here is named {name}"
             remedy = "Correct the name. If the stack may lack it, name it in the rule's `if` too."
             yield Problem(f"versions, for {owner}", what, remedy)
-        unknown = [name for name in names if name in plan.profile.facts and name not in values]
+        of_host = (*plan.profile.facts, *plan.from_host)
+        unknown = [name for name in names if name in of_host and name not in values]
         if verdict is None and unknown:
             what = f"{', '.join(unknown)} cannot be found out here. {rule.reason}"
             yield Problem(f"versions, for {owner}", what, "", "not checked")

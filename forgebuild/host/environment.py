@@ -37,6 +37,7 @@ def inherited_environment(profile: Profile, externals: Site | None = None) -> di
     site = site.plus(externals or Site())
     env |= site.kept | site.variables
     env |= {name: _joined([*folders, env.get(name, "")]) for name, folders in site.paths.items()}
+    env |= site.link_settings(env)
     active = {Path(os.environ[name], "bin") for name in ACTIVE_ENVIRONMENTS if name in os.environ}
     folders = (f for f in env["PATH"].split(":") if f.startswith("/") and Path(f) not in active)
     env = {name: value for name, value in env.items() if value}
@@ -72,7 +73,7 @@ def with_inherited_paths(env: Mapping[str, str], inherited: Mapping[str, str]) -
     """A stage's own search paths and flags come first, and do not hide the site's."""
     merged = dict(env)
     for name, value in inherited.items():
-        if name in SEARCH_PATHS and name != "PATH":
+        if name in (*SEARCH_PATHS, "LD_RUN_PATH") and name != "PATH":
             merged[name] = _joined([env.get(name, ""), value])
         elif name in ("CPPFLAGS", "LDFLAGS") and value not in env.get(name, ""):
             merged[name] = f"{env.get(name, '')} {value}"

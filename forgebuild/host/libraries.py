@@ -17,7 +17,7 @@ from forgebuild.system.programs import run_program
 
 
 def run_time_folders(compiler: Compiler, site: Site, memo: Memo) -> tuple[str, ...]:
-    """Those that the linker searches or a compiler or toolkit owns, and those that they need."""
+    """List the folders that the linker searches or a toolchain owns, and those that they need."""
     entries = dict.fromkeys(memo.env.get("LD_LIBRARY_PATH", "").split(":"))
     folders = {e: Path(e).resolve() for e in entries if e.startswith("/") and os.path.isdir(e)}
     named = site.paths.get("LD_LIBRARY_PATH", ())
@@ -38,7 +38,7 @@ def run_time_folders(compiler: Compiler, site: Site, memo: Memo) -> tuple[str, .
 
 
 def _needed_by(folder: Path, memo: Memo) -> list[str]:
-    """The folders from which the loader takes what these libraries and their plug-ins need."""
+    """List the folders from which the loader takes what these libraries and their plug-ins need."""
     if folder.is_relative_to("/usr/lib") or folder.is_relative_to("/usr/lib64"):
         return []
 

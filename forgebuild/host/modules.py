@@ -85,7 +85,7 @@ class _Trial(msgspec.Struct, frozen=True):
         ]
 
     def value(self, name: str) -> str:
-        """Without the user's folders, if it is a copy of a search path."""
+        """Return a variable, without the user's folders if it is a copy of a search path."""
         entries = self.after[name].split(":")
         if _MARK in entries:
             entries = [entry for entry in entries if not entry.startswith((_MARK, _DETOUR))]
@@ -99,7 +99,7 @@ class _Trial(msgspec.Struct, frozen=True):
 
 @cache
 def load_modules(names: tuple[str, ...], kept: tuple[str, ...] = ()) -> Loaded:
-    """What they do in a shell that has none of the variables which they set, except the `kept`.
+    """Learn what they do in a shell that has none of the variables they set, except the `kept`.
 
     The user's shell may have them already: from an active prefix, as a job has the login node's
     PATH, or for its own ends. None of that may change a key, or reach a build.
@@ -129,7 +129,7 @@ def modules_in(environment: Mapping[str, str]) -> list[str]:
 
 
 def full_name(name: str, modules: list[str] | tuple[str, ...]) -> str | None:
-    """The module that `name` stands for: gcc and gcc/13 both find gcc/13.2.0."""
+    """Find the module that `name` stands for: gcc and gcc/13 both find gcc/13.2.0."""
     boundary = "[/.-]" if "/" in name else "/"
     found = [full for full in modules if re.match(rf"{re.escape(name)}({boundary}|$)", full)]
     return min(found, key=len, default=None)
@@ -157,7 +157,7 @@ def _load_without(variables: list[str], names: tuple[str, ...], env: dict[str, s
 
 
 def _lists_among(variables: list[str], names: tuple[str, ...], env: dict[str, str]) -> list[str]:
-    """Those that the modules add to, such as NLSPATH. A prefix must not replace its user's."""
+    """Find the variables that the modules add to, such as NLSPATH, whose old value must stay."""
     if not variables:
         return []
     try:

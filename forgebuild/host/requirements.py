@@ -11,6 +11,7 @@ import msgspec
 
 from forgebuild.host.driver import wrapper_identity
 from forgebuild.host.memo import Memo
+from forgebuild.plan.plan import Plan
 from forgebuild.spec.recipe import Requirement
 from forgebuild.system.files import data_digest, file_digest
 from forgebuild.system.programs import run_program
@@ -24,6 +25,7 @@ class Finding(msgspec.Struct, frozen=True):
     detail: str  # If met, what identifies the host's copy; if not, what is wrong.
     content: str = ""  # A digest of what a build copies from it: headers and archives.
     files: tuple[str, ...] = ()  # The header and the library, where they were found.
+    version: str = ""  # As its header gives it, if the requirement says how.
 
 
 def probe(requirement: Requirement, memo: Memo) -> Finding:
@@ -38,12 +40,24 @@ def probe(requirement: Requirement, memo: Memo) -> Finding:
             if not (finding := test(subject, memo)).met:
                 return finding
             findings.append(finding)
+    content = " ".join(finding.content for finding in findings if finding.content)
     return Finding(
         met=True,
         detail=" ".join(finding.detail for finding in findings if finding.detail),
-        content=" ".join(finding.content for finding in findings if finding.content),
+        content=content,
         files=tuple(file for finding in findings for file in finding.files),
+        version=_version(requirement, content, memo),
     )
+
+
+def host_versions(plan: Plan, findings: Mapping[Requirement, Finding]) -> dict[str, str]:
+    """Return the version of each recipe that is taken from the host, if its header gives one."""
+    versions = {}
+    for name in set(plan.from_host) & set(plan.catalog.files("recipe")):
+        need = plan.catalog.recipe(name, "from_host")[0].host
+        if need and need in findings and findings[need].version:
+            versions[name] = findings[need].version
+    return versions
 
 
 def run_probe(text: str, env: Mapping[str, str], stdin: str, *arguments: str) -> Finding:
@@ -54,7 +68,7 @@ def run_probe(text: str, env: Mapping[str, str], stdin: str, *arguments: str) ->
     if done.timed_out:
         return Finding(False, f"its probe did not end within {_PROBE_SECONDS} s")
     if done.status:
-        return Finding(False, ["its probe failed", *done.stderr.strip().splitlines()][-1])
+        return Finding(False, done.stderr.strip().rpartition("\n")[2] or "its probe failed")
     return Finding(True, done.stdout.strip())
 
 
@@ -78,8 +92,26 @@ def _header(name: str, memo: Memo) -> Finding:
     return memo.recall(["header", name], Finding, look)
 
 
+def _version(requirement: Requirement, content: str, memo: Memo) -> str:
+    """Expand the header's version macros. A library's file name gives only its ABI's number."""
+    if not (requirement.header and requirement.version_macros):
+        return ""
+    text = f"#include <{requirement.header}>\nforge_version {requirement.version_macros}\n"
+
+    def look() -> tuple[str, list[str]]:
+        expand = "cat > v.h; $CC $CFLAGS -E -x c v.h || $CXX $CXXFLAGS -E -x c++ v.h"
+        said = re.sub(r"(?m)^#.*", "", run_probe(expand, memo.env, text).detail)
+        expanded = said.rpartition("forge_version")[2] if "forge_version" in said else ""
+        # Each macro is one number, or one is a text such as "OpenSSL 3.0.2 15 Mar 2022".
+        if dotted := re.search(r"\d+(\.\d+)+", expanded):
+            return dotted[0], []
+        return ".".join(re.findall(r"\b\d+", expanded)), []
+
+    return memo.recall(["version", text, content], str, look)
+
+
 def _header_family(header: Path, name: str, searched: tuple[str, ...]) -> list[Path]:
-    """A header, and the others of its package that it includes.
+    """List a header, and the others of its package that it includes.
 
     Those of the C library and the kernel stay out, or each update of theirs would rebuild all.
     """
@@ -96,7 +128,8 @@ def _header_family(header: Path, name: str, searched: tuple[str, ...]) -> list[P
             if match[0].endswith(b'"') or other.startswith(package) or not is_shared:
                 is_own = other.startswith(package)
                 places = (file.parent, root, *(map(Path, searched) if is_own else ()))
-                yield from [place / other for place in places if (place / other).is_file()][:1]
+                if found := next((p / other for p in places if (p / other).is_file()), None):
+                    yield found
 
     seen = {header.resolve()}
     for file in family:
@@ -127,7 +160,7 @@ def _library(name: str, memo: Memo) -> Finding:
 
 
 def _script(text: str, memo: Memo) -> Finding:
-    """Never remembered, since nothing says what the text reads."""
+    """Run a recipe's own probe. It is never remembered, since nothing says what it reads."""
     finding = run_probe(text, memo.env, "")
     used = dict.fromkeys(re.findall(r"\$\{?(FC|MPICC|MPICXX)\b", text)) if finding.met else {}
     wrappers = (wrapper_identity(memo.env[name], memo.env) for name in used)

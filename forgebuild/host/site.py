@@ -2,11 +2,13 @@
 
 import glob
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from forgebuild.host.modules import SEARCH_PATHS, Loaded, full_name, load_modules, modules_in
 from forgebuild.spec.profile import Profile
@@ -27,6 +29,9 @@ _BELOW_A_PREFIX = {
 OF_THE_USER = ("USER", "LOGNAME", "TMPDIR")  # A build gets these, whatever `keep_env` says.
 # These are searched anyway. At the head of a path they would hide the compiler's own files.
 SYSTEM_PREFIXES = (Path("/"), Path("/usr"))
+_SYSTEM_FOLDER = re.compile(r"(/usr)?/(include|lib|lib64)(/[^/]+-linux-gnu)?")
+_HEADER_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+_LIBRARY_PATHS = ("LIBRARY_PATH", "LD_LIBRARY_PATH")
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -37,35 +42,58 @@ class Site(msgspec.Struct, frozen=True):
     variables: dict[str, str] = {}
     folders: tuple[str, ...] = ()  # Those with programs or libraries, which a prefix will need.
     kept: dict[str, str] = {}  # Variables that only reach the build, and neither key nor prefix.
+    linked: tuple[str, ...] = ()  # The externals' folders of libraries, for the linker's -L.
+    recorded: tuple[str, ...] = ()  # Those of them in which a program looks when it runs.
 
     def plus(self, other: "Site") -> "Site":
-        """Both, as if `other` were loaded second."""
+        """Combine the two, as if `other` were loaded second."""
         paths = {
             name: _unique(*other.paths.get(name, ()), *self.paths.get(name, ()))
             for name in {**self.paths, **other.paths}
         }
         return Site(
-            _unique(*self.modules, *other.modules),
-            paths,
-            self.variables | other.variables,
-            _unique(*self.folders, *other.folders),
-            self.kept | other.kept,
+            modules=_unique(*self.modules, *other.modules),
+            paths=paths,
+            variables=self.variables | other.variables,
+            folders=_unique(*self.folders, *other.folders),
+            kept=self.kept | other.kept,
+            linked=_unique(*other.linked, *self.linked),
+            recorded=_unique(*other.recorded, *self.recorded),
         )
 
+    def link_settings(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Extend the variables by which a program is linked with the externals, and runs on them.
+
+        Search paths alone would not do: Clang looks in the system's folders before LIBRARY_PATH,
+        and LD_LIBRARY_PATH is set only after `activate`.
+        """
+        flags = [f"-L{folder}" for folder in self.linked]
+        flags += [f"-Wl,-rpath,{folder}" for folder in self.recorded]
+        if not flags:
+            return {}
+        return {
+            "LDFLAGS": " ".join([*flags, env.get("LDFLAGS", "")]).strip(),
+            "LD_RUN_PATH": ":".join([*self.recorded, env.get("LD_RUN_PATH", "")]).strip(":"),
+        }
+
     def facts(self) -> dict[str, str]:
-        """A variable may be read by a compiler's wrapper, so it identifies the compiler too."""
+        """Return what a key holds of it.
+
+        A variable may be read by a compiler's wrapper, so it identifies the compiler too.
+        """
         lists = {name: ":".join(folders) for name, folders in self.paths.items()}
         searched = {name: lists.pop(name) for name in SEARCH_PATHS if name in lists}
         others = lists | self.variables
+        named = {"modules": " ".join(self.modules), "linked folders": ":".join(self.linked)}
         return {
-            **({"modules": " ".join(self.modules)} if self.modules else {}),
+            **{name: value for name, value in named.items() if value},
             **{f"search path {name}": value for name, value in searched.items()},
             **{f"compiler environment {name}": value for name, value in others.items()},
         }
 
 
 def profile_site(profile: Profile) -> Site:
-    """What every stage gets."""
+    """Return what every stage gets."""
     loaded = profile_modules(profile)
     site = _site_of(loaded, profile) if loaded else Site()
     if root := compiler_root(profile):
@@ -75,14 +103,14 @@ def profile_site(profile: Profile) -> Site:
 
 
 def external_site(name: str, external: UsedExternal, profile: Profile) -> Site:
-    """What only the stages that need this external get."""
+    """Return what only the stages that need this external get."""
     site, prefixes = Site(), []
     if external.module:
         below = profile_modules(profile)
         loaded = _load((*_profile_module_names(profile), external.module), profile)
         site = _site_of(_beyond(loaded, below) if below else loaded, profile)
-        # Spack's modules set neither CPATH nor LD_LIBRARY_PATH, unless a site asks for that.
-        prefixes = [Path(folder) for folder in site.paths.get("CMAKE_PREFIX_PATH", ())]
+        prefixes = _prefixes_in(site)
+        site = site.plus(_for_cmake(site))
     if external.prefix:
         if not (prefix := user_path(external.prefix)).is_dir():
             raise ForgeError(
@@ -90,11 +118,15 @@ def external_site(name: str, external: UsedExternal, profile: Profile) -> Site:
                 f"Correct the profile, or have it built with --set externals.{name}=false.",
             )
         prefixes.insert(0, prefix)
-    return _prefix_site(prefixes).plus(site)
+    site = _prefix_site(prefixes).plus(site)
+    # A folder that only LIBRARY_PATH has may hold stubs, as CUDA's does, which must never be run.
+    recorded = _own_folders(site, "LD_LIBRARY_PATH")
+    linked = _unique(*_own_folders(site, "LIBRARY_PATH"), *recorded)
+    return replace(site, linked=linked, recorded=recorded)
 
 
 def require_agreement(sites: Iterable[Site], user: str) -> None:
-    """Each external is loaded alone, so the module command has not seen them side by side."""
+    """Refuse two releases of one module, which go unnoticed as each external is loaded alone."""
     releases: dict[str, str] = {}
     for module in (module for site in sites for module in site.modules):
         if (other := releases.setdefault(module.rpartition("/")[0] or module, module)) != module:
@@ -119,17 +151,20 @@ def compiler_root(profile: Profile) -> str | None:
 
 
 def pinned_release(profile: Profile) -> list[str]:
-    """Settings that spell out each release, so that a queued build keeps them."""
+    """Return settings that spell out each release, so that a queued build keeps them."""
     pins = []
     loaded: tuple[str, ...] = ()
     with suppress(ForgeError):  # The compute nodes may have what this one lacks.
-        loaded = found.modules if (found := profile_modules(profile)) else ()
+        if found := profile_modules(profile):
+            loaded = found.modules
     if module := profile.compiler.module:
         pins.append(f"compiler.module={full_name(module, loaded) or module}")
-    if (others := tuple(full_name(n, loaded) or n for n in profile.modules)) != profile.modules:
+    others = tuple(full_name(name, loaded) or name for name in profile.modules)
+    if others != profile.modules:
         pins.append(f"modules={msgspec.json.encode(others).decode()}")
     with suppress(ForgeError):
-        pins += [f"compiler.root={root}" for root in [compiler_root(profile)] if root]
+        if root := compiler_root(profile):
+            pins.append(f"compiler.root={root}")
     return pins
 
 
@@ -152,14 +187,19 @@ def _load(names: tuple[str, ...], profile: Profile) -> Loaded:
 
 
 def _kept(profile: Profile) -> tuple[str, ...]:
-    """The variables that differ from job to job, or from user to user."""
+    """Name the variables that differ from job to job, or from user to user."""
     return (*OF_THE_USER, *profile.keep_env)
 
 
 def _site_of(loaded: Loaded, profile: Profile) -> Site:
     kept = {name: value for name, value in loaded.variables.items() if name in _kept(profile)}
     variables = {name: value for name, value in loaded.variables.items() if name not in kept}
-    return Site(loaded.modules, loaded.paths, variables, _with_folders(loaded.paths).folders, kept)
+    variables.pop("PYTHONHOME", None)  # No other Python could start with it.
+    paths = dict(loaded.paths)
+    if "PYTHONPATH" in paths:
+        # The site's programs may need it. The stack's Python puts what is named here last.
+        paths["FORGEBUILD_SITE_PYTHONPATH"] = tuple(map(os.path.normpath, paths["PYTHONPATH"]))
+    return Site(loaded.modules, paths, variables, _with_folders(paths).folders, kept)
 
 
 def _beyond(loaded: Loaded, below: Loaded) -> Loaded:
@@ -172,6 +212,36 @@ def _beyond(loaded: Loaded, below: Loaded) -> Loaded:
         paths={name: folders for name, folders in paths.items() if folders},
         variables=dict(sorted(loaded.variables.items() - below.variables.items())),
         shell=loaded.shell,
+    )
+
+
+def _prefixes_in(site: Site) -> list[Path]:
+    """Find the installations that a module points to, since it seldom sets every search path.
+
+    Spack's modules name only the prefix, and those written by hand only `lib` and `include`.
+    """
+    named = [Path(folder) for folder in site.paths.get("CMAKE_PREFIX_PATH", ())]
+    folders = map(Path, _own_folders(site, *_HEADER_PATHS, *_LIBRARY_PATHS))
+    implied = [folder.parent for folder in folders if folder.name in ("include", "lib", "lib64")]
+    return named or implied
+
+
+def _for_cmake(site: Site) -> Site:
+    """Show CMake the folders of any other name, since it reads none of the compiler's paths."""
+    paths = {
+        "CMAKE_INCLUDE_PATH": _own_folders(site, *_HEADER_PATHS),
+        "CMAKE_LIBRARY_PATH": _own_folders(site, *_LIBRARY_PATHS),
+    }
+    return Site(paths={name: folders for name, folders in paths.items() if folders})
+
+
+def _own_folders(site: Site, *variables: str) -> tuple[str, ...]:
+    """List the folders in these search paths, without those that are searched anyway."""
+    folders = _unique(*(folder for name in variables for folder in site.paths.get(name, ())))
+    return tuple(
+        folder
+        for folder in folders
+        if folder.startswith("/") and not _SYSTEM_FOLDER.fullmatch(os.path.realpath(folder))
     )
 
 

@@ -9,12 +9,12 @@ from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.profile import External, Profile
 from forgebuild.spec.recipe import Recipe
 from forgebuild.spec.stage import Stage, UsedExternal
-from forgebuild.spec.versions import matches
+from forgebuild.spec.versions import satisfies
 from forgebuild.system.errors import InputError
 
 
 def used_external(name: str, profile: Profile, catalog: Catalog) -> UsedExternal | None:
-    """None if the profile declares none. It needs no recipe, but one says how to probe it."""
+    """Return the profile's external of this name. A recipe of that name says how to probe it."""
     if not isinstance(external := profile.externals.get(name), External):
         return None
     recipe = catalog.recipe(name, "externals")[0] if name in catalog.files("recipe") else None
@@ -32,25 +32,26 @@ def used_external(name: str, profile: Profile, catalog: Catalog) -> UsedExternal
 def externals_of(
     direct: Mapping[str, UsedExternal], below: Iterable[Stage], depends: set[str]
 ) -> dict[str, UsedExternal]:
-    """Those that a stage needs itself, and those that the stages `below` it need at run time.
+    """Gather the externals of a stage, and those that the stages `below` it need at run time.
 
     `depends` names what the stage needs at run time, of stages and of externals.
     """
-    found: dict[str, UsedExternal] = {}
     reached = [
         (needed.name, name, external)
         for needed in below
         for name, external in needed.externals.items()
         if external.at_run_time
     ]
-    for through, name, external in (*reached, *((name, name, e) for name, e in direct.items())):
+    reached += [(name, name, external) for name, external in direct.items()]
+    found: dict[str, UsedExternal] = {}
+    for through, name, external in reached:
         is_kept = through in depends or (name in found and found[name].at_run_time)
         found[name] = replace(external, at_run_time=is_kept)
     return found
 
 
 def require_version(name: str, external: UsedExternal, wanted: str, asker: str) -> None:
-    if not matches(external.version, wanted):
+    if not satisfies(external.version, wanted):
         raise InputError(
             f"{asker}: needs {name}@{wanted}, but the external is {name}@{external.version}",
             f"Name another in the profile. {_to_build(name)}",

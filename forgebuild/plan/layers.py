@@ -34,9 +34,8 @@ from forgebuild.spec.recipe import (
 )
 from forgebuild.spec.sources import source_from
 from forgebuild.spec.stage import Check, PlacedSource, Stage
-from forgebuild.spec.versions import is_range, matches
+from forgebuild.spec.versions import best_version, is_range, matches
 from forgebuild.system.errors import InputError
-from forgebuild.system.units import numbers
 from forgebuild.system.variables import expand
 
 _Layers = list[tuple[Layer, Path]]  # Each with the file that its paths start from.
@@ -53,7 +52,7 @@ class Target(msgspec.Struct, frozen=True):
 def stage_from(
     recipe: Recipe, file: Path, choice: Choice, target: Target, catalog: Catalog
 ) -> Stage:
-    """The stage's dependencies are still requests, which may name versions."""
+    """Merge a recipe's layers into a stage, whose dependencies may still name versions."""
     _validate(recipe, file)
     version, options = _version(recipe, choice), _options(recipe, choice)
     level = choice.optimize or target.profile.optimize
@@ -131,15 +130,9 @@ def _validate(recipe: Recipe, file: Path) -> None:
 
 
 def known_versions(recipe: Recipe, choice: Choice) -> list[str]:
-    """The recipe's default first. A stack adds one by giving its source."""
+    """List the recipe's versions, its default first. A stack adds one by giving its source."""
     added = (each.version for each in choice.layers if each.layer.source and each.version)
     return list(dict.fromkeys((recipe.version, *recipe.versions, *added)))
-
-
-def best_version(known: list[str], wanted: list[str]) -> str | None:
-    """The default if it is all that is wanted, and else the highest that is."""
-    fitting = [version for version in known if all(matches(version, each) for each in wanted)]
-    return known[0] if known[0] in fitting else max(fitting, key=numbers, default=None)
 
 
 def no_such_version(name: str, wanted: str, known: list[str], origin: str) -> InputError:
@@ -185,25 +178,25 @@ def _layers(
     level: Level,
     target: Target,
 ) -> _Layers:
-    """All that apply, in the order in which they are merged.
+    """List the layers that apply, in the order in which they are merged.
 
     A source that does not say which version it is belongs to the default one, and to no other.
     """
     own = recipe.versions.get(version, Layer())
-    stacks = [
-        (s.layer, s.file)
-        if matches(version, s.version or recipe.version)
-        else (replace(s.layer, source=None), s.file)
-        for s in choice.layers
-    ]
+    stacks: _Layers = []
+    for added in choice.layers:
+        is_for_version = matches(version, added.version or recipe.version)
+        layer = added.layer if is_for_version else replace(added.layer, source=None)
+        stacks.append((layer, added.file))
     # Conditions see the level that the stage gets, so that a cap also holds back `fast` extras.
     caps = [each.build.max_optimize for each in (recipe, own, *(each for each, _ in stacks))]
-    level = min(level, next(filter(None, reversed(caps)), level), key=LEVELS.index)
+    last_cap = next(filter(None, reversed(caps)), level)
+    level = min(level, last_cap, key=LEVELS.index)
     held = [w for w in recipe.when if condition_holds(w.condition, version, options, level, target)]
     unversioned = [when for when in held if when.source and not when.condition.version]
     if any(each.source for each, _ in stacks):
         # Such a condition describes another source, as Debian's repacking, and what that needs.
-        held = [when for when in held if when not in unversioned]
+        held = [when for when in held if not when.source]
     elif version != recipe.version:
         has_source = any(each.source for each in (own, *held))
         has_others = any(each.source for each in (recipe, *recipe.versions.values(), *recipe.when))
@@ -242,7 +235,7 @@ def condition_holds(
 
 
 def _overlay(base: Any, over: Any) -> Any:
-    """Lists are joined, tables merged, and single values (a source is one) replaced."""
+    """Join lists, merge tables, and replace single values, of which a source is one."""
     if isinstance(base, Layer | Build):
         merged = {f: _overlay(getattr(base, f), getattr(over, f)) for f in base.__struct_fields__}
         if isinstance(base, Build):  # So that a layer can add to a value, as X = "$X more".
@@ -275,7 +268,7 @@ def _checks(layers: _Layers, name: str, version: str, catalog: Catalog) -> Itera
 
 
 def _provides_by_default(recipe: Recipe, version: str) -> tuple[str, ...]:
-    """A version that a stack adds installs the package that the default one does."""
+    """Name the package of a version that a stack adds, after that of the default version."""
     usual = recipe.versions.get(recipe.version, Layer()).provides
     if version in recipe.versions or len(usual) != 1:
         return ()

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from forgebuild.plan.choices import Choice, choices_in
 from forgebuild.plan.externals import externals_of, require_version, used_external
-from forgebuild.plan.layers import Target, best_version, known_versions, no_such_version, stage_from
+from forgebuild.plan.layers import Target, known_versions, no_such_version, stage_from
 from forgebuild.plan.plan import Plan
-from forgebuild.plan.rules import bounds_from_rules
+from forgebuild.plan.rules import bounds_from_rules, rules_on_host_libraries
 from forgebuild.spec.catalog import is_shared
 from forgebuild.spec.fields import split_request
 from forgebuild.spec.lock import PIP_STAGES
@@ -16,7 +16,7 @@ from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.recipe import Recipe, Requirement
 from forgebuild.spec.selection import Selection
 from forgebuild.spec.stage import Stage, UsedExternal
-from forgebuild.spec.versions import matches
+from forgebuild.spec.versions import best_version, satisfies
 from forgebuild.system.errors import InputError
 
 _Demands = dict[str, dict[str, str]]  # By recipe: each version that is asked for, and by whom.
@@ -124,7 +124,8 @@ class _Walk:
             (name, wanted, asker)
             for name, demands in wishes.items()
             for wanted, asker in demands.items()
-            if name in self._stages and not matches(self._stages[name].version, wanted)
+            if name in self._stages
+            and not satisfies(self._stages[name].version, wanted, self._known.get(name, ()))
         ]
 
     def _unvisited(self, name: str, wanted_by: str) -> Stage | None:
@@ -193,6 +194,7 @@ class _Walk:
             depends=tuple(name for name in built if name in at_run_time),
             build_depends=tuple(name for name in built if name not in at_run_time),
             requires=(*stage.requires, *hosted),
+            rules=(*stage.rules, *rules_on_host_libraries(stage, self._taken_from_host)),
             externals=externals_of(direct, map(self._stages.__getitem__, built), at_run_time),
         )
 

@@ -1,16 +1,16 @@
-"""Whether a rule on versions holds for the values that are known."""
+"""Rules on versions: whether one holds for the values that are known, and what it asks for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from forgebuild.plan.plan import Plan
-from forgebuild.spec.fields import Rule
+from forgebuild.spec.fields import Rule, split_request
 from forgebuild.spec.stage import Stage
-from forgebuild.spec.versions import matches
+from forgebuild.spec.versions import is_range, matches
 
 
 def versions_in(plan: Plan) -> dict[str, str]:
-    """Of the stages, of the externals, and of what the pip list pins."""
+    """Return the versions of the stages, of the externals, and of what the pip list pins."""
     entries = plan.pip.pip_list.requirements if plan.pip else ()
     pins = ((entry.name, re.match(r"==([\w.]+)", entry.specifier)) for entry in entries)
     pinned = {name: found[1] for name, found in pins if found}
@@ -21,7 +21,7 @@ def versions_in(plan: Plan) -> dict[str, str]:
 
 
 def bounds_from_rules(stages: Mapping[str, Stage]) -> dict[str, dict[str, str]]:
-    """Lists the bounds that each recipe's rules put on its own version, with the file of each.
+    """List the bounds that each recipe's rules put on its own version, with the file of each.
 
     A version that nobody chose then suits the rest of the stack, as an older pip does Python 3.9.
     """
@@ -35,12 +35,23 @@ def bounds_from_rules(stages: Mapping[str, Stage]) -> dict[str, dict[str, str]]:
     return bounds
 
 
+def rules_on_host_libraries(stage: Stage, from_host: Collection[str]) -> Iterator[Rule]:
+    """Turn the stage's bounds on what comes from the host into rules, for the host's version."""
+    for name, bounds in map(split_request, stage.needs):
+        if name in from_host and bounds and is_range(bounds):
+            yield Rule(
+                any=({name: bounds},),
+                reason=f"It needs {name}@{bounds}.",
+                remedy=f"Take {name} out of from_host.",
+            )
+
+
 def names_in(rule: Rule) -> list[str]:
     return list(dict.fromkeys(name for table in (rule.condition, *rule.any) for name in table))
 
 
 def unknown_names(rule: Rule, plan: Plan, values: Mapping[str, str]) -> list[str]:
-    """Those in its `any` that nothing could give a value, such as a misspelt recipe.
+    """List the names in its `any` that nothing could give a value, such as a misspelt recipe.
 
     A name in its `if` may be a pip package that this stack does not have, and any name may be a
     fact of another profile.
@@ -49,11 +60,13 @@ def unknown_names(rule: Rule, plan: Plan, values: Mapping[str, str]) -> list[str
         return []
     known = {*values, *plan.profile.facts, *plan.profile.probed, *plan.catalog.files("recipe")}
     unknown = {name for table in rule.any for name in table} - known
-    return sorted(unknown and unknown - plan.catalog.fact_names())
+    if not unknown:  # Spares reading every profile.
+        return []
+    return sorted(unknown - plan.catalog.fact_names())
 
 
 def holds(rule: Rule, values: Mapping[str, str]) -> bool | None:
-    """None if it turns on a value that is not known."""
+    """Tell whether the rule holds. The answer is None if it turns on a value that is not known."""
     if (applies := _all_match(rule.condition, values)) is False:
         return True
     verdicts = [_all_match(table, values) for table in rule.any]
@@ -64,4 +77,6 @@ def holds(rule: Rule, values: Mapping[str, str]) -> bool | None:
 
 def _all_match(table: Mapping[str, str], values: Mapping[str, str]) -> bool | None:
     known = [matches(values[name], wanted) for name, wanted in table.items() if name in values]
-    return all(known) and (True if len(known) == len(table) else None)
+    if not all(known):
+        return False
+    return True if len(known) == len(table) else None

@@ -122,6 +122,7 @@ class Requirement(Table, frozen=True, kw_only=True):
     hint: str
     program: str | None = None
     header: str | None = None
+    version_macros: str | None = None  # Those of the header that spell its version, for rules.
     library: str | None = None
     probe: str | None = None
     trial: str | None = None  # A slower test, which only `doctor` runs.
