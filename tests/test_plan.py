@@ -189,6 +189,7 @@ def test_all_that_the_host_lacks_is_reported_before_any_build(project):
     assert {path.name for path in project.home.iterdir()} == {
         "home.json",
         "hosts",
+        "options",
         "roots",
         "users",
     }
