@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from forgebuild.engine.fetch import fetch_sources
 from forgebuild.engine.request import Request
 from forgebuild.engine.status import stage_statuses
+from forgebuild.engine.toolchain import fetch_ccache, fetch_toolchain
 from forgebuild.pip.locking import add_lock_to, lock_list
 from forgebuild.sources.access import Access
 from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.stage import Stage
-from forgebuild.stage.own_ccache import fetch_ccache
 from forgebuild.store.remote.cache import open_remote
 from forgebuild.store.remote.push import push_stages
 from forgebuild.system.errors import ForgeError
@@ -38,7 +38,8 @@ def fetch_stack(
         request = request.with_plan(lock_list(request.plan, fetcher, emit, stop, update=update))
         stages = [*request.plan.stages.values(), *further_downloads(request)]
         fetch_sources(stages, fetcher, emit, stop, update=update)
-        fetch_ccache(request.plan, request.machine.arch, request.home, target, emit)
+        fetch_toolchain(request, fetcher, emit, stop, target)
+        fetch_ccache(request, fetcher, emit, stop, target)
         if target:
             for stage in stages:
                 for placed in stage.sources:

@@ -47,6 +47,9 @@ def judge(measured: Mapping[str, Any], manifest: Manifest) -> Iterator[Finding]:
         yield from _libraries(measured, manifest.blas, expected)
     else:
         yield Finding("arithmetic", "not checked", "add numerics-probe to the stack's stages")
+    if library := measured.get("mpi_library"):
+        origin = f"from {library}" if os.environ.get("FORGEBUILD_MPI") else "the prefix's own"
+        yield Finding("MPI", "note", f"{measured['mpi']}, {origin}")
     if manifest.accelerator != "none":
         yield from _gpu(measured)
 

@@ -17,6 +17,7 @@ import msgspec
 from forgebuild.evidence.numerics import Finding, judge
 from forgebuild.host.emulation import compile_preload, has_preload, with_preload, write_emulator
 from forgebuild.host.environment import COMPILERS, with_usable_tmpdir, without_builders_libraries
+from forgebuild.host.toolchain import is_in_a_toolchain
 from forgebuild.host.tools import tool
 from forgebuild.plan.builders.environment import FLUSH_FLAG
 from forgebuild.prefix.checks import run_check
@@ -28,6 +29,7 @@ from forgebuild.prefix.transfer import in_parallel
 from forgebuild.spec.stage import Check
 from forgebuild.system.errors import CommandFailed, ForgeError
 from forgebuild.system.files import real_path
+from forgebuild.system.home import Home
 from forgebuild.system.process import Supervisor
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import describe, folders_of
@@ -35,7 +37,7 @@ from forgebuild.system.units import numbers
 from forgebuild.system.variables import assign
 
 _MOST_NAMES = 20
-_KEPT = ("PATH", "LD_LIBRARY_PATH", "USER", "LOGNAME", "TMPDIR")
+_KEPT = ("PATH", "LD_LIBRARY_PATH", "USER", "LOGNAME", "TMPDIR", "FORGEBUILD_MPI")
 _KEPT_FAMILIES = ("PJM_", "PLE_", "CUDA_", "ROCR_", "HIP_")  # A job's share of the machine.
 
 
@@ -144,17 +146,24 @@ def compare_files(root: Path, manifest: Manifest) -> Differences:
 
 def host_findings(root: Path, manifest: Manifest) -> Iterator[Finding]:
     runtime, names = manifest.runtime, manifest.files
+    linked = linkages(root, files_in(root))
+    for name, linkage in linked.items():
+        for folder in filter(is_in_a_toolchain, linkage.entries):
+            yield Finding("search path", "fault", f"{name} looks for libraries in {folder}")
     if runtime.arch != platform.machine():
         text = f"it is built for {runtime.cpu or runtime.arch}, and this is {platform.machine()}"
-        can_run = bool(manifest.emulator and shutil.which(manifest.emulator[0]))
-        yield Finding("cpu", "note" if can_run else "fault", text + "; emulating" * can_run)
+        if _can_emulate(manifest):
+            yield Finding("cpu", "note", f"{text}; emulating")
+        else:
+            yield Finding("cpu", "fault", text)
         return
     has = re.search(r"(?m)^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text())
     if lacking := sorted(set(runtime.cpu_features) - set(has[1].split() if has else ())):
         yield Finding("cpu", "fault", f"for {runtime.cpu}, this CPU lacks {', '.join(lacking)}")
     else:
         yield Finding("cpu", "ok", f"this one runs code for {runtime.cpu or runtime.arch}")
-    needs, here = needs_of(names, linkages(root, names)), platform.libc_ver()[1]
+    needs = needs_of(names, {name: each for name, each in linked.items() if name in names})
+    here = platform.libc_ver()[1]
     if wanted := needs.versions.get("GLIBC"):
         is_enough = numbers(here) >= numbers(wanted)
         yield Finding("glibc", "ok" if is_enough else "fault", f"it needs {wanted}; this is {here}")
@@ -164,6 +173,22 @@ def host_findings(root: Path, manifest: Manifest) -> Iterator[Finding]:
         )
     if gone := [folder for folder in runtime.site_folders if not os.path.isdir(folder)]:
         yield Finding("site", "fault", f"it needs {', '.join(gone)}, now gone")
+
+
+def _toolchain_programs(manifest: Manifest) -> Path | None:
+    """Return the bin folder of the toolchain that built the tree, if this user has it."""
+    if not manifest.toolchain:
+        return None
+    folder = Home.locate().toolchains / manifest.toolchain / "bin"
+    return folder if folder.is_dir() else None
+
+
+def _can_emulate(manifest: Manifest) -> bool:
+    if not manifest.emulator:
+        return False
+    if manifest.toolchain:  # Only its own emulator knows where the target's C library is.
+        return bool(_toolchain_programs(manifest))
+    return bool(shutil.which(manifest.emulator[0]))
 
 
 class Runner:
@@ -176,7 +201,9 @@ class Runner:
         env = check_environment(self._root, self._manifest, stage, self._scratch)
         for name in COMPILERS:
             program = env.get(name, "").partition(" ")[0]
-            if re.search(rf"\$\{{?{name}\b", check.run) and not shutil.which(program):
+            if re.search(rf"\$\{{?{name}\b", check.run) and not shutil.which(
+                program, path=env["PATH"]
+            ):
                 return Finding(f"check of {stage.name}", "not checked", f"it needs {program}")
         lines: list[str] = []
         try:
@@ -222,6 +249,8 @@ def check_environment(
     if is_first := not link.exists():
         link.symlink_to(root)
     kept = {n: v for n, v in os.environ.items() if n in _KEPT or n.startswith(_KEPT_FAMILIES)}
+    if programs := _toolchain_programs(manifest):
+        kept["PATH"] = f"{programs}:{kept['PATH']}"
     places = dict.fromkeys(("HOME", "FORGE_WORK", "FORGE_TOOLS"), str(scratch))
     start = kept | places | {"PREFIX": str(link), "JOBS": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     env = assign(with_usable_tmpdir(start), stage.check_env)

@@ -1,6 +1,7 @@
 """A profile's own toolchain: locked conda packages, installed in the state folder."""
 
 import platform
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,10 @@ from forgebuild.system.home import Home
 
 TOOLCHAIN_FACT = "compiler toolchain"  # The name of its digest in a stage's key.
 _LAYOUT = 1  # Raised when `adapt` changes what a toolchain builds.
+
+
+class NotInstalled(ForgeError):
+    """There is no compiler yet, but a build would install one."""
 
 
 def toolchain_packages(profile: Profile, arch: str) -> Mapping[str, str]:
@@ -41,6 +46,17 @@ def toolchain_sysroot(profile: Profile) -> Path | None:
     return folder / (profile.cross.triple if profile.cross else _own_triple()) / "sysroot"
 
 
+def is_in_a_toolchain(path: str) -> bool:
+    """Tell whether a path leads into a toolchain's folder, in any user's state folder."""
+    return bool(re.search(r"/toolchains/[0-9a-f]{12}(/|$)", path))
+
+
+def brings_program(profile: Profile, name: str) -> bool:
+    """Tell whether the toolchain has a package of this name, without installing it."""
+    files = toolchain_packages(profile, platform.machine())
+    return any(Path(file).name.rsplit("-", 2)[0] == name for file in files)
+
+
 def require_toolchain(profile: Profile) -> None:
     if not (folder := toolchain_folder(profile)) or folder.is_dir():
         return
@@ -49,9 +65,9 @@ def require_toolchain(profile: Profile) -> None:
             f"the profile {profile.name} has no toolchain that runs on {platform.machine()}",
             "Build with this machine's compiler, by --profile native.",
         )
-    raise ForgeError(
+    raise NotInstalled(
         f"the toolchain of the profile {profile.name} is not installed yet",
-        "`forgebuild build` and `forgebuild doctor` install it.",
+        "`forgebuild build` installs it.",
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from forgebuild.host.toolchain import TOOLCHAIN_FACT
 from forgebuild.prefix.project import CarriedProject
 from forgebuild.prefix.runtime import Runtime
 from forgebuild.spec.fields import OptionValue
@@ -95,6 +96,12 @@ class Manifest(msgspec.Struct, frozen=True):
     def files(self) -> Contents:
         listings = (*(stage.files for stage in self.stages), self.generated)
         return {name: entry for listing in listings for name, entry in listing.items()}
+
+    @property
+    def toolchain(self) -> str:
+        """The digest of the toolchain that built it, or nothing if the host's compiler did."""
+        facts = self.stages[0].inputs.get("host", {}) if self.stages else {}
+        return str(facts.get(TOOLCHAIN_FACT, ""))
 
     @property
     def developed(self) -> list[str]:

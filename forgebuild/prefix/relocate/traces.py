@@ -10,6 +10,7 @@ from typing import Literal, get_args
 
 import msgspec
 
+from forgebuild.host.toolchain import is_in_a_toolchain
 from forgebuild.system.linkage import (
     DRIVER_LIBRARIES,
     MAGIC,
@@ -180,7 +181,8 @@ def _in_entry(root: Path, name: str, exists: Callable[[str], bool]) -> Iterator[
 
 def _in_linkage(linkage: Linkage) -> Iterator[tuple[Kind, str]]:
     for entry in linkage.entries:
-        if entry[:1] not in ("/", "$") or _WORK.search(os.fsencode(entry)):
+        is_of_the_build = _WORK.search(os.fsencode(entry)) or is_in_a_toolchain(entry)
+        if entry[:1] not in ("/", "$") or is_of_the_build:
             yield "search-path", entry or "(empty)"
     if not linkage.suits_large_pages:
         yield "alignment", "it cannot be loaded where pages are 64 KiB"
