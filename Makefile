@@ -19,7 +19,7 @@ LOWEST := \
 	tests/test_trust.py::test_a_signed_stage_is_taken_and_the_prefix_says_from_where \
 	tests/test_trust.py::test_what_is_no_key_is_bad_input
 
-.PHONY: run test test-lowest test-slow test-hours test-gpu-toolkits bytecode lint
+.PHONY: run test test-lowest test-slow test-hours test-gpu-toolkits bytecode lint reference
 
 run: $(VENV)/installed
 	$(BIN)/forgebuild build $(STACK) $(ARGS)
@@ -43,6 +43,9 @@ test-gpu-toolkits: bytecode
 # The tests start forgebuild a thousand times, perhaps with PYTHONDONTWRITEBYTECODE set.
 bytecode: $(VENV)/installed-dev
 	@$(BIN)/python -m compileall -q forgebuild
+
+reference: $(VENV)/installed
+	$(BIN)/python docs/write_reference.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

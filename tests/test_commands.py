@@ -91,3 +91,12 @@ def test_commands_that_take_a_stack_find_the_prefixs(project, built):
 def test_a_build_as_far_as_one_stage_leaves_the_prefix_known(project, built):
     project.build("--optimize", "none", "--until", "pkg")
     assert project.json("audit")["ok"]
+
+
+def test_a_stacks_level_lies_between_the_profiles_and_the_options(project):
+    samples.note(project, "pkg")
+    project.write("base.toml", 'name = "base"\nstages = ["pkg"]\noptimize = "debug"')
+    project.write("forge.toml", 'name = "mine"\nextends = "base.toml"')
+    assert project.stages("plan")["pkg"]["optimize"] == "debug"
+    project.forge("export", project.build("--optimize", "none"), "exported")
+    assert project.stages("plan", "exported")["pkg"]["optimize"] == "none"

@@ -2,12 +2,15 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 from support import samples
 from support.project import CHECKOUT, run
+
+from forgebuild.spec.schema import KINDS
 
 
 def examples(page):
@@ -57,26 +60,27 @@ def test_the_tutorials_commands_work(project):
     assert "\nHello again, with zlib 1.3.1\n" in printed
 
 
-def test_the_page_of_options_is_current():
-    printed = run(sys.executable, CHECKOUT / "docs/options.py")
-    assert printed == (CHECKOUT / "docs/options.md").read_text().strip()
+def test_the_reference_is_current():
+    """Writing it fails for a key or an option that has no meaning."""
+    pages = runpy.run_path(str(CHECKOUT / "docs/write_reference.py"))["pages"]()
+    stored = {page.name: page.read_text() for page in CHECKOUT.glob("docs/reference/*")}
+    assert pages == stored, "Run `make reference`."
+
+
+def test_the_schema_describes_each_key(project):
+    for kind in KINDS:
+        tables = json.loads(project.forge("schema", kind).stdout)["$defs"]
+        keys = [key for table in tables.values() for key in table["properties"].values()]
+        assert all(key["description"] for key in keys)
 
 
 def test_each_link_between_pages_leads_somewhere():
-    for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]:
+    for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / file if file else page).read_text()
             headings = re.findall(r"(?m)^#+ (.*)", text.lower())
             anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
             assert anchor in ("", *anchors), (page, anchor)
-
-
-def test_the_manual_names_every_key():
-    manual = "".join(page.read_text() for page in CHECKOUT.glob("docs/*.md"))
-    for kind in ("recipe", "stack", "profile", "known-issues", "suite"):
-        tables = json.loads(run(sys.executable, "-m", "forgebuild", "schema", kind))["$defs"]
-        keys = {key for table in tables.values() for key in table["properties"]}
-        assert [key for key in keys if not re.search(rf"[`.[\s]{key}[`.\] ]", manual)] == []
 
 
 def test_the_installer_leaves_a_users_folder_alone(project):

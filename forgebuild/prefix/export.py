@@ -43,7 +43,8 @@ def _texts(project: CarriedProject) -> dict[str, str]:
     parent, name = "", ""
     for stack in project.stacks:
         document = tomlkit.parse(stack.text or tomlkit.dumps(stack.fields))
-        document.pop("profile", None)
+        for key in ("profile", "optimize"):  # The exported profile has what the build used.
+            document.pop(key, None)
         if parent:
             document["extends"] = os.path.relpath(parent, Path(stack.name).parent)
         texts[stack.name] = tomlkit.dumps(document)

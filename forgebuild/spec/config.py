@@ -22,10 +22,15 @@ class ConfigFile(Table, frozen=True, kw_only=True):
     """A `config.toml`. Its paths are relative to itself."""
 
     format: int = 1
-    path: tuple[str, ...] = ()  # Further folders that hold recipes/ and patches/.
+    """The version of this kind of file."""
+    path: tuple[str, ...] = ()
+    """More folders that hold `recipes/` and `patches/`. The lists of all levels are used."""
     profile: str | None = None
+    """The profile, as a name or a file, for when neither `--profile` nor the stack gives one."""
     remote: str | None = None
-    remotes: dict[Name, str] = {}  # Each is a folder, or the name of one of Conan's.
+    """The remote that `build` and `submit` use by default. `--remote none` turns it off."""
+    remotes: dict[Name, str] = {}
+    """Short names for `--remote`. Each stands for a folder, or for one of Conan's remotes."""
 
 
 class Setting(msgspec.Struct, frozen=True):

@@ -64,8 +64,10 @@ class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 class SoftValue(Table, frozen=True, kw_only=True):
     """A value for `activate` to set in another way than outright. Give one of the two."""
 
-    default: str | None = None  # Only if the user has not set the variable.
-    prepend: str | None = None  # In front of what it holds, with a colon between.
+    default: str | None = None
+    """The value, which is set only if the user has not set the variable."""
+    prepend: str | None = None
+    """What goes in front of the variable's value, with a colon between."""
 
     def __post_init__(self) -> None:
         if (self.default is None) == (self.prepend is None):
@@ -76,9 +78,13 @@ class Rule(Table, frozen=True, kw_only=True):
     """Versions that go together. Each name is a stage's, or a profile's fact or probed variable."""
 
     condition: dict[str, Wanted] = msgspec.field(name="if", default_factory=dict)
+    """The rule applies only if each of these names has such a version, or is this word."""
     any: tuple[dict[str, Wanted], ...]
+    """At least one of these tables must hold. Each is written like `if`."""
     reason: str
+    """Why the versions do not go together, for the error."""
     remedy: str
+    """What the user should do about it."""
 
 
 RunSettings = dict[VariableName, str | SoftValue]

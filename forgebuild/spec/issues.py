@@ -8,14 +8,22 @@ from forgebuild.spec.fields import Name, Table
 
 
 class KnownIssue(Table, frozen=True, kw_only=True):
+    """A failure whose cause is known."""
+
     name: Name
-    pattern: str | None = None  # A regular expression for one line of a log.
+    """What `diagnose` and `report` call it."""
+    pattern: str | None = None
+    """A regular expression for one line of a log that shows it."""
     cause: str
+    """What goes wrong."""
     remedy: str
-    # A build's report lists it if all of these that are given match the build.
+    """What the user should do about it."""
     stages: tuple[Name, ...] = ()
+    """`report` lists the issue for any build that has one of these stages."""
     arch: str | None = None
+    """Narrows `stages` to builds for this architecture."""
     blas: str | None = None
+    """Narrows `stages` to builds with this BLAS."""
 
     def __post_init__(self) -> None:
         try:
@@ -29,8 +37,12 @@ class KnownIssue(Table, frozen=True, kw_only=True):
 
 
 class IssueFile(Table, frozen=True, kw_only=True):
+    """A file in `recipes/known-issues/`."""
+
     format: int = 1
+    """The version of this kind of file."""
     issue: tuple[KnownIssue, ...] = ()
+    """The known issues."""
 
 
 def known_issues(catalog: Catalog) -> list[KnownIssue]:

@@ -55,6 +55,8 @@ def select(
     for file in lineage:
         refuse_self_reference(file.stack.activate, file.origin)
         fields["activate"] = fields.get("activate", {}) | msgspec.to_builtins(file.stack.activate)
+        if file.stack.optimize:
+            fields["optimize"] = file.stack.optimize
     fields = _merge(fields, overrides)
     chosen = Document("--set", "", fields).decode(Profile).on_machine(platform.machine())
     return Selection(own.stack.name, lineage, chosen, catalog)
