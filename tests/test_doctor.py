@@ -1,5 +1,6 @@
 """What is said before a build, and after one that failed."""
 
+import re
 import sys
 
 import pytest
@@ -195,3 +196,21 @@ def test_this_hosts_cxx_library_passes_the_trial_of_pytorch_2(project):
     said = project.forge("doctor", "pytorch2", "--json", status=None).stdout
     assert '"problems"' in said
     assert "C++ library" not in said
+
+
+def test_one_command_installs_all_that_is_missing_and_portable_is_offered(project):
+    top = """
+        depends = ["fortran"]
+        requires = [
+            { name = "Gadgets", program = "no-gadget", hint = "Get it." },
+            { name = "Widgets", header = "no.h", hint = "Get it.", packages = { debian = "w w-dev", rhel = "w w-dev" } },
+        ]
+    """  # noqa: E501
+    samples.note(project, "pkg", top=top)
+    args = ("pkg", "--set=compiler.fc=no-fortran")
+    doctor, build = (project.forge(command, *args, status=1) for command in ("doctor", "build"))
+    for printed in (doctor.stdout, build.stderr):
+        assert re.search(r"(?m) no-gadget w w-dev (gcc-)?gfortran$", printed)
+        assert "Without root, --profile portable" in printed
+    bare = project.json("doctor", "pkg", status=1, env={"PATH": str(project.root)})
+    assert re.search(r" gcc no-gadget w w-dev (gcc-)?gfortran$", bare["advice"][0])

@@ -213,7 +213,8 @@ def doctor(request: Request, as_json: bool, output: str | None, submit: bool, **
     subject = (request.plan, request.machine, request.compiler, request.home)
     found = examine(*subject, report_path(output) if output else None, request.arguments)
     if as_json:
-        print_json({"stack": request.plan.name, "ok": not found.errors, "problems": found.problems})
+        verdict = {"ok": not found.errors, "problems": found.problems, "advice": found.advice}
+        print_json({"stack": request.plan.name, **verdict})
     else:
         click.echo(found)
     click.get_current_context().exit(1 if found.errors else 0)

@@ -13,7 +13,7 @@ from forgebuild.engine.options import BuildOptions
 from forgebuild.engine.stage_inputs import services_for, stage_input
 from forgebuild.engine.state import BuildState
 from forgebuild.engine.workers import Workers
-from forgebuild.host.doctor import quick_problems
+from forgebuild.host.doctor import advice_on, quick_problems
 from forgebuild.host.resources import usable_cores
 from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
@@ -190,14 +190,16 @@ def _open_services(
 def _require_buildable(state: BuildState, todo: list[Stage], emit: Emit) -> None:
     """Report all that is wrong at once, before hours are spent on earlier stages."""
     errors = []
-    for problem in quick_problems(state.plan, state.host, todo, state.home.root):
+    problems = quick_problems(state.plan, state.host, todo, state.home.root)
+    for problem in problems:
         if problem.severity == "warning":
             emit(Notice(state.plan.name, f"warning: {problem}"))
         elif problem.severity == "error":
             errors.append(f"  {problem}")
     if errors:
+        advice = advice_on(problems, state.plan.profile)
         raise ForgeError(
-            "\n".join(["the stack cannot be built here as it is:", *errors]),
+            "\n".join(["the stack cannot be built here as it is:", *errors, *advice]),
             "Fix these, then run the same command again.",
         )
 

@@ -23,10 +23,21 @@ _VERSION_MACROS: dict[Family, tuple[str, ...]] = {
 }
 
 
+class NoCompiler(ForgeError):
+    """The C compiler is not on this machine. `packages` would install it, if any are known to."""
+
+    def __init__(self, wanted: str) -> None:
+        super().__init__(
+            f"the C compiler {wanted!r} was not found",
+            f"{_CHOOSE} Or have forgebuild bring one, with --profile portable.",
+        )
+        self.packages = {"cc": ("gcc",), "gcc": ("gcc",), "clang": ("clang",)}.get(wanted, ())
+
+
 def probe_compiler(choice: CompilerChoice, env: Mapping[str, str]) -> Compiler:
     wanted = choice.cc or _usual_name(choice.family, env)
     if not (cc := _locate(wanted, env)):
-        raise ForgeError(f"the C compiler {wanted!r} was not found", _CHOOSE)
+        raise NoCompiler(wanted)
     banner = _banner(cc, env)
     family, version = _identify(cc, banner, env)
     if choice.family not in (None, family):

@@ -12,6 +12,7 @@ from typing import Literal
 
 import msgspec
 
+from forgebuild.host.compilers import NoCompiler
 from forgebuild.host.environment import inherited_environment
 from forgebuild.host.probe import (
     Host,
@@ -22,6 +23,8 @@ from forgebuild.host.probe import (
 )
 from forgebuild.host.requirements import host_versions, run_probe
 from forgebuild.host.resources import usable_memory
+from forgebuild.host.system_packages import install_advice, packages_for
+from forgebuild.host.toolchain import NotInstalled, brings_program
 from forgebuild.plan import rules
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.toolchain.compiler import Compiler, Machine
@@ -52,6 +55,7 @@ class Problem(msgspec.Struct, frozen=True):
     problem: str
     remedy: str
     severity: Severity = "error"
+    packages: tuple[str, ...] = ()  # The system packages that would cure it.
 
     @classmethod
     def of(cls, topic: str, error: ForgeError) -> "Problem":
@@ -84,8 +88,7 @@ def all_problems(
     except ForgeError as error:
         yield Problem.of("cross-compiling", error)
     if isinstance(compiler, ForgeError):
-        yield Problem.of("compiler", compiler)
-        yield from _missing_programs(stages)
+        yield from _problems_without_compiler(profile, compiler, stages)
     else:
         try:
             host = probe_without_flags(profile, machine, compiler, stages)
@@ -116,14 +119,27 @@ def _library_versions(plan: Plan, host: Host) -> dict[str, str]:
     return host_versions(plan, {need: found for (need, _), found in host.findings.items()})
 
 
-def _missing_programs(stages: list[Stage]) -> Iterator[Problem]:
-    """With no compiler, programs can be looked for. Headers and libraries cannot."""
-    needs = {need for stage in stages for need in stage.requires}
-    for need in sorted(needs, key=lambda need: need.name):
-        if need.program and not shutil.which(need.program):
-            yield Problem(need.name, f"{need.program} is not on PATH", need.hint)
-    if unprobed := sorted({need.name for need in needs if not need.program}):
-        yield Problem("requirements", ", ".join(unprobed), "They need the compiler.", "not checked")
+def _problems_without_compiler(
+    profile: Profile, cause: ForgeError, stages: list[Stage]
+) -> Iterator[Problem]:
+    """Yield what can be told without a compiler, which headers and libraries would need."""
+    if isinstance(cause, NotInstalled):
+        yield Problem("compiler", cause.message, cause.hint, "not checked")
+    else:
+        packages = cause.packages if isinstance(cause, NoCompiler) else ()
+        yield Problem("compiler", cause.message, cause.hint, packages=packages)
+    needs = sorted({need for stage in stages for need in stage.requires}, key=lambda n: n.name)
+    for need in needs:
+        program = need.program
+        if program and not shutil.which(program) and not brings_program(profile, program):
+            problem = f"{program} is not on PATH"
+            yield Problem(need.name, problem, need.hint, packages=packages_for(need))
+    if unprobed := [need for need in needs if not need.program]:
+        names = ", ".join(dict.fromkeys(need.name for need in unprobed))
+        # Where the compiler is still to be installed, the same command brings these.
+        is_fresh = isinstance(cause, NoCompiler) and cause.packages
+        packages = tuple(name for need in unprobed for name in packages_for(need) if is_fresh)
+        yield Problem("requirements", names, "They need the compiler.", "not checked", packages)
 
 
 def unmet_requirements(profile: Profile, host: Host, stages: list[Stage]) -> Iterator[Problem]:
@@ -132,10 +148,17 @@ def unmet_requirements(profile: Profile, host: Host, stages: list[Stage]) -> Ite
         for need in host.unmet(stage):
             users.setdefault((need, host.finding(stage, need).detail), []).append(stage.name)
     for (need, detail), names in users.items():
-        remedy = need.hint
-        if profile.cross and not need.program:
+        remedy, packages = need.hint, packages_for(need)
+        if (profile.cross or profile.toolchain) and not need.program and not need.probe:
+            packages = ()  # The compiler would not see this machine's.
+        if profile.cross and not profile.toolchain and not need.program:
             remedy += " The target's libraries go in cross.sysroot: see `forgebuild sysroot`."
-        yield Problem(f"{need.name}, for {', '.join(names)}", detail, remedy)
+        yield Problem(f"{need.name}, for {', '.join(names)}", detail, remedy, packages=packages)
+
+
+def advice_on(problems: list[Problem], profile: Profile) -> list[str]:
+    """Return the lines that say how to get all that is missing at once."""
+    return install_advice((name for problem in problems for name in problem.packages), profile)
 
 
 def broken_rules(plan: Plan, stages: list[Stage], facts: dict[str, str]) -> Iterator[Problem]:

@@ -177,6 +177,15 @@ class EarlyTrial(Table, frozen=True, kw_only=True):
     """If true, a failure is only a warning."""
 
 
+class SystemPackages(Table, frozen=True, kw_only=True):
+    """What provides a requirement, by distribution. Names are parted by spaces."""
+
+    debian: str = ""
+    """On Debian and Ubuntu."""
+    rhel: str = ""
+    """On RHEL, its rebuilds and Fedora."""
+
+
 class Requirement(Table, frozen=True, kw_only=True):
     """Something that the host must have. Every probe that is given must pass."""
 
@@ -184,6 +193,8 @@ class Requirement(Table, frozen=True, kw_only=True):
     """What the error calls it."""
     hint: str
     """What the user should do if it is missing."""
+    packages: SystemPackages = SystemPackages()
+    """The system packages that provide it, for `doctor`'s install command."""
     program: str | None = None
     """A program that must be on `PATH`."""
     header: str | None = None
