@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from forgebuild.host.probe import Host, Question
+from forgebuild.host.probe import Host, ProbeKey
 from forgebuild.host.requirements import Finding
 from forgebuild.host.site import Site
 from forgebuild.plan.plan import Plan
@@ -15,14 +15,14 @@ from forgebuild.system.files import data_digest, read_hint, write_record
 from forgebuild.system.home import Home
 
 
-class _Account(msgspec.Struct, frozen=True):
+class _StoredHost(msgspec.Struct, frozen=True):
     """A `Host`, with its findings as lists, since JSON's keys are strings."""
 
     machine: Machine
     compiler: Compiler
     is_pinned: bool
     findings: tuple[tuple[Requirement, Finding], ...]
-    findings_with_externals: tuple[tuple[Question, Finding], ...] = ()
+    findings_with_externals: tuple[tuple[ProbeKey, Finding], ...] = ()
     site: Site = Site()
     externals: dict[str, Site] = {}
     tools: dict[str, str] = {}
@@ -36,19 +36,19 @@ def remember_host(home: Home, plan: Plan, host: Host) -> None:
         "findings": tuple((need, found) for (need, names), found in findings if not names),
         "findings_with_externals": tuple(pair for pair in findings if pair[0][1]),
     }
-    if read_hint(_file(home, plan), _Account) != (account := _Account(**fields)):
-        write_record(_file(home, plan), account, indent=1)
+    if read_hint(_file(home, plan), _StoredHost) != (stored := _StoredHost(**fields)):
+        write_record(_file(home, plan), stored, indent=1)
 
 
 def recall_host(home: Home, plan: Plan) -> Host | None:
-    if not (account := read_hint(_file(home, plan), _Account)):
+    if not (stored := read_hint(_file(home, plan), _StoredHost)):
         return None
-    fields = msgspec.structs.asdict(account)
-    findings: dict[Question, Finding] = dict(fields.pop("findings_with_externals"))
+    fields = msgspec.structs.asdict(stored)
+    findings: dict[ProbeKey, Finding] = dict(fields.pop("findings_with_externals"))
     findings |= {(need, ()): found for need, found in fields.pop("findings")}
     for stage in plan.stages.values():
-        questions = {(need, tuple(stage.externals)) for need in stage.requires}
-        if questions - findings.keys() or stage.externals.keys() - account.externals.keys():
+        keys = {(need, tuple(stage.externals)) for need in stage.requires}
+        if keys - findings.keys() or stage.externals.keys() - stored.externals.keys():
             return None
     return Host(findings=findings, **fields)
 

@@ -65,7 +65,7 @@ def probe_compiler(choice: CompilerChoice, env: Mapping[str, str]) -> Compiler:
 
 
 def presumed_compiler(choice: CompilerChoice) -> Compiler:
-    """What can be said of a compiler that is not on this machine."""
+    """Return what can be said of a compiler that is not on this machine."""
     family = choice.family or "gcc"
     names = _program_names(choice, family, choice.cc or FAMILIES[family].PROGRAMS["cc"])
     return Compiler(family, (), *_with_driver_flags(choice, family, names))
@@ -84,7 +84,7 @@ def _usual_name(family: Family | None, env: Mapping[str, str]) -> str:
 
 
 def _program_names(choice: CompilerChoice, family: Family, cc: str) -> dict[str, str]:
-    """Where the profile is silent, each is named after cc: gcc-12 has g++-12, fccpx has FCCpx."""
+    """Name each program that the profile leaves out after cc: gcc-12 has g++-12."""
     usual = FAMILIES[family].PROGRAMS
     names = usual | {"cc": cc, "cxx": "c++"}
     for own in (usual, FAMILIES["gcc"].PROGRAMS | {"cc": "cc", "cxx": "c++"}):

@@ -40,12 +40,7 @@ from forgebuild.system.variables import assign
 _ELSEWHERE = "Set FORGEBUILD_HOME to a folder on another file system."
 _FILES_PER_GB = 10_000
 _USUAL_STACK = 8 << 20
-_TRIAL = """
-cat > "$2"
-$1 "$2" $LDFLAGS -o trial 2> said || { grep -m 1 -i -E 'error|cannot' said >&2; exit 1; }
-"${@:3}" ./trial
-"""
-
+_TRIAL = Path(__file__).with_name("trials") / "compile_and_run.sh"
 
 Severity = Literal["error", "warning", "not checked"]
 
@@ -66,7 +61,7 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 def quick_problems(plan: Plan, host: Host, stages: list[Stage], home: Path) -> list[Problem]:
-    """What `build` looks at first, for the stages that it has to do."""
+    """Return what `build` looks at first, for the stages that it has to do."""
     facts = {"arch": host.machine.arch, **host.compiler.variables, **_library_versions(plan, host)}
     return [
         *unmet_requirements(plan.profile, host, stages),
@@ -80,7 +75,7 @@ def quick_problems(plan: Plan, host: Host, stages: list[Stage], home: Path) -> l
 def all_problems(
     plan: Plan, machine: Machine, compiler: Compiler | ForgeError, home: Home
 ) -> Iterator[Problem]:
-    """What `doctor` reports. One fault does not hide the others."""
+    """Yield what `doctor` reports. One fault does not hide the others."""
     profile, stages = plan.profile, list(plan.stages.values())
     variables = {"arch": machine.arch}
     try:
@@ -192,18 +187,20 @@ def probe_facts(profile: Profile) -> dict[str, str]:
 
 
 def failing_compilers(profile: Profile, host: Host, stages: list[Stage]) -> Iterator[Problem]:
-    """Each set of flags that a stage will get, on a program that is then run."""
+    """Try each set of flags that a stage will get, on a program that is then run."""
     env, compiler = probe_environment(profile, host.compiler), host.compiler
     emulator = profile.cross.runner if profile.cross else ()
-    sets = {" ".join(code_flags(s, profile, compiler, host.machine)): s.name for s in stages}
+    sets = dict.fromkeys(" ".join(code_flags(s, profile, compiler, host.machine)) for s in stages)
     trials = [
         (f"{compiler.cc} {flags}", "trial.c", "stdio.h") for flags in sets if "$" not in flags
     ]
-    if compiler.banners[1:] and trials:
+    has_cxx = len(compiler.banners) > 1
+    if has_cxx and trials:
         trials.append((f"{compiler.cxx} {env['CFLAGS']}".strip(), "trial.cc", "string"))
     for command, file, header in trials:
         program = f"#include <{header}>\nint main(void) {{ return 0; }}\n"
-        if not (finding := run_probe(_TRIAL, env, program, command, file, *emulator)).met:
+        finding = run_probe(_TRIAL.read_text(), env, program, command, file, *emulator)
+        if not finding.met:
             remedy = "Correct the flags, or choose another compiler with --set compiler.cc=PATH."
             yield Problem("compiler", f"`{command}` fails: {finding.detail}", remedy)
 
@@ -217,7 +214,7 @@ def failing_trials(profile: Profile, host: Host) -> Iterator[Problem]:
 
 
 def failing_early_trials(profile: Profile, host: Host, stages: list[Stage]) -> Iterator[Problem]:
-    """One at a time, since some of them start MPI ranks."""
+    """Run the early trials one at a time, since some of them start MPI ranks."""
     due = {
         (need, tuple(stage.externals)): need.early_trial
         for stage in stages
@@ -233,30 +230,34 @@ def failing_early_trials(profile: Profile, host: Host, stages: list[Stage]) -> I
 
 
 def short_resources(profile: Profile, stages: list[Stage], folder: Path) -> Iterator[Problem]:
-    """The amounts are recipes' estimates, so only a clear shortage is an error."""
-    free = os.statvfs(_existing(folder))
-    gigabytes = sum(stage.build.disk_gb or 0 for stage in stages)
-    room, wanted = free.f_bavail * free.f_frsize, gigabytes * 2**30
-    make_room = "Run `forgebuild gc`, or set FORGEBUILD_HOME to a data area."
-    if room < max(wanted, 1 << 20):
-        what = f"{folder} has {size(room)} free, and the build needs about {size(wanted)}"
-        yield Problem("disk", what, make_room, "error" if 2 * room <= wanted else "warning")
-    if free.f_files and free.f_favail < (files := max(100, round(gigabytes * _FILES_PER_GB))):
-        what = f"{folder} has room for {free.f_favail} files, and the build needs about {files}"
-        yield Problem(
-            "inodes", what, make_room, "error" if 2 * free.f_favail < files else "warning"
-        )
+    yield from _short_disk(stages, folder)
     hungriest = max(stages, key=lambda stage: stage.build.job_memory_gb or 0, default=None)
-    if hungriest and (need := (hungriest.build.job_memory_gb or 0) * 2**30) > usable_memory():
-        what = (
-            f"one compile of {hungriest.name} needs {size(need)}, of {size(usable_memory())} here"
-        )
-        yield Problem("memory", what, "Build in a job that has more.", "warning")
-    soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
-    if 0 <= soft < (least := max(_USUAL_STACK, (profile.stack_limit_kb or 0) << 10)):
-        remedy = f"Run `ulimit -s {least >> 10}`." if not 0 <= hard < least else "Ask your site."
+    if hungriest:
+        needed, memory = (hungriest.build.job_memory_gb or 0) * 2**30, usable_memory()
+        if needed > memory:
+            what = f"one compile of {hungriest.name} needs {size(needed)}, of {size(memory)} here"
+            yield Problem("memory", what, "Build in a job that has more.", "warning")
+    soft, hard = resource.getrlimit(resource.RLIMIT_STACK)  # Each is negative if there is none.
+    least = max(_USUAL_STACK, (profile.stack_limit_kb or 0) * 1024)
+    if 0 <= soft < least:
+        remedy = "Ask your site." if 0 <= hard < least else f"Run `ulimit -s {least // 1024}`."
         what = f"it is {size(soft)}, with which compilers and BLAS may crash"
         yield Problem("stack limit", what, remedy, "warning")
+
+
+def _short_disk(stages: list[Stage], folder: Path) -> Iterator[Problem]:
+    """Yield shortages. The amounts are recipes' estimates, so only a clear one is an error."""
+    free = os.statvfs(_existing(folder))
+    gigabytes = sum(stage.build.disk_gb or 0 for stage in stages)
+    make_room = "Run `forgebuild gc`, or set FORGEBUILD_HOME to a data area."
+    room, wanted = free.f_bavail * free.f_frsize, gigabytes * 2**30
+    if room < max(wanted, 2**20):
+        what = f"{folder} has {size(room)} free, and the build needs about {size(wanted)}"
+        yield Problem("disk", what, make_room, "error" if 2 * room <= wanted else "warning")
+    inodes, files = free.f_favail, max(100, round(gigabytes * _FILES_PER_GB))
+    if free.f_files and inodes < files:
+        what = f"{folder} has room for {inodes} files, and the build needs about {files}"
+        yield Problem("inodes", what, make_room, "error" if 2 * inodes < files else "warning")
 
 
 def unfit_state_folder(folder: Path) -> Iterator[Problem]:

@@ -21,7 +21,7 @@ _OTHER_PLATFORM_NAMES = {"x86_64": ("haswell", "xeon_phi")}
 
 
 def own_compiler(env: Mapping[str, str]) -> str:
-    """The C compiler for this machine, and not for the target."""
+    """Return the C compiler for this machine, and not for the target."""
     for name in ("cc", "gcc", "clang"):
         if found := shutil.which(name, path=env["PATH"]):
             return found
@@ -32,21 +32,16 @@ def own_compiler(env: Mapping[str, str]) -> str:
 
 
 def write_emulator(folder: Path, emulator: Sequence[str]) -> None:
-    """Writes the script that is $EMULATOR. It restores the preload, which a caller may drop."""
-    library = shlex.quote(_library(folder))
-    (script := folder / "emulate").write_text(
-        "#!/bin/sh\n"
-        f"if [ -d {shlex.quote(str(folder / 'preload'))} ]; then case ${{LD_PRELOAD-}} in\n"
-        f"    *{library}*) ;;\n"
-        f'    *) export LD_PRELOAD="${{LD_PRELOAD:+$LD_PRELOAD:}}"{library} ;;\n'
-        "esac; fi\n"
-        f'exec {shlex.join(emulator)} "$@"\n'
-    )
+    """Write the script that is $EMULATOR."""
+    script = folder / "emulate"
+    settings = {"_forge_folder": str(folder), "_forge_library": _library(folder)}
+    command = f'set -- {shlex.join(emulator)} "$@"\n'
+    script.write_text("#!/bin/sh\n" + command + _script("emulate.sh", settings))
     script.chmod(0o755)
 
 
 def compile_preload(folder: Path, arch: str, cc: str, env: Mapping[str, str]) -> None:
-    """Compiles `emulate.c` for both machines. `cc` is the cross compiler's command."""
+    """Compile `emulate.c` for both machines. `cc` is the cross compiler's command."""
     if arch == (here := platform.machine()):  # Nothing tells the target's programs from ours.
         return
     (scratch := folder / "preload.new").mkdir()
@@ -75,14 +70,14 @@ def has_preload(folder: Path) -> bool:
 
 
 def with_preload(env: Mapping[str, str], folder: Path) -> dict[str, str]:
-    """The environment, with the library that was compiled in `folder`, if one was."""
+    """Return the environment, with the library that was compiled in `folder`, if one was."""
     if not has_preload(folder):
         return dict(env)
     return {**env, "LD_PRELOAD": ":".join(filter(None, [env.get("LD_PRELOAD"), _library(folder)]))}
 
 
 def bytecode_compiler(python: str, env: Mapping[str, str]) -> list[str]:
-    """The command of a Python that writes bytecode for the target's `python`.
+    """Return the command of a Python that writes bytecode for the target's `python`.
 
     Bytecode is the same on every machine, so ours saves minutes of emulation if it has that format.
     """
@@ -93,21 +88,20 @@ def bytecode_compiler(python: str, env: Mapping[str, str]) -> list[str]:
 
 
 def native_python_script(folder: Path) -> str:
-    """`native-python NEWEST ARGUMENTS` runs a code generator from the stack's packages on ours.
+    """Return the body of `native-python`, which runs code generators without the emulator."""
+    settings = {
+        "own_python": sys.executable,
+        "own_minor": str(sys.version_info.minor),
+        "bytecode": str(folder / "bytecode"),
+    }
+    return _script("native_python.sh", settings)
 
-    That is ten times faster than emulation. NEWEST is the last Python, such as 3.11, that the
-    generator runs on. If ours is later, the stack's own runs it.
-    """
-    return f"""\
-[[ $1 =~ ^3[.]([0-9]+)$ ]] || {{ echo "native-python: $1 is no version like 3.11" >&2; exit 2; }}
-newest=${{BASH_REMATCH[1]}}; shift
-(({sys.version_info.minor} <= newest)) || exec python3 "$@"
-export PYTHONPATH=$(echo "$PREFIX"/lib/python3*/site-packages)${{PYTHONPATH:+:$PYTHONPATH}}
-export PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX={shlex.quote(str(folder / "bytecode"))}
-exec {shlex.quote(sys.executable)} -S "$@"
-"""
+
+def _script(name: str, variables: Mapping[str, str]) -> str:
+    settings = "".join(f"{variable}={shlex.quote(text)}\n" for variable, text in variables.items())
+    return settings + Path(__file__).with_name(name).read_text()
 
 
 def _library(folder: Path) -> str:
-    """Each machine's loader puts its own name in place of $PLATFORM."""
+    """Return the preload's path, in which each loader puts its machine's name for $PLATFORM."""
     return f"{folder}/preload/$PLATFORM.so"

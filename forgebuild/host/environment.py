@@ -23,7 +23,7 @@ _LOADER_SETTINGS = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
 def inherited_environment(profile: Profile, externals: Site | None = None) -> dict[str, str]:
-    """What a build starts from: the kept variables, the profile's modules, then the externals."""
+    """Return what a build starts from: kept variables, the profile's modules, then externals."""
     names = ("PATH", *OF_THE_USER, *profile.keep_env)
     env = {"PATH": os.defpath} | {name: os.environ[name] for name in names if name in os.environ}
     env |= job_variables() | _rust_folders()
@@ -54,23 +54,23 @@ def _rust_folders() -> dict[str, str]:
 
 
 def with_usable_tmpdir(env: Mapping[str, str]) -> dict[str, str]:
-    """Drops a TMPDIR that cannot be written here, as when a job has the login node's."""
+    """Drop a TMPDIR that cannot be written here, as when a job has the login node's."""
     return {n: v for n, v in env.items() if n != "TMPDIR" or os.access(f"{v}/.", os.W_OK)}
 
 
 def job_variables() -> dict[str, str]:
-    """What tells MPI and GPU programs their share of the machine. Checks run such programs."""
+    """Return what tells the MPI and GPU programs of a check their share of the machine."""
     return {name: value for name, value in os.environ.items() if _OF_A_JOB.fullmatch(name)}
 
 
 def kept_search_paths(profile: Profile) -> dict[str, str]:
-    """Those of the user's that decide which headers and libraries a build finds."""
+    """Return the user's search paths that decide which headers and libraries a build finds."""
     names = set(profile.keep_env) & set(SEARCH_PATHS) - {"PATH", "LD_LIBRARY_PATH"}
     return {name: os.environ[name] for name in sorted(names) if os.environ.get(name)}
 
 
 def with_inherited_paths(env: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:
-    """A stage's own search paths and flags come first, and do not hide the site's."""
+    """Put the site's search paths and flags after a stage's own, which would hide them."""
     merged = dict(env)
     for name, value in inherited.items():
         if name in (*SEARCH_PATHS, "LD_RUN_PATH") and name != "PATH":
@@ -81,7 +81,7 @@ def with_inherited_paths(env: Mapping[str, str], inherited: Mapping[str, str]) -
 
 
 def without_builders_libraries(env: Mapping[str, str], folder: Path) -> dict[str, str]:
-    """A check's environment, in which programs find only the libraries that `activate` provides.
+    """Return a check's environment, in which only `activate` leads programs to libraries.
 
     Compilers may need the others in order to start, so each gets a script in `folder`.
     """
@@ -100,5 +100,5 @@ def without_builders_libraries(env: Mapping[str, str], folder: Path) -> dict[str
 
 
 def _joined(lists: Iterable[str]) -> str:
-    """An empty entry would mean the current folder."""
+    """Join search paths without empty entries, which would mean the current folder."""
     return ":".join(dict.fromkeys(entry for text in lists for entry in text.split(":") if entry))

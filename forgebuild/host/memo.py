@@ -25,7 +25,7 @@ class _Entry(msgspec.Struct, frozen=True):
 
 
 class Memo(msgspec.Struct, frozen=True):
-    """For the probes that run with one compiler, in one environment."""
+    """The kept answers of the probes that run with one compiler, in one environment."""
 
     folder: Path | None  # None if there is no state folder yet.
     env: Mapping[str, str]
@@ -37,8 +37,9 @@ class Memo(msgspec.Struct, frozen=True):
         kind: type[Answer],
         probe: Callable[[], tuple[Answer, Iterable[str] | None]],
     ) -> Answer:
-        """`probe` gives its answer and the paths that decided it, or None for those to forget it.
+        """Return the kept answer if it still holds, and otherwise run `probe`.
 
+        That gives its answer and the paths that decided it, or None if it must not be kept.
         A path that does not exist counts too, since a new file there would change the answer.
         """
         if not (self.folder and self.driver.files):

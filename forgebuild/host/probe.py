@@ -44,14 +44,14 @@ from forgebuild.system.home import Home
 from forgebuild.system.variables import assign
 
 # A requirement, and the externals that are in reach as it is probed.
-Question = tuple[Requirement, tuple[str, ...]]
+ProbeKey = tuple[Requirement, tuple[str, ...]]
 
 
 class Host(msgspec.Struct, frozen=True):
     machine: Machine
     compiler: Compiler
     is_pinned: bool  # Whether the profile names a CPU, which then binds every stage.
-    findings: dict[Question, Finding]
+    findings: dict[ProbeKey, Finding]
     site: Site = Site()
     externals: dict[str, Site] = {}  # What each adds to `site`.
     tools: dict[str, str] = {}  # The releases of the build tools and the linker.
@@ -59,7 +59,7 @@ class Host(msgspec.Struct, frozen=True):
     library_folders: tuple[str, ...] = ()  # Beyond the site's, that programs need when they run.
 
     def facts(self, stage: Stage) -> dict[str, str]:
-        """What the stage's key holds of this machine.
+        """Return what the stage's key holds of this machine.
 
         Those whose names start with "compiler" or "cpu" also identify the compiler to the cache.
         """
@@ -93,7 +93,7 @@ class Host(msgspec.Struct, frozen=True):
 
 
 def target_machine(profile: Profile) -> Machine:
-    """This machine, except for what the profile says."""
+    """Describe this machine, except for what the profile says."""
     try:
         system = platform.freedesktop_os_release()["ID"]
     except OSError:
@@ -105,7 +105,7 @@ def target_machine(profile: Profile) -> Machine:
 
 
 def with_own_cpu(machine: Machine, stages: Iterable[Stage]) -> Machine:
-    """Named only when something is tuned for it, since the rest runs on any CPU of its kind."""
+    """Name this CPU only if something is tuned for it. The rest runs on any of its kind."""
     if machine.cpu or not any(map(is_tuned, stages)):
         return machine
     from archspec.cpu import host
@@ -172,7 +172,7 @@ def require_crossable(profile: Profile, stages: Iterable[Stage]) -> None:
 def probe_environment(
     profile: Profile, compiler: Compiler, externals: Site | None = None
 ) -> dict[str, str]:
-    """As a stage's, so a module's CC or CFLAGS give way to the profile's here too."""
+    """Return an environment like a stage's, where a module's CC gives way to the profile's."""
     inherited = inherited_environment(profile, externals)
     cflags = " ".join(flag for flag in profile.compiler.cflags if flag != "-Kfast")
     ldflags = [flag for flag in profile.compiler.ldflags if flag != "-Kfast"]
@@ -196,8 +196,9 @@ def probe_environment(
 
 
 def probe_host(profile: Profile, machine: Machine, compiler: Compiler, stages: list[Stage]) -> Host:
+    """Probe all that the stages need, and try the flags of those that are tuned."""
     memo = _memo(profile, compiler, Site())
-    host = _survey(profile, machine, compiler, stages, memo)
+    host = _probe_requirements(profile, machine, compiler, stages, memo)
     tuned = {" ".join(asked_flags(s, profile, compiler, machine)) for s in stages if is_tuned(s)}
     repairs = {flags: _repairs(flags, profile, compiler, memo) for flags in sorted(tuned)}
     needed = {flags: added for flags, added in repairs.items() if added}
@@ -207,11 +208,11 @@ def probe_host(profile: Profile, machine: Machine, compiler: Compiler, stages: l
 def probe_without_flags(
     profile: Profile, machine: Machine, compiler: Compiler, stages: list[Stage]
 ) -> Host:
-    """For `doctor`, which goes on after the stages' flags have failed their trial."""
-    return _survey(profile, machine, compiler, stages, _memo(profile, compiler, Site()))
+    """Probe without trying the stages' flags, so that `doctor` can go on after those fail."""
+    return _probe_requirements(profile, machine, compiler, stages, _memo(profile, compiler, Site()))
 
 
-def _survey(
+def _probe_requirements(
     profile: Profile, machine: Machine, compiler: Compiler, stages: list[Stage], memo: Memo
 ) -> Host:
     if profile.cross or profile.toolchain:
@@ -237,26 +238,26 @@ def _survey(
 
 def _findings(
     profile: Profile, host: Host, stages: list[Stage], memo: Memo
-) -> dict[Question, Finding]:
-    questions = list({(need, tuple(s.externals)) for s in stages for need in s.requires})
+) -> dict[ProbeKey, Finding]:
+    keys = list({(need, tuple(s.externals)) for s in stages for need in s.requires})
     memos = {
         names: _memo(profile, host.compiler, host.added_by(names)) if names else memo
-        for names in {names for _, names in questions}
+        for names in {names for _, names in keys}
     }
     providers = {each.probe: name for stage in stages for name, each in stage.externals.items()}
 
-    def answer(question: Question) -> Finding:
-        need, names = question
+    def answer(key: ProbeKey) -> Finding:
+        need, names = key
         finding = probe(need, memos[names])
         name = providers.get(need)
         return _from_external(finding, name, host.externals[name]) if name in names else finding
 
     with ThreadPoolExecutor(4) as pool:
-        return dict(zip(questions, pool.map(answer, questions), strict=True))
+        return dict(zip(keys, pool.map(answer, keys), strict=True))
 
 
 def _from_external(finding: Finding, name: str, site: Site) -> Finding:
-    """A header or library that is found elsewhere is not the one whose version was declared."""
+    """Refuse a header or library from elsewhere, which is not of the declared version."""
     folders = [Path(folder).resolve() for paths in site.paths.values() for folder in paths]
     for file in finding.files if folders else ():
         if not any(map(Path(file).parent.resolve().is_relative_to, folders)):

@@ -16,7 +16,7 @@ _NO_LIMIT = 2**62  # cgroup v1 says so with a number near 2**63.
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """By affinity and cgroup quota, and by Slurm's word where it enforces neither."""
+    """Count cores by affinity and cgroup quota, and by Slurm's word if it enforces neither."""
     limits = [len(os.sched_getaffinity(0))]
     if granted := re.fullmatch(r"[1-9][0-9]*", os.environ.get("SLURM_CPUS_PER_TASK", "")):
         limits.append(int(granted[0]))
@@ -28,12 +28,12 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """The bytes that a build could have if it were alone in its cgroup."""
+    """Return the bytes that a build could have if it were alone in its cgroup."""
     return min([_free_on_machine(root), *(limit for _, limit in _memory_limits(root))])
 
 
 def memory_gauge(root: Path = Path("/")) -> Callable[[], int]:
-    """A function that says how many more bytes can be used now. It is cheap enough to poll."""
+    """Return a function, cheap enough to poll, that says how many more bytes can be used."""
     limits = _memory_limits(root)
     return lambda: min([_free_on_machine(root), *(limit - _used(file) for file, limit in limits)])
 
@@ -44,7 +44,7 @@ def _free_on_machine(root: Path) -> int:
 
 
 def _memory_limits(root: Path) -> list[tuple[Path, int]]:
-    """Each limit that binds us, with the file that has the use which counts against it."""
+    """Return each limit that binds us, with the file of the use that counts against it."""
     return [
         (group / use, limit)
         for group in _control_groups(root, "memory")
@@ -55,7 +55,7 @@ def _memory_limits(root: Path) -> list[tuple[Path, int]]:
 
 
 def _used(file: Path) -> int:
-    """A cgroup's use without its cache of files, which the kernel drops before it kills."""
+    """Return a cgroup's use without its cache of files, which the kernel drops first."""
     try:
         statistics = file.with_name("memory.stat").read_text()
     except OSError:
@@ -66,7 +66,7 @@ def _used(file: Path) -> int:
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:
-    """Our group and those above it, in cgroup v2 or v1: a limit on any of them binds."""
+    """Yield our group and those above it, in cgroup v2 or v1: a limit on any of them binds."""
     listing = root / "proc/self/cgroup"
     for line in listing.read_text().splitlines() if listing.exists() else ():
         _, controllers, name = line.split(":", 2)
@@ -77,7 +77,7 @@ def _control_groups(root: Path, controller: str) -> Iterator[Path]:
 
 
 def _numbers(file: Path) -> list[int]:
-    """Leaves out `max` and `-1`, which mean that there is no limit."""
+    """Return a file's numbers, without `max` and `-1`, which mean that there is no limit."""
     try:
         return [int(word) for word in file.read_text().split() if word.isdigit()]
     except OSError:

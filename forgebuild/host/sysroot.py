@@ -22,7 +22,7 @@ _NO_SYSROOT: dict[Family, str] = {
 
 
 def confined(compiler: Compiler, cross: Cross, env: Mapping[str, str]) -> Compiler:
-    """The compiler, with the flags that take it to the sysroot or away from this machine's."""
+    """Add the flags that take a compiler to the sysroot, or away from this machine's files."""
     wanted = _libc_in(Path(cross.sysroot)) if cross.sysroot else None
     if compiler.family in _NO_SYSROOT:  # Fujitsu's cross drivers know their own sysroot.
         if cross.sysroot:
@@ -45,7 +45,7 @@ def confined(compiler: Compiler, cross: Cross, env: Mapping[str, str]) -> Compil
 
 
 def _with_flags(compiler: Compiler, flags: str) -> Compiler:
-    """They are part of each command, so that they also reach what ignores $CFLAGS."""
+    """Make the flags part of each command, so that they also reach what ignores $CFLAGS."""
     cc, cxx, fc = (f"{command} {flags}" for command in (compiler.cc, compiler.cxx, compiler.fc))
     return replace(compiler, cc=cc, cxx=cxx, fc=fc)
 

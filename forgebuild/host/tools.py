@@ -36,7 +36,7 @@ def tool(name: str) -> Path:
 
 @cache
 def tool_release(name: str) -> str:
-    """As 3.31. What a tool generates changes with its features, and not with its fixes."""
+    """Return a release such as 3.31. What a tool generates does not change with its fixes."""
     from importlib import metadata
 
     tool(name)
@@ -44,7 +44,7 @@ def tool_release(name: str) -> str:
 
 
 def tools_of(stage: Stage) -> list[str]:
-    """Those that may shape what a stage installs: of BUILD_TOOLS, and the linker."""
+    """Return the tools that may shape what a stage installs: of BUILD_TOOLS, and the linker."""
     if any(isinstance(placed.source, Wheels) for placed in stage.sources[:1]):
         return []
     if stage.build.system == "python":  # Its backend may run any of them, and does not say.

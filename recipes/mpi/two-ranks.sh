@@ -1,4 +1,5 @@
 # Runs a command as two ranks on this node, prints what they print, and keeps their status.
+# shellcheck shell=bash
 export OMP_NUM_THREADS=1
 launcher=$(command -v mpiexec) || { echo "mpiexec is not on PATH" >&2; exit 1; }
 

@@ -12,12 +12,12 @@ def architecture(cpu: str) -> str:
 
 
 def features(cpu: str) -> tuple[str, ...]:
-    """As /proc/cpuinfo spells them."""
+    """Return the CPU's features as /proc/cpuinfo spells them."""
     return tuple(sorted("pni" if name == "sse3" else name for name in _known(cpu).features))
 
 
 def tuning_flags(cpu: str, compiler: str, version: tuple[int, ...]) -> Flags:
-    """For the CPU, or for its nearest ancestor if the compiler is older than it."""
+    """Return the flags for the CPU, or for its nearest ancestor if the compiler is older."""
     from archspec.cpu import UnsupportedMicroarchitecture
 
     release = ".".join(map(str, version)) or "99"

@@ -30,14 +30,14 @@ def fast_flags(profile: Profile, compiler: Compiler) -> Flags:
 
 
 def translated(text: str, profile: Profile, compiler: Compiler) -> str:
-    """With a literal -Kfast replaced by what `fast` means to this compiler."""
+    """Replace a literal -Kfast by what `fast` means to this compiler."""
     fast = " ".join(fast_flags(profile, compiler))
     openmp = " -Kopenmp" if compiler.family == "fujitsu" else " -fopenmp"
     return _KFAST.sub(lambda found: fast + (openmp if found[1] else ""), text)
 
 
 def asked_flags(stage: Stage, profile: Profile, compiler: Compiler, machine: Machine) -> Flags:
-    """What the level, the target, the profile and the recipe ask for."""
+    """Return the flags that the level, the target, the profile and the recipe ask for."""
     is_fast = stage.optimize == "fast"
     level = fast_flags(profile, compiler) if is_fast else LEVEL_FLAGS[stage.optimize].split()
     is_for_cpu = _is_for_cpu(stage, profile, machine)
@@ -72,6 +72,6 @@ def _is_for_cpu(stage: Stage, profile: Profile, machine: Machine) -> bool:
 
 
 def final_level(words: Iterable[str]) -> str | None:
-    """The optimisation flag that wins on a command line."""
+    """Return the optimisation flag that wins on a command line."""
     levels = [word for word in words if re.fullmatch(r"-O\w*|-Kfast(,.*)?", word)]
     return levels[-1].partition(",")[0] if levels else None

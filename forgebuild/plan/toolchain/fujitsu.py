@@ -9,12 +9,15 @@ FAST = ("-Kfast",)
 
 
 def driver_flags(choice: CompilerChoice) -> Flags:
-    """Part of $CC, so that they also reach what ignores $CFLAGS. Large pages replace malloc."""
+    """Return the flags that are part of $CC, so that they also reach what ignores $CFLAGS.
+
+    Large pages are turned off, since their library would replace malloc.
+    """
     return ("-Nclang" if choice.mode == "clang" else "-Nnoclang", "-Knolargepage")
 
 
 def cpu_flags(cpu: str, version: tuple[int, ...]) -> Flags:
-    """Both modes compile for the A64FX unless told otherwise, and clang mode refuses -KSVE."""
+    """Return none: both modes compile for the A64FX anyway, and clang mode refuses -KSVE."""
     return ()
 
 
