@@ -64,8 +64,8 @@ def test_a_copy_is_equal_and_brings_the_users_additions(project, prefix):
     assert "in the way" not in project.forge("copy", prefix, copy).stderr
     assert (copy / "share/added").read_text() == "changed"
     (prefix / "share/added").unlink()
-    project.forge("copy", prefix, copy)
-    assert snapshot(copy) == snapshot(prefix)
+    assert ".forgebuild/copied.saved-2" in project.forge("copy", prefix, copy).stderr
+    assert {n: what for n, what in snapshot(copy).items() if "saved" not in n} == snapshot(prefix)
 
 
 def test_copying_again_updates_and_keeps_the_users_files(project, prefix):

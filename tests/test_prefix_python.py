@@ -4,7 +4,8 @@ import shutil
 import sys
 
 import pytest
-from support.project import run
+from support import samples
+from support.project import need, run
 
 VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
 SITE = f"lib/{VERSION}/site-packages"
@@ -85,3 +86,41 @@ def test_a_venv_that_is_made_through_a_link_belongs_to_the_prefix(project, real_
     run(link, "-m", "venv", "--without-pip", project.root / "v")
     show = "import sys; print(sys.base_prefix)"
     assert run(project.root / "v/bin/python", "-c", show) == str(real_python)
+
+
+IMPORT = """
+import sys
+opened = []
+sys.addaudithook(lambda event, args: event == "open" and opened.append(str(args[0])))
+import module
+print(module.TEXT, *(path.split(".")[-1] for path in opened[:2]))
+"""
+
+
+@pytest.mark.parametrize("way", ["a.tar", "a.squashfs", "publish"])
+def test_shipped_bytecode_needs_no_source_and_an_edit_still_counts(project, way):
+    samples.stand_in_python(project)
+    install = f'cd "$PREFIX"; mkdir -p {SITE}; echo "TEXT = \'old\'" > {SITE}/module.py'
+    project.script("x", install, top='depends = ["python"]')
+    prefix, copy = project.build("x"), project.root / "copy"
+    project.forge("copy", prefix, copy)
+    if way == "publish":
+        project.forge("publish", prefix, "site", "--version", "1")
+        project.forge("publish", prefix, "site", "--version", "1")
+    else:
+        need("mksquashfs" if way.endswith("fs") else "tar")
+        project.forge("pack", prefix, "-o", way)
+    assert run(sys.executable, "-c", IMPORT, cwd=copy / SITE) == "old pyc py"
+    project.forge("copy", "site/x/1" if way == "publish" else way, copy)
+    trees = [copy]
+    if way == "a.tar":
+        run("tar", "xf", way, cwd=project.root)
+        trees.append(project.root / "x")
+    elif way == "a.squashfs":
+        run("unsquashfs", way, cwd=project.root)
+        trees.append(project.root / "squashfs-root")
+    for tree in trees:
+        assert run(sys.executable, "-c", IMPORT, cwd=tree / SITE) == "old pyc"
+        project.forge("verify", "--files-only", tree)
+        project.edit(tree / SITE / "module.py", "old", "new")
+        assert run(sys.executable, "-c", IMPORT, cwd=tree / SITE) == "new pyc py"

@@ -161,6 +161,36 @@ def test_a_search_path_stays_for_indirect_libraries_and_plugins(project):
     assert (moved / "lib/plugins/plugin.la").read_text() == "libdir=''\nshouldnotlink=yes\n"
 
 
+@pytest.mark.parametrize("linker", ["libraries", "program"])
+def test_a_library_that_is_opened_through_a_link_elsewhere_finds_its_own(project, linker):
+    files = {
+        "leaf.c": "int leaf(void) { return 3; }",
+        "plugin.c": "int leaf(void); int f(void) { return leaf(); }",
+        "main.c": "#include <dlfcn.h>\nint main(int n, char **a) { return !dlopen(a[1], 2); }",
+    }
+    link = 'mkdir "$PREFIX/plugins"; ln -s ../lib/x/deep/plugin.so "$PREFIX/plugins"'
+    steps = {
+        "libraries": """
+            mkdir -p "${to:=$PREFIX/lib/x/deep}"; $CC -shared -fPIC leaf.c -o "$to/../libleaf.so"
+            $CC -shared -fPIC plugin.c -o "$to/plugin.so" -L"$to/.." -Wl,-rpath,"$to/.." -lleaf
+        """,
+        "program": 'mkdir "$PREFIX/bin"; $CC main.c -o "$PREFIX/bin/main" -ldl\n',
+    }
+    steps[linker] += link
+    project.script("libraries", steps["libraries"], files=files)
+    project.script("program", steps["program"], files=files, top='depends = ["libraries"]')
+    moved = project.move_away(project.build("program"))
+    for name in ("plugins/plugin.so", "lib/x/deep/plugin.so"):
+        run(moved / "bin/main", moved / name)
+
+
+def test_a_tree_that_is_too_deep_is_refused_and_cleared_away(project):
+    project.script("x", 'cd "$PREFIX"; mkdir -p $(printf "d/%.0s" $(seq 1100))')
+    assert "more than 200 levels" in project.forge("build", "x", status=None).stderr
+    project.script("x", 'cd "$PREFIX"; mkdir -p $(printf "d/%.0s" $(seq 200))')
+    project.forge("copy", project.build("x"), "copy")
+
+
 def test_the_compilers_wrapper_becomes_the_compiler(project):
     text = """
         #include <stdlib.h>
@@ -311,7 +341,8 @@ def test_an_excuse_covers_only_the_trace_that_it_names(project):
     project.script("x", install, top=first)
     said = project.forge("build", "x", status=1).stderr
     assert "prefix/etc" not in said
-    project.script("x", install, top=first + "harmless_traces." + said.splitlines()[-2].strip())
+    advice = said.partition("[harmless_traces]")[2].splitlines()[1]
+    project.script("x", install, top=f"{first}harmless_traces.{advice.strip()}")
     assert [t["allowed_because"] for t in project.json("audit", project.build("x"))["traces"]] == [
         "Never read.",
         "the reason",

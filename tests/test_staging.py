@@ -63,7 +63,7 @@ def test_a_killed_copy_continues_with_what_had_arrived(project):
             assert child.poll() is None
         child.send_signal(signal.SIGKILL)
     assert "incomplete" in project.forge("verify", "copy", status=2).stderr
-    assert "in 3003 files" not in project.forge("copy", source, "copy").stderr
+    assert "in 3004 files" not in project.forge("copy", source, "copy").stderr
     assert snapshot(project.root / "copy") == snapshot(source)
 
 
@@ -83,7 +83,7 @@ def test_too_little_room_is_said_first_and_the_earlier_copy_stays(project):
     """
     printed = run("unshare", "-rm", "bash", "-ec", script, cwd=project.root, env=project.env)
     assert "do not fit" in printed
-    assert "all 43 are as they were built" in printed
+    assert "all 44 are as they were built" in printed
 
 
 def test_copying_again_writes_only_what_changed_and_mends_damage(project):
@@ -294,3 +294,45 @@ def test_published_versions_stay_as_they_are_and_the_default_switches(project, p
     assert snapshot(first) == before
     project.forge("copy", first, "mine")
     assert (project.root / "mine/bin/hello").stat().st_mode & stat.S_IWUSR
+
+
+def test_what_a_stage_installs_closed_stays_closed_or_the_command_refuses(project):
+    install = 'cd "$PREFIX"; mkdir -m 750 team; echo a | tee key team/a open; chmod 600 key'
+    project.script("pkg", install)
+    prefix = project.build("pkg")
+    project.forge("pack", prefix, "-o", pack := project.root / "a.tar")
+    project.forge("copy", pack, copy := project.root / "copy")
+    for root in (prefix, copy, *project.home.glob("store/outputs/*/files")):
+        modes = [stat.S_IMODE((root / name).stat().st_mode) for name in ("key", "team/a", "open")]
+        assert modes == [0o600, 0o640, 0o644]
+    assert stat.S_IMODE(pack.stat().st_mode) == 0o600
+    project.forge("verify", "--files-only", copy)
+    for command in (("publish", prefix, "site"), ("push", "pkg", "--remote", "./remote")):
+        assert "closed to others" in project.forge(*command, status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["pkg/1", "pkg/1.lua", "pkg", "pkg/default"])
+def test_a_sites_own_modulefile_is_neither_taken_for_ours_nor_replaced(project, name):
+    samples.note(project, "pkg")
+    project.write(f"site/modulefiles/{name}", "#%Module\n")
+    before = snapshot(project.root / "site")
+    publish = ("publish", project.build("pkg"), "site", "--version", "1", "--default")
+    assert "not written by forgebuild" in project.forge(*publish, status=2).stderr
+    project.forge("withdraw", "site", "pkg/1", status=2)
+    assert snapshot(project.root / "site") == before
+
+
+def test_publish_and_withdraw_leave_what_the_site_has_made(project):
+    samples.note(project, "pkg")
+    modules = project.write("site/modulefiles/pkg/0.9", "#%Module\n").parent
+    project.forge("publish", project.build("pkg"), "site", "--version", "1")
+    assert sorted(os.listdir(modules)) == ["0.9", "1"]  # The site's users keep their default.
+    for path in (modules / "1", tree := project.root / "site/pkg/1"):
+        path.chmod(0o755)
+    (modules / "1").write_text(edited := (modules / "1").read_text() + "setenv SITE yes\n")
+    (tree / "licence").touch()
+    refused = project.forge("withdraw", "site", "pkg/1", "--delete", status=2)
+    assert "licence was added" in refused.stderr
+    project.forge("withdraw", "site", "pkg/1")
+    assert os.listdir(modules) == ["0.9"]
+    assert (project.root / "site/pkg/modulefile-1.saved-1").read_text() == edited

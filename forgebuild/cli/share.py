@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from forgebuild.engine.request import Request
-    from forgebuild.prefix.update import Step
+    from forgebuild.prefix.actions import Action
 
 commands = click.Group()
 
@@ -33,31 +33,40 @@ commands = click.Group()
 @click.argument("source", required=False)
 @click.argument("dest", type=parse_path)
 @click.option("-n", "--dry-run", is_flag=True, help="List what would change in DEST, and stop.")
-def copy(source: str | None, dest: Path, dry_run: bool) -> None:
+@click.option("--undo", is_flag=True, help="Bring back what DEST was before its last update.")
+@click.option("--replace", is_flag=True, help="Let it take the place of another stack in DEST.")
+def copy(source: str | None, dest: Path, dry_run: bool, undo: bool, replace: bool) -> None:
     """Make a copy of a prefix or a pack, or update an earlier copy.
 
     SOURCE is a prefix, a pack or a stack, by default ./forge.toml. Files that you added to an
-    earlier copy in DEST are kept.
+    earlier copy in DEST are kept. --undo takes DEST alone.
     """
     from forgebuild.engine.last_build import find_prefix
     from forgebuild.prefix.ship.copy import copy_prefix, preview_copy
+    from forgebuild.prefix.ship.undo import preview_undo, undo_copy
 
-    origin = find_prefix(source)
+    if undo and source:
+        raise click.UsageError("--undo takes no SOURCE: the copy holds all that it needs.")
     with watching() as (emit, stop):
-        if dry_run:
-            _print_steps(preview_copy(origin, dest, emit, stop))
-            return
-        copy_prefix(origin, dest, emit, stop)
-    click.echo(dest)
+        if undo and dry_run:
+            _print_actions(preview_undo(dest))
+        elif undo:
+            undo_copy(dest, emit, stop)
+        elif dry_run:
+            _print_actions(preview_copy(find_prefix(source), dest, emit, stop, replace=replace))
+        else:
+            copy_prefix(find_prefix(source), dest, emit, stop, replace=replace)
+    if not dry_run:
+        click.echo(dest)
 
 
-def _print_steps(steps: list[Step]) -> None:
-    for step in steps:
-        click.echo(f"{step.action:<10}{step.name}")
-    counts = Counter(step.action for step in steps)
-    actions = ", ".join(f"{action} {count}" for action, count in counts.items())
-    written = size(sum(step.size for step in steps))
-    summary = f"It would {actions}, and write {written}." if steps else "The copy is up to date."
+def _print_actions(actions: list[Action]) -> None:
+    for action in sorted(actions, key=lambda action: action.name):
+        click.echo(f"{action.verb:<10}{action.name}")
+    counts = Counter(action.verb for action in actions)
+    verbs = ", ".join(f"{verb} {count}" for verb, count in counts.items())
+    written = size(sum(action.size for action in actions))
+    summary = f"It would {verbs}, and write {written}." if actions else "The copy is up to date."
     say(f"{summary} Nothing was changed.")
 
 

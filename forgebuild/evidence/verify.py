@@ -25,14 +25,14 @@ from forgebuild.prefix.inventory import files_in
 from forgebuild.prefix.manifest import Manifest, StageRecord, whole_manifest
 from forgebuild.prefix.needs import linkages, needs_of
 from forgebuild.prefix.python import second_versions
-from forgebuild.prefix.transfer import in_parallel
 from forgebuild.spec.stage import Check
+from forgebuild.system.copying import in_parallel
 from forgebuild.system.errors import CommandFailed, ForgeError
 from forgebuild.system.files import real_path
 from forgebuild.system.home import Home
 from forgebuild.system.process import Supervisor
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import describe, folders_of
+from forgebuild.system.trees import folders_of, holds
 from forgebuild.system.units import numbers
 from forgebuild.system.variables import assign
 
@@ -127,7 +127,7 @@ def compare_files(root: Path, manifest: Manifest) -> Differences:
 
     def is_right(name: str) -> bool:
         try:
-            return describe(f"{root}/{name}") == listed[name]
+            return holds(f"{root}/{name}", listed[name])
         except OSError:
             return False
 

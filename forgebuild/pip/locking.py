@@ -63,7 +63,7 @@ def relock_after_build(
     inputs = inputs_of(plan)
     if not inputs.resolution:
         with TemporaryDirectory(dir=store.root.parent) as folder:
-            layout.mirror(layout.combine(store, outputs), Path(folder), stop)
+            layout.sync_layout(layout.combine(store, outputs), Path(folder), stop)
             own = Path(folder, "bin/python3")
             python = interpreter_at(own if own.exists() else "python3")
             return _resolved(plan, fetcher, emit, stop, python=python)

@@ -12,7 +12,7 @@ from forgebuild.plan.builders.environment import check_settings
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.toolchain.flags import code_flags
 from forgebuild.prefix.activation.scripts import activate_script, lua_module, run_script, tcl_module
-from forgebuild.prefix.layout import Layout, collision, combine, damaged
+from forgebuild.prefix.layout import Layout, collision, combine, copy_from_store, damaged
 from forgebuild.prefix.manifest import (
     Changes,
     History,
@@ -26,12 +26,12 @@ from forgebuild.prefix.manifest import (
 from forgebuild.prefix.project import CarriedProject
 from forgebuild.prefix.python import startup_files
 from forgebuild.prefix.runtime import for_files, runtime_of
-from forgebuild.prefix.transfer import copy_file, new_file
 from forgebuild.prefix.update import Delivery, updating
 from forgebuild.sources.locations import locations
 from forgebuild.spec.issues import known_issues
 from forgebuild.spec.stage import Archive, Stage
 from forgebuild.store.store import BuildRecord, Store
+from forgebuild.system.copying import write_file
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.files import record_text
 from forgebuild.system.stop import Stop
@@ -62,22 +62,21 @@ def assemble(
     generated = {name: _entry(text) for name, text in texts.items()}
     manifest = replace(_manifest(plan, host, built, layout, generated), project=project)
 
-    def write(name: str, path: str) -> None:
+    def write(name: str, path: str) -> bool:
         if name in texts:
-            with new_file(path, generated[name]) as file, open(file, "wb", closefd=False) as stream:
-                stream.write(texts[name])
-        elif os.path.isfile(origin := f"{layout[name].root}/{name}"):
-            copy_file(origin, path, layout[name].entry)
-        else:
-            raise damaged(name, layout[name])
+            return write_file(path, generated[name], [texts[name]], None)
+        return copy_from_store(name, layout[name], path, keep_time=True)
 
     origins = {name: _origin(built[name], stage) for name, stage in plan.stages.items()}
     with updating(to, "prefix", emit, stop) as update:
-        if update.variant not in ("", manifest.variant):
-            advice = "--variant keeps each in a folder of its own"
-            emit(Notice("prefix", f"it held the variant {update.variant}, now replaced; {advice}"))
+        if update.held and update.held.stack != manifest.stack:
+            emit(Notice("prefix", f"it held the stack {update.held.stack}, now replaced"))
+        elif update.held and update.held.variant not in ("", manifest.variant):
+            replaced = f"it held the variant {update.held.variant}, now replaced"
+            emit(Notice("prefix", f"{replaced}; --variant keeps each in a folder of its own"))
         update.apply(
             Delivery(
+                stack=manifest.stack,
                 files=manifest.files,
                 write=write,
                 damage=lambda name: damaged(name, layout[name]),

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,90 +17,138 @@ from forgebuild.prefix.manifest import (
     read_history,
     whole_manifest,
 )
-from forgebuild.prefix.transfer import allowed_bits, copy_file, in_parallel
+from forgebuild.prefix.python import is_software
 from forgebuild.prefix.update import Delivery
+from forgebuild.system.copying import blocks_of, copy_file, in_parallel, write_file
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.events import Emit, Notice
-from forgebuild.system.trees import Contents, describe, folders_of, parents, scan, walk
+from forgebuild.system.trees import (
+    Contents,
+    allowed_bits,
+    closed_files,
+    describe,
+    is_untouched,
+    require_shallow,
+    scan,
+    walk,
+)
 
-_SOFTWARE = ("bin/", "lib/", "lib64/", "libexec/", "sbin/", "share/")
+Statuses = dict[str, os.stat_result]
 
 
 class Inventory(msgspec.Struct, frozen=True):
     root: Path
     manifest: Manifest
+    manifest_text: str
     files: Contents
     changes: Changes
-    private: dict[str, int]  # The user's files that not all could read, with the bits allowed.
     origins: dict[str, str]  # For the few that are not to be read from the root.
+    heads: dict[str, bytes] = {}  # What takes the place of a file's first bytes.
 
     def origin(self, name: str) -> str:
         return self.origins.get(name) or f"{self.root}/{name}"
 
+    def blocks(self, name: str) -> Iterator[bytes]:
+        """Yield a file's content. Whoever sends it verifies it."""
+        with open(self.origin(name), "rb", buffering=0) as stream:
+            if head := self.heads.get(name):
+                yield head + stream.read()[len(head) :]
+            yield from blocks_of(stream)
+
     def damage(self, name: str) -> ForgeError:
-        return ForgeError(
-            f"{self.root / name} is damaged: it is not what the manifest lists, and no newer",
-            "Run the build or copy that made it again. If you changed it yourself, `touch` it.",
-        )
+        return _damaged(self.root / name)
 
     def delivery(self, source: str = "") -> Delivery:
-        def write(name: str, path: str) -> None:
-            allowed = self.private.get(name, 0o777)
-            copy_file(self.origin(name), path, self.files[name], allowed=allowed)
+        def write(name: str, path: str) -> bool:
+            if name in self.heads:
+                return write_file(path, self.files[name], self.blocks(name), None)
+            # With its time, by which Python judges bytecode, and `copy` tells an edit from damage.
+            return copy_file(self.origin(name), path, self.files[name], keep_time=True)
 
-        text = (self.root / MANIFEST).read_text(encoding="utf-8")
-        changes = msgspec.structs.replace(self.changes, source=source)
-        return Delivery(self.files, write, self.damage, text, read_history(self.root), changes)
+        return Delivery(
+            stack=self.manifest.stack,
+            files=self.files,
+            write=write,
+            damage=self.damage,
+            manifest=self.manifest_text,
+            history=read_history(self.root),
+            changes=msgspec.structs.replace(self.changes, source=source),
+        )
 
 
-def files_in(prefix: Path) -> dict[str, os.stat_result]:
+def files_in(prefix: Path) -> Statuses:
+    """Return the status of each file, link and empty folder, apart from forgebuild's records."""
     found = (pair for pair in walk(prefix) if not f"{pair[0]}/".startswith(".forgebuild/"))
     return dict(sorted(found))
 
 
 @contextmanager
 def take_inventory(root: Path, emit: Emit) -> Iterator[Inventory]:
-    """Files that are no newer than the manifest are not read. Whoever sends them verifies them."""
+    """Yield the prefix as it stands. Only files touched since the manifest was written are read."""
     manifest = whole_manifest(root)
     listed, statuses = manifest.files, files_in(root)
-    written_at = (root / MANIFEST).stat().st_mtime_ns
-    brought = read_changes(root).files
-
-    def is_as_listed(name: str) -> bool:
-        entry, status = listed.get(name), statuses[name]
-        is_old_file = stat.S_ISREG(status.st_mode) and status.st_mtime_ns <= written_at
-        return bool(entry and entry.kind == "file" and is_old_file and name not in brought)
-
-    others = [name for name in statuses if not is_as_listed(name)]
-    read = dict(zip(others, in_parallel(lambda n: describe(root / n), others), strict=True))
-    files = {name: read.get(name) or listed[name] for name in statuses}
-    _report_changes(root, listed, files, emit)
+    require_shallow(statuses, root)
+    files = _entries(root, listed, statuses)
+    _report_changes(listed, files, emit)
     with TemporaryDirectory(prefix="forgebuild-") as scratch:
-        added = [name for name in others if listed.get(name) != files[name]]
-        moved = _relocated(root, added, Path(scratch))
-        files = dict(sorted((files | moved).items()))
+        edited = [name for name, entry in files.items() if listed.get(name) != entry]
+        moved = _relocated(root, edited, Path(scratch))
+        files |= moved
+        for name, allowed in _closed_by_user(root, listed, statuses).items():
+            files[name] = files[name].closed_to(allowed)
         yield Inventory(
             root=root,
             manifest=manifest,
+            manifest_text=(root / MANIFEST).read_text(encoding="utf-8"),
             files=files,
             changes=Changes(
                 {name: entry for name, entry in files.items() if listed.get(name) != entry},
                 tuple(name for name in listed if name not in files),
             ),
-            private=_private(root, added, listed),
             origins={name: f"{scratch}/{name}" for name in moved},
         )
 
 
-def _private(root: Path, added: list[str], listed: Contents) -> dict[str, int]:
-    """Each added file that its own mode, or that of an added folder, keeps from someone."""
-    folders = folders_of(added) - folders_of(listed if added else ())
-    own = {name: allowed_bits((root / name).lstat().st_mode) for name in (*added, *folders)}
-    bits = {name: min(own.get(each, 0o777) for each in (name, *parents(name))) for name in added}
-    return {name: allowed for name, allowed in bits.items() if allowed != 0o777}
+def _entries(root: Path, listed: Contents, statuses: Statuses) -> Contents:
+    """Describe each file. Other content counts as an edit if it is newer than the manifest."""
+    since = (root / MANIFEST).stat().st_mtime_ns
+    brought = read_changes(root).files
+    touched = [
+        name
+        for name, status in statuses.items()
+        if name in brought or name not in listed or not is_untouched(status, listed[name], since)
+    ]
+    files = {name: listed[name] for name in statuses if name in listed}
+    described = in_parallel(lambda name: describe(f"{root}/{name}"), touched)
+    for name, found in zip(touched, described, strict=True):
+        entry, status = listed.get(name), statuses[name]
+        if entry and entry.content == found:
+            continue
+        is_old = status.st_mtime_ns <= since and name not in brought
+        if entry and is_old and entry.kind == found.kind == "file" and entry.sha256 != found.sha256:
+            raise _damaged(root / name)
+        files[name] = found
+    return dict(sorted(files.items()))
 
 
-def _report_changes(root: Path, listed: Contents, files: Contents, emit: Emit) -> None:
+def _damaged(path: Path) -> ForgeError:
+    return ForgeError(
+        f"{path} is damaged: it is not what the manifest lists, and no newer",
+        "Run the build or copy that made it again. If you put it there yourself, `touch` it.",
+    )
+
+
+def _closed_by_user(root: Path, listed: Contents, statuses: Statuses) -> dict[str, int]:
+    """Return the bits allowed to each file that others cannot read.
+
+    The umask closed the manifest as much as the build's files, so of those, only more counts.
+    """
+    usual = allowed_bits((root / MANIFEST).stat().st_mode)
+    closed = closed_files(root, {name: status.st_mode for name, status in statuses.items()})
+    return {name: bits for name, bits in closed.items() if name not in listed or bits < usual}
+
+
+def _report_changes(listed: Contents, files: Contents, emit: Emit) -> None:
     missing = [name for name, e in listed.items() if name not in files and e.kind != "folder"]
     changed = [name for name, entry in files.items() if listed.get(name, entry) != entry]
     for names, what in ((missing, "removed"), (changed, "changed")):
@@ -112,7 +159,7 @@ def _report_changes(root: Path, listed: Contents, files: Contents, emit: Emit) -
 
 def _relocated(root: Path, names: list[str], scratch: Path) -> Contents:
     """Put a movable version of each that names the prefix, as pip's scripts do, in `scratch`."""
-    names = [n for n in names if n.startswith(_SOFTWARE) and not n.endswith(".pyc")]
+    names = [name for name in names if is_software(name) and not name.endswith(".pyc")]
     if not names:
         return {}
     from forgebuild.prefix.relocate.place import Place
@@ -127,7 +174,7 @@ def _relocated(root: Path, names: list[str], scratch: Path) -> Contents:
 
 
 def prefix_named_in(root: Path, name: str) -> Path | None:
-    """The path by which a file knows the prefix: the present one, a link to it or an old one."""
+    """Return the path by which a file knows the prefix: the present one, a link or an old one."""
     from forgebuild.prefix.relocate.scripts import interpreter_of
     from forgebuild.prefix.relocate.tree import mentions
 

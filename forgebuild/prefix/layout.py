@@ -1,20 +1,18 @@
 """Several stages' outputs as one tree, in which each path has one owner."""
 
 import os
-import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
 
 from forgebuild.prefix.python import may_share
-from forgebuild.prefix.transfer import create, in_parallel, keep_right, make_folders
 from forgebuild.spec.lock import PIP_STAGES
 from forgebuild.store.store import Store
+from forgebuild.system.copying import copy_file, sync_tree
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Entry, parents
+from forgebuild.system.trees import Entry, holds, parents
 
 RESERVED = ("activate", "run", ".forgebuild")
 
@@ -62,28 +60,23 @@ def damaged(name: str, item: Item) -> ForgeError:
     )
 
 
-def mirror(layout: Layout, folder: Path, stop: Stop) -> None:
-    """Make a private folder hold just this. Files that are right keep their times."""
-    folder.mkdir(parents=True, exist_ok=True)
-    right = keep_right(folder, {name: item.entry for name, item in layout.items()})
-    deliver(layout, [name for name in layout if name not in right], folder, stop)
+def sync_layout(
+    layout: Layout, folder: Path, stop: Stop, is_right: Callable[[str, Entry], bool] = holds
+) -> None:
+    """Make a private folder hold just the layout, from the store."""
+
+    def write(name: str, path: str) -> bool:
+        # With a new time, since what was compiled against the file before is now stale.
+        is_whole = copy_from_store(name, layout[name], path, keep_time=False)
+        os.chmod(path, layout[name].entry.mode)
+        return is_whole
+
+    wanted = {name: item.entry for name, item in layout.items()}
+    sync_tree(folder, wanted, write, lambda n: damaged(n, layout[n]), stop, is_right=is_right)
 
 
-def deliver(layout: Layout, missing: Sequence[str], folder: Path, stop: Stop) -> None:
-    """Copy these entries of the layout from the store."""
-    make_folders(folder, missing)
-
-    def copy(name: str) -> None:
-        def write(path: str) -> None:
-            # With a new time, since what was compiled against the file before is now stale.
-            shutil.copyfile(f"{item.root}/{name}", path)
-            os.chmod(path, item.entry.mode)
-
-        stop.check()
-        item = layout[name]
-        with suppress(FileNotFoundError):
-            if create(f"{folder}/{name}", item.entry, write):
-                return
+def copy_from_store(name: str, item: Item, path: str, *, keep_time: bool) -> bool:
+    """Return whether the copy is as the store lists it."""
+    if not os.path.isfile(origin := f"{item.root}/{name}"):
         raise damaged(name, item)
-
-    list(in_parallel(copy, missing))
+    return copy_file(origin, path, item.entry, keep_time=keep_time)

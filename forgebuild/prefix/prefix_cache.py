@@ -14,11 +14,11 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.prefix.layout import Layout, deliver
+from forgebuild.prefix.layout import Layout, sync_layout
 from forgebuild.system.files import data_digest, read_hint, record_text, remove
 from forgebuild.system.lease import this_machine
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import folders_of, holds
+from forgebuild.system.trees import Entry, folders_of, holds, is_untouched
 
 _LEAST_FILES = 500  # Fewer are copied quickly enough.
 _MOST_SPARES = 4
@@ -28,10 +28,9 @@ class _Label(msgspec.Struct, frozen=True):
     user: str  # After a crash, or for another user, a file's time would prove nothing.
     files: dict[str, int]  # How many it holds from each of the store's folders.
     filled_at: int  # By the file server's clock. A file that changed since then is not trusted.
-    is_examined: bool  # Whether all these files were found right after its last use.
 
 
-class Spares(msgspec.Struct, frozen=True):
+class PrefixCache(msgspec.Struct, frozen=True):
     folder: Path
 
     def fill(self, layout: Layout, destination: Path, stop: Stop) -> bool:
@@ -44,19 +43,18 @@ class Spares(msgspec.Struct, frozen=True):
                 continue
             try:
                 remove(spare)
-                right = _keep_right(destination, layout, label)
+                _refresh(destination, layout, label, stop)
             except OSError:
                 remove(destination)
                 return False
-            deliver(layout, [name for name in layout if name not in right], destination, stop)
             return True
         return False
 
-    def keep(self, copy: Path, layout: Layout, filled_at: int, *, is_examined: bool) -> None:
+    def keep(self, copy: Path, layout: Layout, filled_at: int) -> None:
         """Takes the copy away, if it is worth keeping."""
         if len(layout) < _LEAST_FILES:
             return
-        label = _Label(_user(), _counts(layout), filled_at, is_examined)
+        label = _Label(_user(), _counts(layout), filled_at)
         with suppress(OSError):  # It only saves time.
             (spare := self.folder / f"{filled_at:020}-{os.urandom(4).hex()}").mkdir(parents=True)
             copy.rename(spare / "files")
@@ -79,36 +77,21 @@ class Spares(msgspec.Struct, frozen=True):
         yield from ((spare, label) for _, spare, label in sorted(found, key=lambda each: each[:2]))
 
 
-def _keep_right(folder: Path, layout: Layout, label: _Label) -> set[str]:
-    """Removes all but the layout's untouched files, and returns their names."""
-    right, folders, pending = set(), folders_of(layout), [""]
-    while pending:
-        parent = pending.pop()
-        if not label.is_examined and ~os.lstat(f"{folder}/{parent}").st_mode & stat.S_IRWXU:
-            os.chmod(f"{folder}/{parent}", 0o755)
-        with os.scandir(f"{folder}/{parent}") as listing:
-            children = list(listing)
-        for child in children:
-            name = parent + child.name
-            if child.is_dir(follow_symlinks=False):
-                pending.append(f"{name}/") if name in folders else remove(Path(child.path))
-            elif _is_right(child, name, layout, label):
-                right.add(name)
-            else:
-                os.unlink(child.path)
-    return right
+def _refresh(folder: Path, layout: Layout, label: _Label, stop: Stop) -> None:
+    """Replace all that was added, removed or touched, or that came from another build."""
 
+    def is_right(path: str, entry: Entry) -> bool:
+        if entry.kind != "file":
+            return holds(path, entry)
+        origin = str(layout[path.removeprefix(f"{folder}/")].root)
+        return origin in label.files and is_untouched(os.lstat(path), entry, label.filled_at)
 
-def _is_right(file: os.DirEntry[str], name: str, layout: Layout, label: _Label) -> bool:
-    if not (item := layout.get(name)) or str(item.root) not in label.files:
-        return False
-    if item.entry.kind != "file":
-        return holds(file.path, item.entry)
-    if label.is_examined:
-        return True
-    status = file.stat(follow_symlinks=False)
-    is_untouched = status.st_ctime_ns < label.filled_at and stat.S_ISREG(status.st_mode)
-    return is_untouched and status.st_size == item.entry.size
+    for name in ("", *sorted(folders_of(layout))):  # A check may have closed one.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            mode = os.lstat(f"{folder}/{name}").st_mode
+            if stat.S_ISDIR(mode) and ~mode & stat.S_IRWXU:
+                os.chmod(f"{folder}/{name}", 0o755)
+    sync_layout(layout, folder, stop, is_right)
 
 
 def _counts(layout: Layout) -> dict[str, int]:

@@ -4,7 +4,7 @@ import ast
 import csv
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 _METADATA = re.compile(r"(.*/site-packages)/([^/-]+)[^/]*\.(dist|egg)-info(/|$)")
@@ -18,24 +18,14 @@ _NAMESPACE_WORDS = {
     *("__import__", "__name__", "__path__", "ImportError"),
 }
 _LANDMARK = re.compile(r"(lib/python3\.\w+)/os\.py")
-# Python runs each line of a .pth file that starts with `import`.
-_STARTUP = """\
-# Packages in ~/.local come after the stack's own.
-import site, sys; site.USER_SITE in sys.path and (sys.path.remove(site.USER_SITE), \
-sys.path.append(site.USER_SITE))
-# A venv that is made through a link to Python must name the real one, to find its library.
-import os, sys; sys._base_executable = os.path.join(sys.base_prefix, "bin", \
-os.path.basename(os.path.realpath(sys.executable))) if sys.executable and \
-sys.prefix == sys.base_prefix and os.path.dirname(os.path.dirname(sys.executable)) != sys.prefix \
-else sys._base_executable
-"""
 
 
 def startup_files(names: Collection[str]) -> dict[str, bytes]:
     """A `.pth` file for each CPython among these files. It works with or without `activate`."""
     libraries = (found[1] for name in names if (found := _LANDMARK.fullmatch(name)))
     folders = (f"{library}/site-packages" for library in libraries)
-    return {f"{f}/forgebuild.pth": _STARTUP.encode() for f in folders if f not in names}
+    text = (Path(__file__).parent / "activation/forgebuild.pth").read_bytes()
+    return {f"{folder}/forgebuild.pth": text for folder in folders if folder not in names}
 
 
 def may_share(name: str, first: Path, second: Path, *, is_equal: bool) -> bool:
@@ -87,10 +77,7 @@ def rival_packages(
             if not is_ours(record := str(path.relative_to(root))):
                 files = recorded_files(root, record)
                 if _project(record) in projects or any(name in arriving for name in files):
-                    yield (
-                        path.parent.stem,
-                        [n for name in files for n in with_bytecode(root, name)],
-                    )
+                    yield path.parent.stem, [*bytecode_of(root, files), *files]
 
 
 def second_versions(listed: Collection[str], added: Collection[str]) -> list[str]:
@@ -114,10 +101,23 @@ def recorded_files(root: Path, record: str) -> list[str]:
     return [*(n for n in names if n != record and not n.startswith(("/", "../", ".forge"))), record]
 
 
-def with_bytecode(root: Path, name: str) -> list[str]:
-    """Bytecode from a later import would keep the package's folders, and so keep it importable."""
-    path = root / name
-    cached = (
-        (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc") if path.suffix == ".py" else ()
-    )
-    return [*(str(each.relative_to(root)) for each in cached), name]
+def bytecode_of(root: Path, names: Iterable[str]) -> list[str]:
+    """Return the cached bytecode of those of these files that are Python modules."""
+    stems = {name.removesuffix(".py") for name in names if name.endswith(".py")}
+    found = []
+    for folder in sorted(set(map(os.path.dirname, stems))):
+        cache = os.path.join(folder, "__pycache__")
+        for child in os.listdir(root / cache) if (root / cache).is_dir() else ():
+            if child.endswith(".pyc") and os.path.join(folder, child.partition(".")[0]) in stems:
+                found.append(f"{cache}/{child}")
+    return found
+
+
+def is_bytecode(name: str) -> bool:
+    """Return whether this is a cache that Python may rewrite, and that is nobody's work."""
+    return name.endswith(".pyc") and os.path.dirname(name).endswith("__pycache__")
+
+
+def is_software(name: str) -> bool:
+    """Return whether this is where installers such as pip put their files."""
+    return name.startswith(("bin/", "include/", "lib/", "lib64/", "libexec/", "sbin/", "share/"))

@@ -1,19 +1,22 @@
-"""Bringing a user's folder up to date, without ever deleting a file of theirs.
+"""Brings a user's folder up to date, without ever deleting a file of theirs.
 
 All that is new is first written and verified in `.forgebuild/incoming`, and only then renamed
 into place. A failure therefore leaves the earlier tree as it was, and a second try continues.
 """
 
-import itertools
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
+from forgebuild.prefix import journal
+from forgebuild.prefix.actions import Action, Destination, Versions
+from forgebuild.prefix.journal import INCOMING, Journal, read_journal
 from forgebuild.prefix.manifest import (
     CHANGES,
     HISTORY,
@@ -24,15 +27,12 @@ from forgebuild.prefix.manifest import (
     read_changes,
     read_manifest,
 )
-from forgebuild.prefix.python import rival_packages, users_files, with_bytecode
-from forgebuild.prefix.transfer import create, in_parallel, keep_right, make_folders
+from forgebuild.system.copying import Write, sync_tree
 from forgebuild.system.errors import Damaged, ForgeError, InputError
 from forgebuild.system.events import Emit, Notice, Progress, StageIdle, StepStarted
 from forgebuild.system.files import (
-    flush,
     flush_file_system,
     read_bytes,
-    read_record,
     record_text,
     remove,
     remove_partial_files,
@@ -41,42 +41,23 @@ from forgebuild.system.files import (
 )
 from forgebuild.system.lease import lease
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import (
-    Contents,
-    Entry,
-    describe,
-    discard,
-    folders_of,
-    parents,
-    still_holds,
-)
+from forgebuild.system.trees import Contents, all_folders, folders_of, parents, still_holds
 from forgebuild.system.units import size
 
 UNPACKED = ".forgebuild/unpacked"  # For an image, while it is the source of an update.
 
 
-class _Pending(msgspec.Struct, frozen=True):
-    files: dict[str, list[Entry]]
-
-
 class Delivery(msgspec.Struct, frozen=True):
     """What a folder is to hold, and where that comes from."""
 
+    stack: str
     files: Contents
-    write: Callable[[str, str], None]  # Writes the regular file of this name, to this new path.
+    write: Write
     damage: Callable[[str], ForgeError]  # For a file that does not come out as listed.
     manifest: str
     history: History
     changes: Changes
     is_stream: bool = False  # Whether files can only be written one by one, in their order.
-
-
-class Step(msgspec.Struct, frozen=True):
-    """What an update does to one file."""
-
-    action: Literal["add", "replace", "remove", "set aside"]
-    name: str
-    size: int = 0
 
 
 def require_usable(folder: Path) -> None:
@@ -101,7 +82,7 @@ def require_usable(folder: Path) -> None:
 
 
 def require_room(folder: Path, count: int, total: int) -> None:
-    """A quota does not show here. Running into one is as safe, only later."""
+    """Refuse what the file system has no room for. A quota shows only later, and as safely."""
     free = os.statvfs(folder)
     has_inodes = not free.f_files or free.f_favail > count  # Some file systems count none.
     if not has_inodes or free.f_bavail * free.f_frsize < total + count * free.f_frsize // 2:
@@ -114,240 +95,222 @@ def require_room(folder: Path, count: int, total: int) -> None:
 
 
 @contextmanager
-def updating(folder: Path, label: str, emit: Emit, stop: Stop) -> Iterator["Update"]:
-    """Of many processes that want the same, one does the work, and the others find it done."""
+def writing(folder: Path, label: str, emit: Emit, stop: Stop) -> Iterator[None]:
+    """Be the folder's only writer, and clear what a killed one left."""
     require_usable(folder)
     lock = folder / ".forgebuild/lease"
     with lease(lock, stop, lambda owner: emit(Notice(label, f"waiting for {owner}"))):
         remove_partial_files(lock.parent)
         remove(folder / UNPACKED)
         try:
-            yield Update(folder, label, emit, stop)
+            yield
         finally:
             emit(StageIdle(label))
+
+
+@contextmanager
+def updating(folder: Path, label: str, emit: Emit, stop: Stop) -> Iterator["Update"]:
+    """Yield the folder's update. Of many processes, one does the work and the rest find it done."""
+    with writing(folder, label, emit, stop):
+        yield Update(folder, label, emit, stop)
+
+
+def report_saved_files(actions: list[Action], label: str, emit: Emit) -> None:
+    """Tell the user where each of their files has gone, or each set of files that went together."""
+    sets: Counter[str] = Counter()
+    for action in actions:
+        if action.verb == "set aside" and action.saved_as.startswith(".forgebuild/"):
+            sets[action.saved_as.split("/")[1]] += 1
+        elif action.verb == "set aside":
+            emit(Notice(label, f"your {action.name} was in the way, and is now {action.saved_as}"))
+    for folder, count in sets.items():
+        package = folder.rpartition(".saved-")[0]
+        if package == "copied":
+            text = f"{count} of your own files from an earlier copy are now in .forgebuild/{folder}"
+        else:
+            text = f"your {package} was in the way, and is now in .forgebuild/{folder}"
+        emit(Notice(label, text))
+
+
+def _same_source(changes: Changes, delivery: Delivery) -> bool:
+    """Return whether the user's changes came from this source, which alone may update them."""
+    return bool(changes.source) and changes.source == delivery.changes.source
 
 
 class Update:
     def __init__(self, folder: Path, label: str, emit: Emit, stop: Stop) -> None:
         self._folder, self._label, self._emit, self._stop = folder, label, emit, stop
-        self._incoming = folder / ".forgebuild/incoming"
-        old = read_manifest(folder)
-        self._pending = read_record(folder / PENDING, _Pending)
-        self.variant = old.variant if old else ""
-        self._held = old.files if old else {}
-        self._written_at = (folder / MANIFEST).stat().st_mtime_ns if old else 0
+        self._pending = read_journal(folder, PENDING)
+        self.held = read_manifest(folder)
 
-    def preview(self, delivery: Delivery) -> list[Step]:
-        """What `apply` would do to each file, in the order of their names. It only reads."""
-        wanted, missing = delivery.files, self._missing(delivery)
-        if not self._has_work(wanted, missing):
-            return []
-        missing = self._with_files_behind_links(missing, wanted)
-        ours = self._versions(self._pending.files if self._pending else {})
-        in_the_way = {name for _, names in self._rivals(wanted, missing, ours) for name in names}
-        removed = set(self._obsolete(wanted, ours, in_the_way))
-        steps = [Step("remove", name) for name in removed]
-        for name in folders_of(missing) - removed:
-            path = self._folder / name
-            is_no_folder = path.is_symlink() or (path.exists() and not path.is_dir())
-            if is_no_folder and not self._is_behind_link(name):
-                in_the_way.add(name)
-        for name in missing:
-            exists = os.path.lexists(self._folder / name) and not self._is_behind_link(name)
-            is_ours = exists and self._is_one_of(name, ours.get(name, []))
-            if exists and not is_ours:
-                in_the_way.add(name)
-            steps.append(Step("replace" if is_ours else "add", name, wanted[name].size))
-        steps = [Step("set aside", name) for name in in_the_way] + steps
-        return sorted(steps, key=lambda step: step.name)
+    def preview(self, delivery: Delivery) -> list[Action]:
+        """Return what `apply` would do. It only reads."""
+        held, missing = self._compare(delivery)
+        return self._actions(held, missing, delivery)
 
-    def apply(self, delivery: Delivery) -> bool:
-        """Whether anything had to be done."""
-        wanted, missing = delivery.files, self._missing(delivery)
-        records = {HISTORY: record_text(delivery.history, indent=1), MANIFEST: delivery.manifest}
-        if not self._has_work(wanted, missing):
-            for name, text in records.items():
-                if not self._says(name, text):
-                    write_durably(self._folder / name, text)
-            remove(self._incoming)
+    def apply(self, delivery: Delivery, *, keep_state: bool = False) -> bool:
+        """Update the folder, and return whether a file had to change.
+
+        With `keep_state`, the update can be undone.
+        """
+        held, missing = self._compare(delivery)
+        if not (missing or self._pending or held != delivery.files):
+            self._write_records(delivery)
+            remove(self._folder / INCOMING)
             return False
-        missing = self._with_files_behind_links(missing, wanted)
         self._receive(delivery, missing)
-        self._sync_incoming()
         self._stop.check()
-        self._put_in_place(wanted, missing)
+        actions = self._actions(held, missing, delivery)
+        notes = self._pending or journal.begin(self._folder, keep_state=keep_state)
+        notes = self._displace(actions, notes)
+        gone = [*held, *notes.files, *notes.moves.values(), *(each.name for each in actions)]
+        journal.remove_empty_folders(self._folder, gone, all_folders(delivery.files))
+        notes = self._put_in_place(delivery, missing, notes)
         flush_file_system(self._folder)
         if delivery.changes:
             write_record(self._folder / CHANGES, delivery.changes)
         else:
             (self._folder / CHANGES).unlink(missing_ok=True)
-        for name, text in records.items():
-            write_durably(self._folder / name, text)
-        (self._folder / PENDING).unlink()
-        flush(self._incoming.parent)
+        self._write_records(delivery, always=True)
+        journal.finish(self._folder, notes)
         return True
 
-    def _missing(self, delivery: Delivery) -> list[str]:
-        """The files that are not in place. It also settles which earlier files count as ours."""
-        brought = read_changes(self._folder)
-        if brought.source and brought.source == delivery.changes.source:
-            self._held = brought.applied_to(self._held)
-        elif brought:
-            self._written_at = 0  # What was written then is not what the manifest lists.
-        return [name for name, e in delivery.files.items() if not self._is_in_place(name, e)]
+    def _compare(self, delivery: Delivery) -> tuple[Contents, Contents]:
+        """Return the files that the records list, and the wanted ones that are not in place."""
+        held, written_at = {}, 0
+        if self.held:
+            held, written_at = self.held.files, (self._folder / MANIFEST).stat().st_mtime_ns
+        if _same_source(changes := read_changes(self._folder), delivery):
+            held = changes.applied_to(held)
+        elif changes:
+            written_at = 0  # What was written then is not what the manifest lists.
+        if self._pending:
+            written_at = 0  # An undoing may have brought older files back.
+        root, wanted = str(self._folder), delivery.files
+        # A link where a folder belongs is set aside, so all that it led to is needed too.
+        links = {name for name in folders_of(wanted) if os.path.islink(f"{root}/{name}")}
 
-    def _has_work(self, wanted: Contents, missing: list[str]) -> bool:
-        return bool(missing or self._pending or self._held != wanted)
+        def is_in_place(name: str) -> bool:
+            entry, path = wanted[name], f"{root}/{name}"
+            if links and links.intersection(parents(name)):
+                return False
+            if (earlier := held.get(name)) == entry:
+                return still_holds(path, entry, written_at)
+            if entry.mtime or (earlier and earlier.content == entry.content):
+                return False  # Its time or its mode is to change.
+            return still_holds(path, entry, since=0)
 
-    def _with_files_behind_links(self, missing: list[str], wanted: Contents) -> list[str]:
-        """A link where a folder belongs is set aside, so all that it led to is needed too."""
-        links = {name for name in folders_of(wanted) if os.path.islink(f"{self._folder}/{name}")}
-        if not links:
-            return missing
-        known = set(missing)
-        return [name for name in wanted if name in known or links.intersection(parents(name))]
+        return held, {name: entry for name, entry in wanted.items() if not is_in_place(name)}
 
-    def _sync_incoming(self) -> None:
+    def _actions(self, held: Contents, missing: Contents, delivery: Delivery) -> list[Action]:
+        """Return the plan. A file goes where a killed try meant to save it, with its fellows."""
+        actions = self._destination(held, delivery).actions(delivery.files, missing)
+        moves = self._pending.moves if self._pending else {}
+        meant = {name: to for to, name in moves.items() if not os.path.lexists(self._folder / to)}
+        return [
+            replace(action, saved_as=meant[action.name])
+            if action.saved_as and ".saved-" in meant.get(action.name, "")
+            else action
+            for action in actions
+        ]
+
+    def _destination(self, held: Contents, delivery: Delivery) -> Destination:
+        """Return the folder, with each version of each file that forgebuild may have put there."""
+        changes = read_changes(self._folder)
+        brought = set()
+        for name, entry in changes.files.items() if _same_source(changes, delivery) else ():
+            if name not in delivery.files or delivery.files[name].sha256 != entry.sha256:
+                brought.add(name)
+        written: Versions = {name: [entry] for name, entry in held.items()}
+        if self._pending:
+            brought.update(self._pending.brought)
+            earlier = read_manifest(self._folder / self._pending.before)
+            for name, entry in earlier.files.items() if earlier else ():
+                written.setdefault(name, []).append(entry)
+            for name, entries in self._pending.files.items():
+                written.setdefault(name, []).extend(entries)
+        return Destination(self._folder, written, brought)
+
+    def _write_records(self, delivery: Delivery, *, always: bool = False) -> None:
+        """Write the manifest last. Its time is when every file was known to be right."""
+        records = {HISTORY: record_text(delivery.history, indent=1), MANIFEST: delivery.manifest}
+        for name, text in records.items():
+            with suppress(Damaged):
+                if not always and read_bytes(self._folder / name) == text.encode():
+                    continue
+            write_durably(self._folder / name, text)
+
+    def _receive(self, delivery: Delivery, missing: Contents) -> None:
+        """Write the missing files in the incoming folder, unless an earlier try has."""
+        incoming = self._folder / INCOMING
+        sync_tree(
+            incoming,
+            missing,
+            delivery.write,
+            delivery.damage,
+            self._stop,
+            in_order=delivery.is_stream,
+            watch=partial(self._with_progress, missing),
+        )
         try:
             flush_file_system(self._folder)
         except OSError:
             # The files may still read well from memory, and a second sync would report nothing.
-            remove(self._incoming)
+            remove(incoming)
             raise
 
-    def _says(self, name: str, text: str) -> bool:
-        with suppress(Damaged):
-            return read_bytes(self._folder / name) == text.encode()
-        return False
-
-    def _is_in_place(self, name: str, entry: Entry) -> bool:
-        since = self._written_at if self._held.get(name) == entry else 0
-        return still_holds(f"{self._folder}/{name}", entry, since)
-
-    def _receive(self, delivery: Delivery, names: list[str]) -> None:
-        wanted = delivery.files
-        needed = {name: wanted[name] for name in names}
-        arrived = keep_right(self._incoming, needed)  # What an earlier try left.
-        names = [name for name in names if name not in arrived]
-        total = sum(wanted[name].size for name in names)
+    def _with_progress(
+        self, files: Contents, names: list[str], written: Iterator[str]
+    ) -> Iterator[str]:
+        done, total = 0, sum(files[name].size for name in names)
         self._emit(StepStarted(self._label, f"writing {size(total)} in {len(names)} files"))
-        require_room(self._folder, len(names) + len(folders_of(names)), total)
-        make_folders(self._incoming, names)
-
-        def receive(name: str) -> int:
-            self._stop.check()
-            if not create(f"{self._incoming}/{name}", wanted[name], partial(delivery.write, name)):
-                raise delivery.damage(name)
-            return wanted[name].size
-
-        sizes = map(receive, names) if delivery.is_stream else in_parallel(receive, names)
-        for count, done in enumerate(itertools.accumulate(sizes)):
+        require_room(self._folder, len(names), total)
+        for count, name in enumerate(written):
+            done += files[name].size
             if count % 64 == 0:
                 self._emit(Progress(self._label, done, total, "B"))
+            yield name
 
-    def _put_in_place(self, wanted: Contents, missing: list[str]) -> None:
-        ours = self._note_pending({name: wanted[name] for name in missing})
-        self._set_aside_packages(wanted, missing, ours)
-        if obsolete := self._obsolete(wanted, ours, set()):
-            self._emit(Notice(self._label, f"removing {len(obsolete)} files"))
-        for name in obsolete:
-            for each in with_bytecode(self._folder, name):
-                if each not in wanted:
-                    discard(self._folder, each)
-        self._merge("", wanted, ours)
-        remove(self._incoming)
+    def _displace(self, actions: list[Action], notes: Journal) -> Journal:
+        """Take away all that leaves. What an earlier try of this update put there is not kept."""
+        moves = {action.name: action.saved_as for action in actions if action.verb != "add"}
+        for name in moves.keys() - notes.files.keys() if notes.number else ():
+            moves[name] = moves[name] or f"{notes.before}/{name}"
+        if moves:
+            kept = {new_name: name for name, new_name in moves.items() if new_name}
+            notes = replace(notes, moves=notes.moves | kept)
+            journal.note(self._folder, notes)
+            journal.carry_out(self._folder, moves.items())
+        report_saved_files(actions, self._label, self._emit)
+        self._report_removals([action.name for action in actions if action.verb == "remove"])
+        return notes
 
-    def _obsolete(
-        self, wanted: Contents, ours: dict[str, list[Entry]], set_aside: set[str]
-    ) -> list[str]:
-        """Our files that are no longer wanted.
-
-        If the user has upgraded a package, a file that both versions have is theirs now.
-        """
-        names = [
-            name
-            for name in ours.keys() - wanted.keys()
-            if self._is_one_of(name, ours[name]) and not self._is_behind_link(name)
-        ]
+    def _report_removals(self, names: list[str]) -> None:
+        """Say too what the user once had in their place, since that may be wanted again now."""
         if not names:
-            return []
-        theirs = users_files(
-            self._folder,
-            ours,
-            lambda record: record in set_aside or self._is_one_of(record, ours.get(record, [])),
-        )
-        return [name for name in names if name not in theirs]
+            return
+        self._emit(Notice(self._label, f"removing {len(names)} files"))
+        saved = [f"{name}.saved-1" for name in names]
+        for folder in self._folder.glob(".forgebuild/*.saved-*"):
+            if any(os.path.lexists(f"{folder}/{name}") for name in names):
+                saved.append(f".forgebuild/{folder.name}")
+        for name in saved:
+            if os.path.lexists(f"{self._folder}/{name}"):
+                self._emit(Notice(self._label, f"what you had there before is still in {name}"))
 
-    def _rivals(
-        self, wanted: Contents, missing: list[str], ours: dict[str, list[Entry]]
-    ) -> list[tuple[str, list[str]]]:
-        """Each Python package of the user's that is in the way, with the files that are theirs."""
-        absent = set(missing)
-
-        def is_ours(name: str) -> bool:
-            is_in_place = name in wanted and name not in absent
-            return is_in_place or self._is_one_of(name, ours.get(name, []))
-
-        def is_theirs(name: str) -> bool:
-            is_file = (self._folder / name).is_file()
-            return is_file and not is_ours(name) and not self._is_behind_link(name)
-
-        packages = rival_packages(self._folder, wanted, absent, is_ours)
-        return [(package, list(filter(is_theirs, names))) for package, names in packages]
-
-    def _set_aside_packages(
-        self, wanted: Contents, missing: list[str], ours: dict[str, list[Entry]]
-    ) -> None:
-        """A Python package goes as a whole, since a mixture of two versions cannot be imported."""
-        for package, names in self._rivals(wanted, missing, ours):
-            saved = self._free_name(f".forgebuild/{package}")
-            for name in names:
-                if (path := self._folder / name).is_file():  # Two packages may list one file.
-                    (self._folder / saved / name).parent.mkdir(parents=True, exist_ok=True)
-                    path.rename(self._folder / saved / name)
-                    discard(self._folder, name)
-            self._emit(Notice(self._label, f"your {package} was in the way, and is now in {saved}"))
-
-    def _note_pending(self, arriving: Contents) -> dict[str, list[Entry]]:
-        """Returns each version of each file that forgebuild may have put here."""
-        written = dict(self._pending.files) if self._pending else {}
-        for name, entry in arriving.items():
-            written[name] = [*written.get(name, ()), entry]
-        write_record(self._folder / PENDING, _Pending(written))
-        return self._versions(written)
-
-    def _versions(self, written: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
-        inside = {n: e for n, e in written.items() if n[:1] != "/" and ".." not in n.split("/")}
-        return inside | {n: [entry, *inside.get(n, ())] for n, entry in self._held.items()}
-
-    def _merge(self, folder: str, wanted: Contents, ours: dict[str, list[Entry]]) -> None:
-        """A folder that is new moves in with one rename."""
-        for child in os.listdir(self._incoming / folder):
-            name = f"{folder}/{child}" if folder else child
-            path = self._folder / name
-            is_folder = path.is_dir() and not path.is_symlink()
-            if name not in wanted and is_folder:
-                self._merge(name, wanted, ours)
-                continue
-            is_ours = self._is_one_of(name, ours.get(name, []))
-            if os.path.lexists(path) and (not is_ours or (is_folder and os.listdir(path))):
-                self._set_aside(name)
-            elif is_ours and (is_folder or name not in wanted or wanted[name].kind == "folder"):
-                remove(path)  # A rename cannot turn a file into a folder, nor the reverse.
-            (self._incoming / name).rename(path)
-
-    def _is_one_of(self, name: str, entries: list[Entry]) -> bool:
-        path = self._folder / name
-        return os.path.lexists(path) and describe(path) in entries
-
-    def _is_behind_link(self, name: str) -> bool:
-        return any((self._folder / folder).is_symlink() for folder in parents(name))
-
-    def _set_aside(self, name: str) -> None:
-        saved = self._free_name(name)
-        (self._folder / name).rename(self._folder / saved)
-        self._emit(Notice(self._label, f"your {name} was in the way, and is now {saved}"))
-
-    def _free_name(self, name: str) -> str:
-        names = (f"{name}.saved-{number}" for number in itertools.count(1))
-        return next(name for name in names if not os.path.lexists(self._folder / name))
+    def _put_in_place(self, delivery: Delivery, missing: Contents, notes: Journal) -> Journal:
+        """Rename the incoming files into the folder. A folder that is new moves in as a whole."""
+        arriving = {name: [*notes.files.get(name, ()), entry] for name, entry in missing.items()}
+        brought = {*notes.brought, *(missing.keys() & delivery.changes.files.keys())}
+        notes = replace(notes, files=notes.files | arriving, brought=tuple(sorted(brought)))
+        journal.note(self._folder, notes)
+        incoming, folders = self._folder / INCOMING, [""]
+        for folder in folders:
+            for child in os.listdir(incoming / folder):
+                name = f"{folder}/{child}" if folder else child
+                if name not in missing and os.path.isdir(f"{self._folder}/{name}"):
+                    folders.append(name)
+                else:
+                    os.rename(f"{incoming}/{name}", f"{self._folder}/{name}")
+        remove(incoming)
+        return notes

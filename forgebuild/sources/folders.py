@@ -11,10 +11,11 @@ from forgebuild.sources.leftovers import Leftovers, is_compiled
 from forgebuild.sources.mirror import is_mirror
 from forgebuild.sources.tidy import EARLIEST, matches
 from forgebuild.spec.stage import Folder
+from forgebuild.system.copying import place
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import PARTIAL, real_path
 from forgebuild.system.home import Home
-from forgebuild.system.trees import Contents, describe, holds, place, scan, walk
+from forgebuild.system.trees import Contents, describe, holds, scan, walk
 
 _NOT_SOURCE = (".git", "__pycache__", ".venv", "forge.lock")
 _OURS = (".forgebuild", ".git/forgebuild.json")  # Marks of a prefix, and of a tree for patches.

@@ -2,7 +2,7 @@
 
 from forgebuild.prefix.activation.scripts import activate_script
 from forgebuild.prefix.checks import run_check
-from forgebuild.prefix.layout import Layout, combine, mirror
+from forgebuild.prefix.layout import Layout, combine, sync_layout
 from forgebuild.prefix.runtime import for_files
 from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.environment import check_environment
@@ -45,7 +45,7 @@ def _run_checks(attempt: Attempt, layout: Layout) -> None:
     copy = slot.scratch / "moved/copy"
     spares = spares_for(attempt)
     if not (spares and spares.fill(layout, copy, services.stop)):
-        mirror(layout, copy, services.stop)
+        sync_layout(layout, copy, services.stop)
     filled_at = next_tick(slot)
     (copy / "activate").write_text(activate_script(for_files(attempt.given.runtime, layout)))
     (slot.scratch / "home").mkdir()
@@ -59,5 +59,5 @@ def _run_checks(attempt: Attempt, layout: Layout) -> None:
         if is_hidden:
             slot.hidden_work.rename(slot.work)
     if spares:
-        spares.keep(copy, layout, filled_at, is_examined=False)
+        spares.keep(copy, layout, filled_at)
     remove(slot.scratch)

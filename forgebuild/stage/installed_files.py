@@ -8,9 +8,10 @@ import msgspec
 
 from forgebuild.prefix.layout import RESERVED, Layout, collision
 from forgebuild.spec.stage import Stage, Wheels
-from forgebuild.system.errors import ForgeError
+from forgebuild.system.errors import ForgeError, InputError
+from forgebuild.system.files import remove
 from forgebuild.system.linkage import machines_in
-from forgebuild.system.trees import Contents, names_in, still_holds
+from forgebuild.system.trees import Contents, names_in, require_shallow, still_holds
 
 
 def added_files(prefix: Path, dependencies: Layout) -> list[str]:
@@ -24,10 +25,15 @@ def finished_files(folder: Path) -> Contents:
 
 
 def make_writable(prefix: Path) -> None:
-    """An install may leave a folder read-only, and its files must still be moved or deleted."""
+    """Let an install's files be moved or deleted, and remove an install that is too deep."""
     for folder, _, _ in os.walk(prefix):
+        try:
+            require_shallow([os.path.relpath(folder, prefix) + "/"], "what it installed")
+        except InputError:
+            remove(prefix)
+            raise
         if not os.access(folder, os.W_OK):
-            os.chmod(folder, 0o755)
+            os.chmod(folder, os.stat(folder).st_mode | 0o700)
 
 
 def require_something(stage: Stage, prefix: Path, dependencies: Layout) -> None:

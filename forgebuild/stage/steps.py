@@ -24,7 +24,7 @@ from forgebuild.stage.workdir.resume import Wanted
 from forgebuild.store.store import BuildRecord, FlagCoverage
 from forgebuild.system.errors import CommandFailed, TriedToDownload
 from forgebuild.system.files import data_digest, flush_file_system
-from forgebuild.system.trees import describe
+from forgebuild.system.trees import scan_installed
 from forgebuild.system.variables import assign
 
 
@@ -145,9 +145,7 @@ class Compilation:
                 installed_files.require_no_own_code(self._stage, prefix, installed)
             aliases = wrapped_programs(slot, self._services.profile, self._services.host.compiler)
             relocate_tree(slot.work, prefix, installed, aliases, self._run_in_prefix)
-            contents = {
-                n: describe(prefix / n) for n in installed_files.added_files(prefix, dependencies)
-            }
+            contents = scan_installed(prefix, installed_files.added_files(prefix, dependencies))
             contents |= (finished := installed_files.finished_files(slot.finished))
             output = store.take(prefix, contents, slot.incoming, slot.finished / "files", finished)
             built = self._record(output)
@@ -156,7 +154,7 @@ class Compilation:
             attempt.writer.note_stored()
         # With a build step, the tree may still be of use, and its programs need the prefix.
         if not attempt.task.steps.build and (spares := spares_for(attempt)):
-            spares.keep(prefix, dependencies, tree.mirrored_at, is_examined=True)
+            spares.keep(prefix, dependencies, tree.mirrored_at)
         if text := flag_coverage.complaint(built.arrival):
             attempt.say(f"warning: {text}")
         if lost := installed_files.strays(slot.build, prefix):

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from forgebuild.host.tools import BUILD_TOOLS, tool
 from forgebuild.plan.builders.systems import builder_for, has_own_text, is_incremental
-from forgebuild.prefix.layout import Layout, combine, mirror
-from forgebuild.prefix.prefix_cache import Spares
+from forgebuild.prefix.layout import Layout, combine, sync_layout
+from forgebuild.prefix.prefix_cache import PrefixCache
 from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.spec.stage import Stage
 from forgebuild.stage import installed_files
@@ -70,13 +70,13 @@ def prepare_tree(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -
     # A tree that continues must see the times of the files that its objects were compiled against.
     spares = spares_for(attempt) if isinstance(decision, resume.Fresh) else None
     if not (spares and spares.fill(dependencies, attempt.slot.prefix, attempt.services.stop)):
-        mirror(dependencies, attempt.slot.prefix, attempt.services.stop)
+        sync_layout(dependencies, attempt.slot.prefix, attempt.services.stop)
     return Tree(dependencies, file_clock(attempt.slot), isinstance(decision, resume.Continue))
 
 
-def spares_for(attempt: Attempt) -> Spares | None:
+def spares_for(attempt: Attempt) -> PrefixCache | None:
     """None on a node's own disk, where copies are cheap and nothing may be left behind."""
-    return None if attempt.slot.local else Spares(attempt.services.home.spares)
+    return None if attempt.slot.local else PrefixCache(attempt.services.home.spares)
 
 
 def start_clean(attempt: Attempt, reason: str) -> None:

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from forgebuild.system.activity import Activity
+from forgebuild.system.copying import place
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import (
     data_digest,
@@ -25,7 +26,7 @@ from forgebuild.system.files import (
     remove,
     write_record,
 )
-from forgebuild.system.trees import Contents, holds, place
+from forgebuild.system.trees import Contents, holds
 
 DIGEST = re.compile(r"[0-9a-f]{64}")
 

@@ -169,6 +169,10 @@ def remove(path: Path) -> None:
         return
     try:
         shutil.rmtree(path)
+    except RecursionError:  # It is too deep for Python.
+        import subprocess
+
+        subprocess.run(["rm", "-rf", "--", path], check=True)
     except PermissionError:
         path.chmod(stat.S_IRWXU)
         for child in path.iterdir():

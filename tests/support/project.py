@@ -163,8 +163,8 @@ def snapshot(root):
         mode = path.lstat().st_mode
         content = os.readlink(path) if path.is_symlink() else stat.S_ISREG(mode) and sha256(path)
         found[str(path.relative_to(root))] = (mode, content)
-    found.pop(".forgebuild/history.json", None)
-    return found
+    history = (".forgebuild/history.json", ".forgebuild/undo.json", ".forgebuild/before-")
+    return {name: what for name, what in found.items() if not name.startswith(history)}
 
 
 def wait_for(condition, seconds=120):

@@ -8,6 +8,7 @@ with 64 KiB pages.
 import mmap
 import os
 import re
+import shutil
 import struct
 
 from forgebuild.host.tools import tool
@@ -15,6 +16,7 @@ from forgebuild.plan.builders.environment import SEARCH_PATH_ROOM
 from forgebuild.plan.builders.search_paths import library_folders
 from forgebuild.prefix.relocate.place import Place
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.files import replacing
 from forgebuild.system.linkage import DT_RPATH, Linkage, SearchPath, read_linkage, with_origin
 from forgebuild.system.programs import run_program
 
@@ -30,12 +32,50 @@ def relocate_elf(place: Place) -> None:
     by_path = [name for name in linkage.needed if _is_installed_path(name, place)]
     folders = [os.path.dirname(name) for name in by_path if place.in_prefix(name)]
     entries = _relative_entries([*linkage.entries, *folders], linkage, place)
+    for folder in place.opened_from:
+        entries += [each for each in _seen_from(folder, entries, place) if each not in entries]
+    entries.sort(key=_is_outside)  # So that the host's copy of a library never wins.
     if entries != linkage.entries or any(path.is_runpath for path in linkage.search_paths):
         _set_search_path(place, linkage, ":".join(entries))
     for name in by_path:  # A library without a soname is recorded by its whole path.
         _patchelf(place, "--replace-needed", name, os.path.basename(name))
         if place.in_work(name):
             _blank_folder_of(name, place)
+
+
+def copy_linked_library(link: Place, library: Place) -> None:
+    """Put a copy in place of a link to another stage's library, if that would miss a library.
+
+    That stage is finished, so its library cannot learn of the link's folder.
+    """
+    if not (linkage := read_linkage(library.path)):
+        return
+
+    def found_from(place: Place) -> set[str]:
+        folders = [with_origin(entry, str(place.path.parent)) for entry in linkage.entries]
+        return {n for n in linkage.needed for each in folders if os.path.exists(f"{each}/{n}")}
+
+    if found_from(library) - found_from(link):
+        with replacing(link.path) as scratch:
+            shutil.copy(library.path, scratch)
+        entries = _seen_from(os.path.dirname(link.name), linkage.entries, library)
+        _set_search_path(link, linkage, ":".join(entries))
+
+
+def _seen_from(folder: str, entries: list[str], library: Place) -> list[str]:
+    """Return a library's search path as it must read when the library is opened in `folder`.
+
+    For a library, unlike a program, `$ORIGIN` is the folder of the link that it was opened by.
+    """
+    moved = []
+    for entry in entries:
+        if _is_outside(entry):
+            moved.append(entry)
+        else:
+            target = with_origin(entry, str((library.prefix / library.name).parent))
+            way = os.path.relpath(target, library.prefix / folder)
+            moved.append(f"$ORIGIN/{way}".removesuffix("/."))
+    return list(dict.fromkeys(moved))
 
 
 def _is_installed_path(needed: str, place: Place) -> bool:
@@ -82,8 +122,11 @@ def _relative_entries(entries: list[str], linkage: Linkage, place: Place) -> lis
             continue
         elif entry[:1] in ("/", "$") and entry != SEARCH_PATH_ROOM and not place.in_work(entry):
             kept.append(re.sub("^/+", "/", entry))  # Slashes stand where a sysroot's path was.
-    # The prefix's own folders go first, so that the host's copy of a library never wins.
-    return sorted(dict.fromkeys(kept), key=lambda entry: "ORIGIN" not in entry)
+    return list(dict.fromkeys(kept))
+
+
+def _is_outside(entry: str) -> bool:
+    return "ORIGIN" not in entry
 
 
 def _set_search_path(place: Place, linkage: Linkage, text: str) -> None:

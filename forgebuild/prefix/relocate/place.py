@@ -13,6 +13,7 @@ class Place(msgspec.Struct, frozen=True):
     prefix: Path
     name: str
     root: Path | None = None  # Where the tree is now, if not at the prefix.
+    opened_from: tuple[str, ...] = ()  # For a library, the other folders that hold a link to it.
 
     @property
     def path(self) -> Path:

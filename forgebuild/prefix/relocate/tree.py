@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from forgebuild.plan.builders.search_paths import link_aliases
 from forgebuild.prefix.relocate import configs, elf, python, scripts
 from forgebuild.prefix.relocate.place import Place
-from forgebuild.system.files import replacing
+from forgebuild.system.files import real_path, replacing
 from forgebuild.system.linkage import ARCHIVE_MAGIC, MAGIC
-from forgebuild.system.trees import discard
+from forgebuild.system.trees import closed_files, discard
 
 _DROPPED = (
     "*__pycache__/*.pyc",  # Compiled again below.
@@ -40,15 +40,45 @@ def relocate_tree(
     for name in dropped:
         discard(prefix, name)
     places = [place for place in places if place.name not in dropped]
+    closed = closed_files(prefix, {place.name: place.path.lstat().st_mode for place in places})
     for place in places:
-        relocate_entry(place, aliases)
+        if place.path.is_symlink():
+            _relocate_link(place, aliases)
+    own = {place.name for place in places}
+    opened_from = _folders_of_library_links(places)
+    for place in places:
+        if not place.path.is_symlink():
+            relocate_entry(replace(place, opened_from=opened_from.get(place.name, ())), aliases)
+            if place.name in closed and place.path.is_file():
+                place.path.chmod(place.path.stat().st_mode & closed[place.name])
     for place in places:
         if place.name.endswith(".pc") and place.path.is_symlink():
             _copy_linked_pkg_config(place)
+        elif (library := _linked_library(place)) and library not in own:
+            elf.copy_linked_library(place, replace(place, name=library))
         elif place.name.endswith(".dist-info/RECORD"):
             python.refresh_record(place.path)
     files = [place.name for place in places if place.path.is_file()]
     python.compile_bytecode(prefix, files, work / "modules.txt", run)
+
+
+def _linked_library(link: Place) -> str | None:
+    """Return the prefix's shared library that this is a link to, if in another folder."""
+    if not link.path.is_symlink():
+        return None
+    real, prefix = real_path(link.path), real_path(link.prefix)
+    is_library = ".so" in real.name + link.path.name and real.is_file()
+    if is_library and real.is_relative_to(prefix) and real.parent != real_path(link.path.parent):
+        return str(real.relative_to(prefix))
+    return None
+
+
+def _folders_of_library_links(places: Sequence[Place]) -> dict[str, tuple[str, ...]]:
+    folders: dict[str, tuple[str, ...]] = {}
+    for place in places:
+        if library := _linked_library(place):
+            folders[library] = (*folders.get(library, ()), os.path.dirname(place.name))
+    return folders
 
 
 def _is_dropped(place: Place) -> bool:

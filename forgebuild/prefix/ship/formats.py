@@ -16,7 +16,7 @@ SUFFIXES: dict[str, Format] = {
     ".sqsh": "squashfs",
     ".sif": "sif",
 }
-EPOCH = 315532800  # 1980, the earliest time that a wheel or a zip file can hold.
+EPOCH = 946684800  # 2000: the time of a pack's files, and later than any that bytecode relies on.
 
 
 def format_of(pack: Path) -> Format:

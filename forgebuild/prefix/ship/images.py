@@ -9,8 +9,8 @@ from forgebuild.prefix.activation.scripts import posix_settings
 from forgebuild.prefix.inventory import Inventory
 from forgebuild.prefix.needs import linkages
 from forgebuild.prefix.ship.formats import EPOCH, Format
-from forgebuild.prefix.transfer import readable_by_all
 from forgebuild.prefix.update import updating
+from forgebuild.system.copying import readable_by_all
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.linkage import DRIVER_LIBRARIES

@@ -1,8 +1,10 @@
 """Writing a prefix as one file, which takes its name only when it is whole and on disk."""
 
+import stat
 from pathlib import Path
 
 from forgebuild.prefix.inventory import take_inventory
+from forgebuild.prefix.ship.bytecode import with_timed_bytecode
 from forgebuild.prefix.ship.formats import format_of
 from forgebuild.prefix.ship.tar import write_tar
 from forgebuild.system.errors import InputError
@@ -10,6 +12,7 @@ from forgebuild.system.events import Emit, Notice, StepStarted
 from forgebuild.system.files import flush, scratch_folder
 from forgebuild.system.lease import lease
 from forgebuild.system.stop import Stop
+from forgebuild.system.trees import OPEN_TO_ALL
 from forgebuild.system.units import size
 
 
@@ -27,7 +30,9 @@ def pack_prefix(prefix: Path, pack: Path, base: str | None, emit: Emit, stop: St
         scratch_folder(pack.with_name(f".{pack.name}.unfinished")) as scratch,
     ):
         emit(StepStarted("pack", f"writing {len(inventory.files)} files"))
-        written = scratch / pack.name
+        inventory, written = with_timed_bytecode(inventory), scratch / pack.name
+        allowed = min((entry.allowed for entry in inventory.files.values()), default=OPEN_TO_ALL)
+        scratch.chmod(scratch.stat().st_mode & (allowed | stat.S_ISGID))
         if kind in ("tar", "gzip", "zstd"):
             write_tar(inventory, written, kind, emit, stop)
         else:
@@ -37,6 +42,9 @@ def pack_prefix(prefix: Path, pack: Path, base: str | None, emit: Emit, stop: St
                 images.write_sif(inventory, written, scratch, base, emit, stop)
             else:
                 images.write_squashfs(inventory, written, scratch, emit, stop)
+        if allowed != OPEN_TO_ALL:
+            written.chmod(written.stat().st_mode & allowed)
+            emit(Notice("pack", "it holds files that are closed to others, and so is closed too"))
         flush(written)
         written.replace(pack)
         flush(pack.parent)

@@ -8,21 +8,21 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.prefix.activation.scripts import tcl_module
 from forgebuild.prefix.inventory import Inventory, take_inventory
-from forgebuild.prefix.manifest import Manifest, read_changes, read_history, read_manifest
+from forgebuild.prefix.manifest import MANIFEST, Manifest, read_changes, read_history, read_manifest
+from forgebuild.prefix.ship.bytecode import with_timed_bytecode
 from forgebuild.prefix.ship.site import PublishedStack, require_version_name
-from forgebuild.prefix.transfer import in_parallel
 from forgebuild.prefix.update import updating
 from forgebuild.spec.selection import select_profile
 from forgebuild.store.roots import Roots
 from forgebuild.store.store import Store
+from forgebuild.system.copying import in_parallel
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.files import data_digest, flush, flush_file_system, write_durably
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import holds
+from forgebuild.system.trees import OPEN_TO_ALL, holds
 
 
 class PublishOptions(msgspec.Struct, frozen=True):
@@ -48,17 +48,18 @@ def publish(prefix: Path, root: Path, options: PublishOptions, emit: Emit, stop:
         if names := ", ".join(_personal_settings(manifest, root)):
             warning = f"warning: every user will get {names} with a path in your home"
             emit(Notice(stack.name, f"{warning}. If a module sets it, list it in keep_env"))
+        stack.require_free(version, as_default=options.as_default)
         with stack.changing(emit, stop):
             if tree.exists():
                 _require_same(inventory, tree)
             else:
-                _write_tree(inventory, tree, emit, stop)
+                _write_tree(with_timed_bytecode(inventory), tree, emit, stop)
             _drop_write_permission(tree)
             flush_file_system(tree)
             _keep_from_gc(manifest, tree, home, emit)
             _write_module(stack, version, manifest)
             # The first is the default too: with none named, `module` would take the newest.
-            if options.as_default or not stack.default():
+            if options.as_default or stack.lacks_a_default():
                 stack.set_default(version)
                 emit(Notice(stack.name, f"{version} is now the default"))
     modules = shlex.quote(str(stack.modules.parent))
@@ -67,11 +68,17 @@ def publish(prefix: Path, root: Path, options: PublishOptions, emit: Emit, stop:
 
 
 def _refuse_private_files(inventory: Inventory) -> None:
-    if hidden := sorted(inventory.private):
-        raise InputError(
-            f"{len(hidden)} of the files that you added are private, such as {hidden[0]}",
-            "All could read them once published. Remove them, or `chmod -R go+rX` them first.",
-        )
+    closed = [name for name, entry in inventory.files.items() if entry.allowed != OPEN_TO_ALL]
+    if not closed:
+        return
+    if closed[0] in inventory.changes.files:
+        remedy = "Remove them, or `chmod -R go+rX` them first."
+    else:
+        remedy = "If they are no secret, have the recipe's `after_install` run `chmod -R a+rX`."
+    raise InputError(
+        f"{len(closed)} of its files are closed to others, such as {closed[0]}",
+        f"All could read them once published. {remedy}",
+    )
 
 
 def _personal_settings(manifest: Manifest, root: Path) -> list[str]:
@@ -104,6 +111,7 @@ def _write_tree(inventory: Inventory, tree: Path, emit: Emit, stop: Stop) -> Non
     for folder, _, files in os.walk(unfinished):
         for path in (Path(folder, file) for file in files):
             _drop_write_permission(path)
+    os.utime(unfinished / MANIFEST)  # It vouches for the files as they are now.
     flush_file_system(unfinished)
     unfinished.rename(tree)
 
@@ -111,9 +119,7 @@ def _write_tree(inventory: Inventory, tree: Path, emit: Emit, stop: Stop) -> Non
 def _write_module(stack: PublishedStack, version: str, manifest: Manifest) -> None:
     path = stack.modules / version
     if not path.exists():
-        write_durably(
-            path, tcl_module(stack.name, manifest.runtime, f"../../{stack.name}/{version}")
-        )
+        write_durably(path, stack.module_text(version, manifest))
     _drop_write_permission(path)
     flush(path)
 
@@ -127,8 +133,9 @@ def _drop_write_permission(path: Path) -> None:
 
 
 def _require_same(inventory: Inventory, tree: Path) -> None:
-    manifest, files = read_manifest(tree), inventory.files
-    if not manifest or read_changes(tree).applied_to(manifest.files) != files:
+    manifest = read_manifest(tree)
+    files = read_changes(tree).applied_to(manifest.files) if manifest else {}
+    if files != inventory.files and files != with_timed_bytecode(inventory).files:
         is_variant = manifest and manifest.variant != inventory.manifest.variant
         raise InputError(
             f"{tree} is already published, with other contents",

@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import IO, cast
 
 from forgebuild.prefix.inventory import Inventory
-from forgebuild.prefix.manifest import CHANGES, HISTORY, MANIFEST
+from forgebuild.prefix.manifest import CHANGES, HISTORY, MANIFEST, read_history
 from forgebuild.prefix.ship.formats import EPOCH, Format
 from forgebuild.system.events import Emit, Progress
 from forgebuild.system.files import record_text
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import folders_of
-
-_BLOCK = 1 << 20
 
 
 class _Counted:
@@ -61,8 +59,8 @@ def in_tar_order(names: Iterable[str]) -> list[str]:
 
 
 def _records(inventory: Inventory) -> dict[str, bytes]:
-    delivery = inventory.delivery()
-    texts = {MANIFEST: delivery.manifest, HISTORY: record_text(delivery.history, indent=1)}
+    history = record_text(read_history(inventory.root), indent=1)
+    texts = {MANIFEST: inventory.manifest_text, HISTORY: history}
     if inventory.changes:
         texts[CHANGES] = record_text(inventory.changes)
     return {name: text.encode() for name, text in texts.items()}
@@ -72,17 +70,15 @@ def _write_file(
     inventory: Inventory, name: str, write: Callable[[bytes], object], stop: Stop
 ) -> None:
     entry, digest = inventory.files[name], hashlib.sha256()
-    mode, time = entry.mode & inventory.private.get(name, 0o777), EPOCH
-    with open(inventory.origin(name), "rb", buffering=0) as file:
-        if name in inventory.changes.files:  # Their bytecode is valid only for its source's time.
-            time = int(os.fstat(file.fileno()).st_mtime)
-        write(
-            _header(f"{inventory.manifest.stack}/{name}", tarfile.REGTYPE, mode, entry.size, time)
-        )
-        while block := file.read(_BLOCK):
-            stop.check()
-            digest.update(block)
-            write(block)
+    time = entry.mtime or EPOCH
+    if name in inventory.changes.files and not entry.mtime:
+        time = int(os.stat(inventory.origin(name)).st_mtime)  # Its bytecode relies on that.
+    path = f"{inventory.manifest.stack}/{name}"
+    write(_header(path, tarfile.REGTYPE, entry.mode, entry.size, time))
+    for block in inventory.blocks(name):
+        stop.check()
+        digest.update(block)
+        write(block)
     if digest.hexdigest() != entry.sha256:
         raise inventory.damage(name)
     write(_padding(entry.size))

@@ -2,8 +2,6 @@
 
 import gzip
 import itertools
-import os
-import shutil
 import tarfile
 import zlib
 from collections.abc import Iterator
@@ -28,11 +26,12 @@ from forgebuild.prefix.manifest import (
 from forgebuild.prefix.ship import images
 from forgebuild.prefix.ship.formats import format_of
 from forgebuild.prefix.ship.tar import in_tar_order
-from forgebuild.prefix.transfer import allowed_bits, new_file
 from forgebuild.prefix.update import Delivery
+from forgebuild.system.copying import blocks_of, write_file
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit
 from forgebuild.system.files import scratch_folder
+from forgebuild.system.trees import allowed_bits, require_shallow
 
 _DAMAGE = (tarfile.TarError, zstandard.ZstdError, gzip.BadGzipFile, zlib.error, EOFError)
 
@@ -81,21 +80,22 @@ def _delivery(pack: Path, tar: tarfile.TarFile, records: Path) -> Delivery:
     if not (records / MANIFEST).exists():
         raise InputError(f"{pack} was not written by `forgebuild pack`", "Unpack it with tar.")
     changes = read_changes(records)
-    files = changes.applied_to(whole_manifest(records).files)
+    manifest = whole_manifest(records)
+    files = changes.applied_to(manifest.files)
     require_inside(files, pack)
+    require_shallow(files, pack)
 
     def damage(name: str) -> ForgeError:
         return ForgeError(f"{name} is damaged in {pack}", "Pack or transfer it again.")
 
-    def write(name: str, path: str) -> None:
+    def write(name: str, path: str) -> bool:
         if not (member := next((m for found, m in members if found == name), None)):
-            raise damage(name)
-        with new_file(path, files[name], allowed=allowed_bits(member.mode)) as descriptor:
-            with open(descriptor, "wb", closefd=False) as file:
-                shutil.copyfileobj(_content(tar, member), file)
-            os.utime(descriptor, (member.mtime, member.mtime))
+            return False
+        entry = files[name].closed_to(allowed_bits(member.mode))
+        return write_file(path, entry, blocks_of(_content(tar, member)), int(member.mtime) * 10**9)
 
     return Delivery(
+        stack=manifest.stack,
         files={name: files[name] for name in in_tar_order(files)},
         write=write,
         damage=damage,

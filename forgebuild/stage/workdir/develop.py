@@ -7,8 +7,9 @@ import msgspec
 from forgebuild.stage.workdir.inflight import Watch
 from forgebuild.stage.workdir.journal import JournalWriter
 from forgebuild.stage.workdir.slot import Slot
+from forgebuild.system.copying import place
 from forgebuild.system.files import read_hint, write_record
-from forgebuild.system.trees import Contents, discard, holds, place, scan
+from forgebuild.system.trees import Contents, discard, holds, scan
 
 
 class _Source(msgspec.Struct, frozen=True):

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from forgebuild.store.store import BuildRecord, Store
+from forgebuild.system.copying import place
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import (
     data_digest,
@@ -19,7 +20,7 @@ from forgebuild.system.files import (
     scratch_folder,
 )
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Contents, holds, is_one_tree, place
+from forgebuild.system.trees import Contents, holds, is_one_tree
 
 RECORDS = ".forgebuild"
 _LABEL = f"{RECORDS}/stage.json"

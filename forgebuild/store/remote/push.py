@@ -19,6 +19,7 @@ from forgebuild.store.store import BuildRecord, Store
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import LaterFormat
 from forgebuild.system.stop import Stop
+from forgebuild.system.trees import OPEN_TO_ALL
 
 if TYPE_CHECKING:
     from forgebuild.store.remote.signing import SigningKey
@@ -37,6 +38,7 @@ def push_stages(
             f"{', '.join(names)} came from --develop, which is never pushed",
             "Save the changes as patches, and build without --develop.",
         )
+    _refuse_closed_files(store, builds)
     if key:
         _refuse_to_sign_unverified(builds)
     remote.prepare()
@@ -49,6 +51,17 @@ def push_stages(
                 with remote.put(address) as folder:
                     write_artifact(store, label, folder)
         yield f"{address.name}: {outcome} {remote.locate(address)}"
+
+
+def _refuse_closed_files(store: Store, builds: Sequence[BuildRecord]) -> None:
+    """Refuse what would open a file to all who can read the remote."""
+    for built in builds:
+        for name, entry in store.contents(built.output).items():
+            if entry.allowed != OPEN_TO_ALL:
+                raise InputError(
+                    f"{built.inputs['name']}'s {name} is closed to others, and is never pushed",
+                    "If it is no secret, have the recipe's `after_install` run `chmod a+r` on it.",
+                )
 
 
 def _refuse_to_sign_unverified(builds: Sequence[BuildRecord]) -> None:
