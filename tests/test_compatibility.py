@@ -99,7 +99,7 @@ def test_its_finished_stages_are_not_built_again_nor_collected(stored, tmp_path)
     assert run(tmp_path / "new/bin/hello") == "Hello"
 
 
-def test_its_interrupted_stage_continues(project, watched, released_code):
+def test_its_interrupted_stage_is_built_whole(project, watched, released_code):
     samples.units(project, "make")
     watched.hang_at("unit4.c")
     # As a launcher, since a compiler's wrapper is an input that the release's keys lacked.
@@ -108,11 +108,7 @@ def test_its_interrupted_stage_continues(project, watched, released_code):
     watched.args = (f'--set=compiler.launcher=["{launcher}"]', f"--set=env.WATCH={watched.folder}")
     with as_released(project, released_code).running("build", "units", "-j", "1", *watched.args):
         wait_for(watched.hanging)
-    before = watched.compiled()
-    assert before
-    assert project.states("units", *watched.args) == {"units": "interrupted"}
     assert run(project.build("units", *watched.args) / "bin/units") == "21"
-    assert sorted(before + watched.compiled()) == [f"unit{n}.c" for n in range(1, 7)]
 
 
 def test_its_prefix_is_verified_reported_and_copied(newcomer, tmp_path):

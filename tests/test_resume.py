@@ -61,7 +61,8 @@ def test_only_the_unit_in_flight_is_lost(project, watched, system, number, statu
 
 def test_a_rule_that_writes_pauses_and_appends_is_run_again(project):
     makefile = (
-        f"data: kept\n\techo one > $@; {pause_once(project)}; echo two >> $@\n"
+        "data: slow\nslow: kept\n\tsleep 0.2; touch $@\n"
+        f"data:\n\techo one > $@; {pause_once(project)}; echo two >> $@\n"
         f"kept:\n\techo run >> {project.root}/runs; touch $@\n"
         "install:\n\tcp data $(PREFIX)\n"
     )
@@ -136,11 +137,79 @@ def test_what_the_build_step_put_in_the_prefix_is_not_lost(project):
 
 
 def test_a_step_that_cannot_run_twice_is_retried_from_clean(project):
-    build = f"mkdir out; touch out/file; {pause_once(project)}"
-    project.script("pkg", 'cp -r out "$PREFIX"', build=build)
+    build = f"mkdir out; touch out/file; sleep 1.2; {pause_once(project)}"
+    project.script("pkg", 'cp -r out "$PREFIX"', build=build, rest="incremental = true")
     kill_when(project, "paused", "pkg")
     assert "starting clean: the resumed step failed" in project.forge("build", "pkg").stderr
     assert (project.root / "install/pkg/out/file").exists()
+
+
+# Each compiles unit1.c, and must end with the lines "a" and "b" in `out`, once each.
+COMPILE = "$CC -c unit1.c"
+MAKE_ALL = "unit1.o:\n\t$(CC) -c unit1.c\ninstall:\n\tcp out $(PREFIX)\n"
+CMAKE_ALL = (
+    "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_library(l OBJECT unit1.c)\n"
+    "add_custom_target(t ALL DEPENDS b)\nadd_dependencies(t l)\n"
+    "install(FILES ${CMAKE_BINARY_DIR}/out DESTINATION .)\n"
+)
+SIDE_EFFECTS = {
+    "a script appends": ("script", f"{COMPILE}; echo a >> out; PAUSE; echo b >> out"),
+    "a script skips its folder": (
+        "script",
+        f"[ -d gen ] || {{ mkdir gen; {COMPILE} -o gen/a.o; PAUSE; cp gen/a.o gen/b.o; }}\n"
+        "ls gen | cut -c1 > out",
+    ),
+    "a rule appends": ("make", "b: unit1.o\n\techo a >> out; PAUSE; echo b >> out; touch b"),
+    "a phony rule has appended": (
+        "make",
+        "b: a\n\tPAUSE; echo b >> out; touch b\na: unit1.o\n\techo a >> out; sleep 0.2",
+    ),
+    "the rule before has appended": (
+        "make",
+        "b: a\n\tPAUSE; echo b >> out; touch b\na: unit1.o\n\techo a >> out; sleep 0.2; touch a",
+    ),
+    "a rule appends to another's target": (
+        "make",
+        "b: out\n\techo b >> out; PAUSE; touch b\nout: unit1.o\n\techo a > out",
+    ),
+    "a rule skips its folder": (
+        "make",
+        "out: unit1.o\n\t[ -d g ] || { mkdir g; touch g/a; PAUSE; touch g/b; }; ls g > out",
+    ),
+    "a custom command appends": (
+        "cmake",
+        'add_custom_command(OUTPUT b VERBATIM COMMAND sh -c "echo a >> out; PAUSE; echo b >> out"'
+        " COMMAND touch b)",
+    ),
+}
+
+
+@pytest.mark.parametrize("cache", ["", pytest.param("--no-cache", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("case", SIDE_EFFECTS)
+def test_what_an_unfinished_command_wrote_is_discarded(project, watched, case, cache):
+    system, text = SIDE_EFFECTS[case]
+    text, files = text.replace("PAUSE", pause_once(project)), {"unit1.c": "int one;"}
+    if system == "script":
+        project.script("pkg", 'cp out "$PREFIX"', build=text, files=files)
+    else:
+        files |= {"Makefile": f"{text}\n{MAKE_ALL}", "CMakeLists.txt": CMAKE_ALL + text}
+        project.recipe("pkg", f'[build]\nsystem = "{system}"', files=files)
+    arguments = ("pkg", *watched.args, *cache.split())
+    kill_when(project, "paused", *arguments)
+    assert (project.build(*arguments) / "out").read_text() == "a\nb\n"
+    assert cache or watched.compiled() == ["unit1.c"]
+
+
+def test_a_script_of_many_compiles_advances_through_short_jobs(project, watched):
+    units = {f"unit{n}.c": f"int v{n};" for n in range(1, 4)}
+    build = "for unit in unit*.c; do echo $unit >> list; $CC -c $unit; done"
+    project.script("pkg", 'cp list "$PREFIX"', build=build, files=units)
+    for unit in ("unit2.c", "unit3.c"):
+        watched.hang_at(unit)
+        with project.running("build", "pkg", *watched.args):
+            wait_for(lambda: not (watched.folder / "hang").exists())
+    assert (project.build("pkg", *watched.args) / "list").read_text().split() == list(units)
+    assert watched.compiled() == list(units)
 
 
 def test_a_compile_error_never_costs_the_objects(project, watched):
@@ -240,7 +309,8 @@ def test_the_time_limit_stops_with_75_and_warns_if_nothing_was_kept(project):
 
 @pytest.mark.slow
 def test_a_slice_that_kept_something_gets_no_warning(project):
-    samples.note(project, "slow", build="touch object; sleep 600")
+    makefile = "all: b\n\tsleep 600\nb: a\n\tsleep 0.2; touch $@\na:\n\ttouch $@\n"
+    project.recipe("slow", '[build]\nsystem = "make"', files={"Makefile": makefile})
     assert (
         "no progress" not in project.forge("build", "slow", "--time-limit", "6s", status=75).stderr
     )
@@ -307,16 +377,16 @@ def test_a_daemon_that_holds_the_log_open_does_not_hold_the_step(project):
     os.kill(int(pid.read_text()), signal.SIGKILL)  # Fails if the build waited for it to end.
 
 
-def test_a_kill_while_install_remakes_a_built_file_keeps_the_objects(project):
+def test_a_kill_while_install_changes_a_built_file_repeats_no_compile(project, watched):
     makefile = (
-        f"all: object script\nobject:\n\techo run >> {project.root}/runs; touch $@\n"
-        "script:\n\techo whole > $@\n"
-        f"install:\n\texec 3>> script; {pause_once(project)}; cp script $(PREFIX)\n"
+        "all: unit1.o script\nscript:\n\techo built > $@\n"
+        f"install:\n\techo installed >> script; {pause_once(project)}; cp script $(PREFIX)\n"
     )
-    project.recipe("pkg", '[build]\nsystem = "make"', files={"Makefile": makefile})
-    kill_when(project, "paused", "pkg")
-    assert (project.build("pkg") / "script").read_text() == "whole\n"
-    assert (project.root / "runs").read_text() == "run\n"
+    files = {"Makefile": makefile, "unit1.c": "int one;"}
+    project.recipe("pkg", '[build]\nsystem = "make"', files=files)
+    kill_when(project, "paused", "pkg", *watched.args)
+    assert (project.build("pkg", *watched.args) / "script").read_text() == "built\ninstalled\n"
+    assert watched.compiled() == ["unit1.c"]
 
 
 def test_a_moved_state_folder_starts_clean(project):

@@ -13,22 +13,27 @@ BUILDING = Journal(ME, {"patch": "done", "configure": "done", "build": "started"
 INSTALLING = replace(BUILDING, steps={**BUILDING.steps, "build": "done", "install": "started"})
 STORED = replace(INSTALLING, steps={**INSTALLING.steps, "install": "done", "relocate": "done"})
 OLD_FILES = {"source/a.c": 10, "source/Makefile": 15, "source/a.Po": 15, "build/.ninja_log": 15}
-BASELINE = Baseline("build", frozenset(OLD_FILES), 20, sources=frozenset({"source/a.c"}))
+BASELINE = Baseline("build", 20, frozenset(OLD_FILES), sources=frozenset({"source/a.c"}))
 IN_BUILD = ("patch", "configure")
+UNCACHED = {"units_in_cache": 0}
+NINJA = {"is_incremental": True}
 
 
-def decision(*, wanted=None, files=None, gone=(), in_flight=(), baseline=None, **found):
-    changed = {**OLD_FILES, "build/a.o": 30, **(files or {})}
+def decision(*, wanted=None, files=None, gone=(), note=None, baseline=None, targets=(), **found):
+    files = {**OLD_FILES, "build/a.o": 30, **(files or {})}
     facts = {
         "journal": BUILDING,
-        "note": Note(50, in_flight),
+        "note": replace(Note(50, busy_since=40), **(note or {})),
         "baseline": replace(BASELINE, **(baseline or {})),
-        "changed": {name: time for name, time in changed.items() if name not in gone},
+        "files": {name: time for name, time in files.items() if name not in gone},
         "folders": {"source": 15, "build": 30},
+        "targets": frozenset({"build/a.o", *targets}),
+        "units_in_cache": 9,
     }
-    return decide(
-        Wanted(**{"identity": ME, "machine": "here", **(wanted or {})}), Found(**facts | found)
-    )
+    if not found.pop("has_note", True):
+        facts["note"] = None
+    usual = {"identity": ME, "machine": "here", "uses_cache": True}
+    return decide(Wanted(**usual | (wanted or {})), Found(**facts | found))
 
 
 def going_on(*dropped, done=IN_BUILD):
@@ -39,41 +44,59 @@ CONTINUES = {
     "all whole": ({}, going_on()),
     "killed on this machine": ({"journal": replace(BUILDING, machine="here")}, going_on()),
     "newer than the note": ({"files": {"build/b.o": 50}}, going_on("build/b.o")),
-    "in flight": ({"in_flight": ("build/a.o",)}, going_on("build/a.o")),
-    "a folder being filled": (
-        {"files": {"build/out/x": 30}, "in_flight": ("build/out",)},
-        going_on("build/out/x"),
+    "in flight": ({"note": {"in_flight": ("build/a.o",)}}, going_on("build/a.o")),
+    "compiled beside a running command": ({"files": {"build/a.o": 45}}, going_on()),
+    "a target that a running command may have changed": (
+        {"files": {"build/x": 45, "build/y": 35}, "targets": ["build/x", "build/y"]},
+        going_on("build/x"),
     ),
-    "a phony target with an old folder's name": ({"in_flight": ("source",)}, going_on()),
+    "a target, after a phony rule": (
+        {"files": {"build/y": 35}, "targets": ["build/y"], "ran_phony_rule": True},
+        going_on("build/y"),
+    ),
+    "a script's own object": (
+        {"files": {"build/b.o": 30}, "baseline": {"is_script": True}},
+        going_on("build/b.o"),
+    ),
+    "a phony target with an old folder's name": ({"note": {"in_flight": ("source",)}}, going_on()),
     "ninja's own log": ({"files": {"build/.ninja_log": 60}}, going_on()),
     "automake's placeholder": ({"files": {"source/a.Po": 60}}, going_on("source/a.Po")),
-    "an archive takes its stamps along": (
-        {"files": {"build/x.a": 60, "build/stamp": 30}},
-        going_on("build/x.a", "build/stamp"),
+    "written in the second in which the step began": (
+        {"files": {"source/Makefile": 20}, "untouched": frozenset({"source/Makefile"})},
+        going_on(),
     ),
-    "the step removed a file": ({"gone": ["source/Makefile"]}, going_on()),
+    "no cache, and a finished rule's side effect": (
+        {"files": {"build/list": 35}, **UNCACHED},
+        going_on(),
+    ),
+    "no cache, and side effects under ninja": (
+        {"files": {"build/list": 35, "build/new": 45}, "wanted": NINJA, **UNCACHED},
+        going_on("build/new"),
+    ),
     "a folder gained a file": (
         {"files": {"build/b.o": 55}, "folders": {"source": 15, "build": 55}},
         going_on("build/b.o"),
     ),
-    "ninja removed a file in its last second": (
-        {"wanted": {"is_incremental": True}, "folders": {"source": 15, "build": 55}},
+    "the build cleaned up as it was stopped": (
+        {"note": {"ended": 56}, "folders": {"source": 15, "build": 55}},
         going_on(),
     ),
-    "in install": ({"journal": INSTALLING}, going_on(done=(*IN_BUILD, "build"))),
-    "make install remade a file": (
-        {
-            "journal": INSTALLING,
-            "wanted": {"is_plain_make": True},
-            "baseline": {"step": "install"},
-            "files": {"source/Makefile": 60},
-        },
-        going_on("source/Makefile"),
+    "ninja removed a list of dependencies": (
+        {"folders": {"source": 15, "build": 30, "build/CMakeFiles/x.dir": 55}},
+        going_on(),
     ),
-    "an incremental text rewrote its own file": (
+    "between two steps": (
+        {"journal": INSTALLING, "files": {"build/list": 35}},
+        going_on(done=(*IN_BUILD, "build")),
+    ),
+    "in install": (
+        {"journal": INSTALLING, "baseline": {"step": "install", "began": 35}},
+        going_on(done=(*IN_BUILD, "build")),
+    ),
+    "a text that can run again rewrote its own file": (
         {
-            "wanted": {"is_incremental": True},
-            "baseline": {"is_own_text": True},
+            "wanted": {"is_rerunnable": True},
+            "baseline": {"is_script": True},
             "files": {"source/Makefile": 30},
         },
         going_on(),
@@ -93,7 +116,7 @@ STARTS_CLEAN = {
     "other tools": ({"wanted": {"identity": replace(ME, tools=("/x",))}}, "another installation"),
     "lent to a shell": ({"journal": replace(BUILDING, identity=None)}, "may hold changes"),
     "killed elsewhere": ({"journal": replace(BUILDING, machine="far")}, "another machine"),
-    "no note": ({"note": None}, "notes are missing"),
+    "no note": ({"has_note": False}, "notes are missing"),
     "installed early": ({"has_installed": True}, "before its install step"),
     "purged": (
         {"gone": ["source/a.c"], "folders": {"source": 55, "build": 30}},
@@ -104,22 +127,37 @@ STARTS_CLEAN = {
         "build/.ninja_log, or",
     ),
     "a file of this step purged": ({"folders": {"source": 15, "build": 55}}, "build, or"),
-    "the same, days later, under ninja": (
-        {"wanted": {"is_incremental": True}, "folders": {"source": 15, "build": 10**15}},
+    "the same, under ninja": (
+        {"wanted": NINJA, "note": {"ended": 52}, "folders": {"source": 15, "build": 55}},
         "build, or",
     ),
-    "an old file in flight": ({"in_flight": ("source/a.c",)}, "changed in place"),
-    "a text edited the source": (
+    "an old file in flight": ({"note": {"in_flight": ("source/a.c",)}}, "changed in place"),
+    "a side effect": ({"files": {"build/list": 35}}, "changed build/list"),
+    "a side effect under ninja": ({"files": {"build/list": 35}, "wanted": NINJA}, "build/list"),
+    "a new folder": ({"files": {"build/gen/b.o": 35}}, "changed build/gen"),
+    "a removed file": (
+        {"gone": ["source/Makefile"], "folders": {"source": 35, "build": 30}},
+        "changed source/Makefile",
+    ),
+    "no cache, and a running rule's side effect": (
+        {"files": {"build/list": 45}, **UNCACHED},
+        "changed build/list",
+    ),
+    "no cache, and a side effect of a rule that may run again": (
+        {"files": {"build/list": 35, "build/x": 45}, "targets": ["build/x"], **UNCACHED},
+        "changed build/list",
+    ),
+    "no cache, and a script's side effect": (
+        {"files": {"build/list": 35}, "baseline": {"is_script": True}, "wanted": NINJA, **UNCACHED},
+        "changed build/list",
+    ),
+    "a text that can run again edited the source": (
         {
-            "wanted": {"is_incremental": True},
-            "baseline": {"is_own_text": True},
+            "wanted": {"is_rerunnable": True},
+            "baseline": {"is_script": True},
             "files": {"source/a.c": 30},
         },
         "changed source/a.c",
-    ),
-    "a text edited what configure made": (
-        {"baseline": {"is_own_text": True}, "files": {"source/Makefile": 30}},
-        "changed source/Makefile",
     ),
 }
 

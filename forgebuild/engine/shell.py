@@ -12,13 +12,13 @@ from forgebuild.stage.compile_cache import open_cache
 from forgebuild.stage.environment import step_environment
 from forgebuild.stage.pool.jobs import JobPool, Share
 from forgebuild.stage.tree import prepare_tree, wanted_for
-from forgebuild.stage.workdir.inflight import next_tick
+from forgebuild.stage.workdir.inflight import next_tick, work_files
 from forgebuild.stage.workdir.local_disk import work_in_place
-from forgebuild.stage.workdir.resume import inspect
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.events import Emit, StageIdle
 from forgebuild.system.process import MARK, end_marked
 from forgebuild.system.stop import Stop
+from forgebuild.system.trees import folders_of
 
 
 def open_shell(request: Request, name: str, command: str | None, emit: Emit, stop: Stop) -> int:
@@ -41,7 +41,7 @@ def open_shell(request: Request, name: str, command: str | None, emit: Emit, sto
 
 
 def _lend_tree(attempt: Attempt, command: str | None) -> int:
-    """A build goes on in the tree only if the user has changed nothing there.
+    """Run the shell, and let a build go on in the tree only if the user changed nothing there.
 
     Otherwise the changes would be stored under the key of a source that does not have them.
     """
@@ -50,8 +50,9 @@ def _lend_tree(attempt: Attempt, command: str | None) -> int:
     writer.set_identity(None)
     status = _run_bash(attempt, command)
     end_marked(str(slot.root))
-    found = inspect(slot, writer.journal)
-    if max((*found.changed.values(), *found.folders.values()), default=since) < since:
+    files = work_files(slot)
+    statuses = [*files.values(), *((slot.work / name).lstat() for name in folders_of(files))]
+    if all(status.st_ctime_ns < since for status in statuses):
         writer.set_identity(identity)
     return status
 

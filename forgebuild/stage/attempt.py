@@ -58,7 +58,7 @@ class Attempt:
     def supervisor(
         self,
         on_tick: Callable[[], None] = lambda: None,
-        on_line: Callable[[str], None] = lambda line: None,
+        on_line: Callable[[str], None] | None = None,
     ) -> Supervisor:
         """Return what runs the commands of one step or check, and reads their output."""
         self.output = OutputReader()
@@ -68,7 +68,8 @@ class Attempt:
         counter = Counter(self._on_count, compiled, self.stage.build.compiles)
 
         def read(line: str) -> None:
-            on_line(line)
+            if on_line:
+                on_line(line)
             self.output.read(line)
             if self.current_step == "build":
                 counter.read(line)

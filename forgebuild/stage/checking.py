@@ -8,7 +8,7 @@ from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.environment import check_environment
 from forgebuild.stage.tools import provide_tools
 from forgebuild.stage.tree import spares_for
-from forgebuild.stage.workdir.inflight import next_tick
+from forgebuild.stage.workdir.inflight import file_clock
 from forgebuild.stage.workdir.journal import clear
 from forgebuild.store.store import BuildRecord
 from forgebuild.system.files import remove
@@ -46,7 +46,7 @@ def _run_checks(attempt: Attempt, layout: Layout) -> None:
     spares = spares_for(attempt)
     if not (spares and spares.fill(layout, copy, services.stop)):
         sync_layout(layout, copy, services.stop)
-    filled_at = next_tick(slot)
+    filled_at = file_clock(slot)
     (copy / "activate").write_text(activate_script(for_files(attempt.given.runtime, layout)))
     (slot.scratch / "home").mkdir()
     env = check_environment(attempt, copy, slot.scratch)

@@ -16,7 +16,10 @@ _KILL = re.compile(
     r"|virtual memory exhausted|out of memory allocating"
 )
 _OTHER_ERROR = re.compile(r"CMake Error|configure: error|fatal error: |\.build:\d+:\d+: ERROR")
-_ALARMING = re.compile(r"rror|undefined|No space|quota|File (too|size)|Killed|FAILED|memory|ERROR")
+_ALARMING = re.compile(
+    r"rror|undefined|No space|quota|File (too|size)|Killed|FAILED|memory|ERROR|\*\*\*"
+)
+_FAILED_COMMAND = re.compile(r"FAILED: |g?make(\[\d+\])?: \*\*\* ")
 # Tests for optional features, which fail in a healthy build too.
 _PROBE = re.compile(r"conftest|_configtest|/distutils/checks/")
 _EXCERPT_LINES = 15
@@ -29,6 +32,7 @@ class OutputReader:
         self._from_error: list[str] = []
         self.saw_plain_cause = False
         self.saw_kill = False
+        self.saw_failed_command = False  # One of make's or ninja's, which may go on with others.
 
     def read(self, line: str) -> None:
         if not (line := plain(line)).strip():
@@ -37,6 +41,7 @@ class OutputReader:
         self._tail.append(short)
         if not _ALARMING.search(line) and not self._from_error:  # Most lines, and so kept cheap.
             return
+        self.saw_failed_command |= bool(_FAILED_COMMAND.match(line))
         if _PROBE.search(line):
             return
         self.saw_plain_cause |= bool(_PLAIN_CAUSE.search(line))
@@ -46,12 +51,12 @@ class OutputReader:
             self._from_error.append(short)
 
     def telling_line(self) -> str:
-        """The line by which a failure is recognised when it comes again."""
+        """Return the line by which a failure is recognised when it comes again."""
         by_make = [line for line in self._tail if "*** " in line]
         return [*self._from_error, *by_make, *reversed(self._tail), ""][0]
 
     def excerpt(self) -> tuple[str, ...]:
-        """With parallel jobs the first error is far from the end, so show both."""
+        """Return the first error and the last lines, which parallel jobs put far apart."""
         tail = list(self._tail)
         if not self._from_error or self._from_error[0] in tail:
             return tuple(tail)

@@ -3,12 +3,11 @@
 import platform
 import socket
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timezone
 
 from forgebuild.host.emulation import bytecode_compiler
-from forgebuild.plan.builders.builder import Command
-from forgebuild.plan.builders.systems import has_own_text
+from forgebuild.plan.builders.builder import Command, Script
 from forgebuild.plan.toolchain.flags import is_tuned
 from forgebuild.stage import flag_coverage, installed_files
 from forgebuild.stage.attempt import Attempt
@@ -23,7 +22,7 @@ from forgebuild.stage.workdir.inflight import Watch
 from forgebuild.stage.workdir.resume import Wanted
 from forgebuild.store.store import BuildRecord, FlagCoverage
 from forgebuild.system.errors import CommandFailed, TriedToDownload
-from forgebuild.system.files import data_digest, flush_file_system
+from forgebuild.system.files import data_digest
 from forgebuild.system.trees import scan_installed
 from forgebuild.system.variables import assign
 
@@ -93,34 +92,54 @@ class Compilation:
         if not (commands or features):
             attempt.writer.mark(name, "done")
             return
-        pool, watch = attempt.services.pool, Watch(slot, attempt.writer.lease)
-        board = attempt.services.board_for(stage) if attempt.services.board_for else None
-        turn = (
-            pool.share(stage, self._job_limit, attempt.say, board)
-            if compiles
-            else nullcontext(Share(1))
-        )
-        with turn as share, attempt.step(name), without_downloads() as proxies:
-            self._jobs_used = share.jobs
-            env = proxies | step_environment(attempt, share, name)
-            watch.begin_step(name, is_own_text=has_own_text(stage, name))
-            lines: list[str] = []
-            supervisor = attempt.supervisor(
-                watch.tick, lines.append if features else lambda _: None
-            )
-            for command in commands:
-                run_command(command, slot.source / (stage.build.dir or "."), env, supervisor)
-            require_features(features, lines, slot.work)
-            if name == "install":  # It may run again, so what it changed in the tree still matters.
+        watch = None
+        if name != "configure":  # An unfinished configure step starts over in a fresh tree.
+            watch = Watch(slot, attempt.writer.lease)
+            watch.begin_step(name, is_script=any(isinstance(each, Script) for each in commands))
+        with self._turn(compiles=compiles) as share, attempt.step(name):
+            with watch.running() if watch else nullcontext():
+                output = self._run_commands(
+                    name, commands, share, watch, keep_output=bool(features)
+                )
+            require_features(features, output, slot.work)
+            if name == "install":
                 installed_files.make_writable(slot.prefix)
                 installed_files.require_something(stage, slot.prefix, tree.dependencies)
-                watch.note_all_whole()
-                return
-            if installed_files.added_files(slot.prefix, tree.dependencies):
+            elif installed_files.added_files(slot.prefix, tree.dependencies):
                 attempt.writer.note_early_install()
-            flush_file_system(slot.work_root)
-            watch.note_all_whole()
-        watch.end_step()
+
+    def _turn(self, *, compiles: bool) -> AbstractContextManager[Share]:
+        """Wait for a step's first job from the pool. One that compiles nothing needs none."""
+        if not compiles:
+            return nullcontext(Share(1))
+        stage, services = self._stage, self._services
+        board = services.board_for(stage) if services.board_for else None
+        return services.pool.share(stage, self._job_limit, self._attempt.say, board)
+
+    def _run_commands(
+        self,
+        step: str,
+        commands: Sequence[Command],
+        share: Share,
+        watch: Watch | None,
+        *,
+        keep_output: bool,
+    ) -> list[str]:
+        attempt, slot = self._attempt, self._attempt.slot
+        self._jobs_used = share.jobs
+        lines: list[str] = []
+
+        def on_tick() -> None:
+            if watch:
+                watch.tick(has_failure=attempt.output.saw_failed_command)
+
+        with without_downloads() as proxies:
+            env = proxies | step_environment(attempt, share, step)
+            env["FORGE_RULE_LOG"] = str(slot.rule_log)
+            supervisor = attempt.supervisor(on_tick, lines.append if keep_output else None)
+            for command in commands:
+                run_command(command, slot.source / (self._stage.build.dir or "."), env, supervisor)
+        return lines
 
     def _coverage(self) -> FlagCoverage | None:
         env = assign({}, self._attempt.task.steps.env)

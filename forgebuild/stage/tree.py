@@ -15,15 +15,15 @@ from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.spec.stage import Stage
 from forgebuild.stage import installed_files
 from forgebuild.stage.attempt import Attempt
+from forgebuild.stage.compile_cache import count_units
 from forgebuild.stage.identity import outputs_of
 from forgebuild.stage.tools import provide_tools
 from forgebuild.stage.workdir import develop, resume
 from forgebuild.stage.workdir.inflight import Watch, file_clock
 from forgebuild.stage.workdir.journal import Identity, read_journal
-from forgebuild.stage.workdir.migration import adopt_old_tree
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.events import Notice
-from forgebuild.system.files import data_digest, flush_file_system, scratch_folder
+from forgebuild.system.files import data_digest, scratch_folder
 from forgebuild.system.lease import this_machine
 from forgebuild.system.trees import scan
 
@@ -37,26 +37,24 @@ class Tree(msgspec.Struct, frozen=True):
 def wanted_tree(stage: Stage, slot: Slot, key: str) -> resume.Wanted:
     incremental = is_incremental(stage)
     tools = tuple(str(tool(name)) for name in BUILD_TOOLS) if incremental else ()
-    by_make = builder_for(stage).runs_make and not has_own_text(stage, "build")
     identity = Identity(key, str(slot.work_root), os.getuid(), tools)
-    return resume.Wanted(identity, this_machine(), incremental, by_make and not incremental)
+    return resume.Wanted(identity, this_machine(), incremental, bool(stage.build.incremental))
 
 
 def wanted_for(attempt: Attempt, pins: Sequence[str]) -> resume.Wanted:
-    """Under --develop, a build system that goes by times keeps its tree when the source changes."""
-    stage = attempt.stage
-    inputs = attempt.given.build_inputs(pins)
-    wanted = wanted_tree(stage, attempt.slot, data_digest(inputs))
-    if attempt.task.develop and (wanted.is_incremental or wanted.is_plain_make):
+    """Describe the build. Under --develop, make and ninja keep their tree through an edit."""
+    stage, inputs = attempt.stage, attempt.given.build_inputs(pins)
+    by_make = builder_for(stage).runs_make and not has_own_text(stage, "build")
+    if attempt.task.develop and (is_incremental(stage) or by_make):
         lasting = {part: inputs[part] for part in inputs.keys() - {"sources", "patches"}}
-        return wanted_tree(stage, attempt.slot, data_digest(lasting))
-    return wanted
+        return replace(wanted_tree(stage, attempt.slot, data_digest(lasting)), is_rerunnable=True)
+    uses_cache = bool(attempt.services.cache) and not attempt.writer.journal.is_rebuilding
+    return replace(wanted_tree(stage, attempt.slot, data_digest(inputs)), uses_cache=uses_cache)
 
 
 def prepare_tree(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -> Tree:
     services, writer = attempt.services, attempt.writer
     dependencies = combine(services.store, outputs_of(attempt.given.dependencies))
-    adopt_old_tree(writer, wanted.identity, attempt.given.build_inputs(pins))
     decision = _decide(attempt, wanted, dependencies)
     if text := _in_words(decision, writer.journal.unfinished):
         attempt.say(text)
@@ -90,11 +88,15 @@ def files_kept(stage: Stage, slot: Slot) -> int:
     slot = replace(slot, generation=journal.generation)
     if slot.local:
         return slot.saved.stat().st_size if slot.saved.exists() else 0
+    units = count_units(slot.unit_log)
+    in_cache = units.compiled + units.cached - units.refused
     if not (journal.identity and journal.is_done("configure")):
-        return 0
+        return in_cache
     found = resume.inspect(slot, journal)
     decision = resume.decide(wanted_tree(stage, slot, journal.identity.key), found)
-    return len(found.changed) - len(decision.drop) if isinstance(decision, resume.Continue) else 0
+    if isinstance(decision, resume.Fresh):
+        return in_cache
+    return len(found.files) - len(decision.drop)
 
 
 def _decide(
@@ -124,9 +126,8 @@ def _lay_out_source(attempt: Attempt, pins: Sequence[str]) -> None:
         _unpack_and_patch(attempt, pins, slot.source)
         if attempt.task.develop:
             develop.note_source(slot, scan(slot.source))
-        if not attempt.task.steps.configure:  # Otherwise that step's end does it.
-            flush_file_system(slot.work_root)
-        Watch(slot, attempt.writer.lease).note_source()
+        if attempt.stage.build.incremental or attempt.task.develop:
+            Watch(slot, attempt.writer.lease).note_sources()
 
 
 def _take_edits(

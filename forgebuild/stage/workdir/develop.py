@@ -21,7 +21,7 @@ def note_source(slot: Slot, files: Contents) -> None:
 
 
 def copy_edits(pristine: Path, writer: JournalWriter) -> str | None:
-    """Changed files get a new time, for the build system to see. Returns why not, if it cannot."""
+    """Copy changed files with a new time, for the build system to see. Or else return why not."""
     slot = writer.slot
     if not (before := read_hint(slot.notes / "source.json", _Source)):
         return "its notes are missing or damaged"
@@ -40,8 +40,6 @@ def copy_edits(pristine: Path, writer: JournalWriter) -> str | None:
     for name in (name for name in changed if name in new):
         place(new[name], pristine / name, slot.source / name)
     note_source(slot, new)
-    watch = Watch(slot, writer.lease)
-    watch.end_step()
-    watch.note_all_whole()
+    Watch(slot, writer.lease).begin_step("patch", is_script=False)
     writer.carry_on(identity, ("patch", "configure"))
     return None

@@ -1,50 +1,59 @@
-"""While a step runs, note about once a second which files it may be halfway through writing.
+"""While a step runs, note about once a second which of its commands have not finished.
 
-make trusts a truncated file that has a fresh time, and ninja sometimes does.
+make trusts a truncated file that has a fresh time, and a command that runs again finds all that
+it wrote before. The notes tell `resume` what to discard.
+
+All times are in nanoseconds by the file server's clock, which need not be this node's. They may be
+whole seconds, as on Lustre, and nothing here waits for the next one.
 """
 
 import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from forgebuild.stage.workdir.slot import Slot
-from forgebuild.system.files import read_hint, write_record
+from forgebuild.system.files import read_hint, record_text, replacing
 from forgebuild.system.lease import Lease
 from forgebuild.system.process import marked
-from forgebuild.system.trees import walk
+from forgebuild.system.trees import Contents, describe, folders_of, walk
 
-_TARGET = "FORGE_MAKE_TARGET"
-# Read by make through MAKEFILES. A rule may write its target, close it, and append to it later,
-# so each rule's commands carry the target's name where we can see it.
-MAKE_HOOK = f"export {_TARGET} = $(abspath $@)\n.DELETE_ON_ERROR:\n"
+MAKE_HOOK = Path(__file__).with_name("hook.mk").read_text()
+_TARGET = b"FORGE_MAKE_TARGET="
+_BUILD_TOOLS = ("make", "gmake", "ninja")
+_SECOND = 10**9
+_CLOCK_TICK = _SECOND // 50  # Both a process's start and a file's time may be this far behind.
 
 
 class Note(msgspec.Struct, frozen=True):
-    """Every file that last changed before `since` is whole, except for these."""
+    """What was running at one moment."""
 
-    since: int  # By the file server's clock, which need not be this node's.
-    in_flight: tuple[str, ...] = ()
+    taken: int
+    busy_since: int  # When the oldest unfinished command of make or ninja began.
+    in_flight: tuple[str, ...] = ()  # The files open for writing, and the running rules' targets.
+    rule_log_size: int = 0
+    ended: int = 0  # When the step's last process was gone, if forgebuild saw that.
 
 
 class Baseline(msgspec.Struct, frozen=True):
-    """The files that were there before the step first started, or between steps."""
+    """The tree as it was when a step began."""
 
     step: str
+    began: int
     files: frozenset[str]
-    since: int = 0
-    # A recipe's own shell text runs again from its start, where make would skip what is done.
-    is_own_text: bool = False
-    sources: frozenset[str] = frozenset()  # Those of the files that came with the source.
+    # Those written so shortly before the step that their times cannot show a later change.
+    recent: Contents = {}
+    is_script: bool = False  # Whether the step is shell text, which runs again from its start.
+    sources: frozenset[str] = frozenset()  # What came with the source, where that matters.
 
 
 def work_files(slot: Slot) -> dict[str, os.stat_result]:
-    """The prefix is left out, since it is restored by content before each use."""
+    """Return all of the tree but the prefix, which is restored by content before each use."""
     prefix = slot.prefix
     return dict(walk(slot.work, lambda path: path == prefix))
 
@@ -57,81 +66,145 @@ def last_baseline(slot: Slot) -> Baseline | None:
     return read_hint(slot.notes / "baseline.json", Baseline)
 
 
+def rules_begun(slot: Slot, size: int = -1) -> set[str]:
+    """Return the targets of the rules that make has begun, from `size` bytes of its list."""
+    try:
+        with slot.rule_log.open("rb") as log:
+            return _in_tree(os.fsdecode(log.read(size)).splitlines(), slot)
+    except FileNotFoundError:
+        return set()
+
+
 def file_clock(slot: Slot) -> int:
     (clock := slot.work_root / "clock").touch()
     return clock.stat().st_mtime_ns
 
 
 def next_tick(slot: Slot) -> int:
-    """With coarse file times, what was just written could look as new as what comes next."""
-    start = file_clock(slot)
+    """Wait until a file's time is later than that of all that is written so far."""
+    start, pause = file_clock(slot), 0.002
     while (now := file_clock(slot)) == start:
-        time.sleep(0.002)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.2)
     return now
 
 
 class Watch:
-    """The only writer of a slot's notes. A tree without both of them is never continued."""
+    """The only writer of a slot's notes. A tree without both of them is never continued.
+
+    They are not synced, since a tree is not continued after a crash of its machine either.
+    """
 
     def __init__(self, slot: Slot, held: Lease) -> None:
         self._slot = slot
         self._lease = held
+        self._notes: list[Note] = []  # The last two.
         self._noted_at = 0.0
+        self._at_failure: list[Note] = []
 
-    def note_source(self) -> None:
-        files = frozenset(work_files(self._slot))
-        sources = frozenset(name for name in files if name.startswith("source/"))
-        self.note_baseline(Baseline("", files, sources=sources))
-        self.note_all_whole()
+    def note_sources(self) -> None:
+        """Remember which files came with the source, before any step has added to them."""
+        files = frozenset(name for name in work_files(self._slot) if name.startswith("source/"))
+        self._write("baseline", Baseline("", 0, files, sources=files))
 
-    def begin_step(self, step: str, *, is_own_text: bool) -> None:
-        since = self.note_all_whole()
-        before = last_baseline(self._slot)
-        if not before or before.step != step:
-            self._take_stock(Baseline(step, frozenset(), since, is_own_text))
+    def begin_step(self, step: str, *, is_script: bool) -> None:
+        """Take every file that is there now for whole."""
+        before, files = last_baseline(self._slot), work_files(self._slot)
+        names = frozenset(files)
+        if before and before.step == step:  # What it made in an earlier run is still its own.
+            names = before.files & (names | folders_of(names))
+        began = file_clock(self._slot)
+        recent = {
+            name: describe(self._slot.work / name)
+            for name, status in files.items()
+            if status.st_ctime_ns >= began
+        }
+        sources = before.sources & names if before else frozenset()
+        # In this order, so that a kill in between cannot pair an old note with a new baseline.
+        (self._slot.notes / "note.json").unlink(missing_ok=True)
+        self._slot.rule_log.unlink(missing_ok=True)
+        self._write("baseline", Baseline(step, began, names, recent, is_script, sources))
+        self._note(Note(began, began))
 
-    def end_step(self) -> None:
-        self._take_stock(Baseline("", frozenset()))
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Note how the commands in this block have ended."""
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):  # The disk may be full.
+                self._note(replace(self._notes[-1], ended=file_clock(self._slot)))
+            raise
+        now = file_clock(self._slot)
+        self._note(Note(now, now, rule_log_size=self._rule_log_size(), ended=now))
 
-    def note_settled(self, baseline: Baseline) -> None:
-        """After the unfinished files were dropped, or the whole tree was unpacked anew."""
-        self.note_baseline(replace(baseline, since=next_tick(self._slot)))
-        self.note_all_whole()
-
-    def note_baseline(self, baseline: Baseline) -> None:
-        self._write("baseline", baseline)
-
-    def note_all_whole(self) -> int:
-        self._write("note", Note(since := next_tick(self._slot)))
-        self._noted_at = time.monotonic()
-        return since
-
-    def tick(self) -> None:
+    def tick(self, *, has_failure: bool) -> None:
+        """Take a note if one is due. A command that has failed stays an unfinished one."""
+        if has_failure and not self._at_failure:
+            self._at_failure = list(self._notes)
         if time.monotonic() - self._noted_at < 1:
             return
         # The time comes first: a file opened while we look is then newer than the note.
-        since = file_clock(self._slot)
-        root = f"{self._slot.work}/"
-        names = {path[len(root) :] for path in self._being_written() if path.startswith(root)}
-        self._write("note", Note(since, tuple(sorted(names))))
-        self._noted_at = time.monotonic()
+        now, rule_log_size = file_clock(self._slot), self._rule_log_size()
+        processes = dict(marked(str(self._slot.root)))
+        busy_since = _earlier(now, _age_of_oldest_command(list(processes)))
+        in_flight = _in_tree(list(_being_written(processes)), self._slot)
+        for note in self._at_failure:
+            busy_since = min(busy_since, note.busy_since)
+            in_flight.update(note.in_flight)
+        self._note(Note(now, busy_since, tuple(sorted(in_flight)), rule_log_size))
 
-    def _take_stock(self, baseline: Baseline) -> None:
-        before, files = last_baseline(self._slot), frozenset(work_files(self._slot))
-        sources = before.sources & files if before else frozenset()
-        self.note_baseline(replace(baseline, files=files, sources=sources))
+    def _rule_log_size(self) -> int:
+        log = self._slot.rule_log
+        return log.stat().st_size if log.exists() else 0
+
+    def _note(self, note: Note) -> None:
+        self._write("note", note)
+        self._notes = [*self._notes[-1:], note]
+        self._noted_at = time.monotonic()
 
     def _write(self, name: str, record: Note | Baseline) -> None:
         self._lease.require_held()
-        write_record(self._slot.notes / f"{name}.json", record)
+        with replacing(self._slot.notes / f"{name}.json") as scratch:
+            scratch.write_text(record_text(record))
 
-    def _being_written(self) -> Iterator[str]:
-        for pid, variables in marked(str(self._slot.root)):
-            for variable in map(os.fsdecode, variables):
-                if variable.startswith(f"{_TARGET}="):
-                    yield variable.partition("=")[2]
-            with suppress(OSError):
-                for link in Path(f"/proc/{pid}/fd").iterdir():
-                    with suppress(OSError):
-                        if link.lstat().st_mode & stat.S_IWUSR:
-                            yield os.readlink(link)
+
+def _in_tree(paths: list[str], slot: Slot) -> set[str]:
+    root = f"{slot.work}/"
+    return {path.removeprefix(root) for path in paths if path.startswith(root)}
+
+
+def _being_written(processes: dict[int, list[bytes]]) -> Iterator[str]:
+    for pid, variables in processes.items():
+        for variable in variables:
+            if variable.startswith(_TARGET):
+                yield os.fsdecode(variable.removeprefix(_TARGET))
+        with suppress(OSError):
+            for link in Path(f"/proc/{pid}/fd").iterdir():
+                with suppress(OSError):
+                    if link.lstat().st_mode & stat.S_IWUSR:
+                        yield os.readlink(link)
+
+
+def _age_of_oldest_command(pids: list[int]) -> int:
+    """Return how long the oldest of these processes has run, of those that a build tool started."""
+    found = {pid: status for pid in pids if (status := _status(pid))}
+    tools = {pid for pid, (name, _, _) in found.items() if name in _BUILD_TOOLS}
+    ages = [age for pid, (_, parent, age) in found.items() if parent in tools and pid not in tools]
+    return max(ages) + _CLOCK_TICK if ages else 0
+
+
+def _status(pid: int) -> tuple[str, int, int] | None:
+    try:
+        name, _, rest = Path(f"/proc/{pid}/stat").read_bytes().partition(b"(")[2].rpartition(b")")
+    except OSError:
+        return None
+    fields = rest.split()
+    started = int(fields[19]) * _SECOND // os.sysconf("SC_CLK_TCK")
+    return os.fsdecode(name), int(fields[1]), time.clock_gettime_ns(time.CLOCK_BOOTTIME) - started
+
+
+def _earlier(now: int, age: int) -> int:
+    """Return the time that a file would have if it had been written `age` ago."""
+    has_whole_seconds = now % _SECOND == 0
+    return (now - age) // _SECOND * _SECOND if has_whole_seconds else now - age

@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import PARTIAL, read_hint, remove, write_record
+from forgebuild.system.files import (
+    PARTIAL,
+    flush_file_system,
+    read_hint,
+    record_text,
+    remove,
+    replacing,
+    write_record,
+)
 from forgebuild.system.lease import Lease, OnWait, lease, this_machine
 from forgebuild.system.process import end_marked
 from forgebuild.system.stop import Stop
@@ -36,9 +44,6 @@ class Journal(msgspec.Struct, frozen=True, omit_defaults=True):
     is_rebuilding: bool = False  # A --rebuild is under way, so the stored result does not count.
     generation: int = 0
     machine: str = ""  # Where commands may be running in the tree. An orderly end clears it.
-    # Journals that have no identity hold digests of these inputs.
-    source: str = ""
-    dependencies: str = ""
 
     @property
     def unfinished(self) -> str | None:
@@ -53,12 +58,12 @@ class Journal(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def read_journal(slot: Slot) -> Journal:
-    """A damaged one counts as empty, which costs work but cannot give a wrong result."""
+    """Read a journal. A damaged one counts as empty, which costs work but is never wrong."""
     return read_hint(slot.journal, Journal) or Journal()
 
 
 class JournalWriter:
-    """Held under a slot's lease. Once that is lost, each write raises `Stopped` instead."""
+    """Writes under a slot's lease. Once that is lost, each write raises `Stopped` instead."""
 
     def __init__(self, slot: Slot, held: Lease) -> None:
         self.lease = held
@@ -123,32 +128,51 @@ class JournalWriter:
         self._save(replace(self.journal, steps=steps, is_rebuilding=False, machine=""))
 
     def begin_rebuild(self) -> None:
-        """One that was stopped continues, so that the same command can be run until it is done."""
+        """Begin a --rebuild. One that was stopped continues, so that the same command ends it."""
         if not self.journal.is_rebuilding or "failed" in self.journal.steps.values():
             self.journal = replace(self.journal, is_rebuilding=True)
             self.start_fresh(None)
 
     def set_identity(self, identity: Identity | None) -> None:
-        """With None, no build will continue in this tree."""
-        self._save(replace(self.journal, identity=identity, source="", dependencies=""))
+        """Say which build may continue in this tree. With None, none will."""
+        self._save(replace(self.journal, identity=identity))
 
     def restore(self, saved: Path) -> None:
         """Go back to a journal that was saved with its tree, which no process can be writing."""
         self._save(replace(read_hint(saved, Journal) or Journal(), machine=""))
 
     def leave(self) -> None:
+        """Let any machine continue the tree, once all of it is on disk."""
         if self.journal.machine == this_machine():
+            flush_file_system(self.slot.work_root)
             self._save(replace(self.journal, machine=""))
 
     def _save(self, journal: Journal) -> None:
         self.lease.require_held()
-        write_record(self._slot.journal, journal)
+        if _must_survive_a_crash(self.journal, journal):
+            write_record(self._slot.journal, journal)
+        else:
+            with replacing(self._slot.journal) as scratch:
+                scratch.write_text(record_text(journal))
         self.journal = journal
+
+
+def _must_survive_a_crash(old: Journal, new: Journal) -> bool:
+    """Return whether this change must be synced.
+
+    After a crash, a tree in which a machine was at work is not continued, however far it had come.
+    So steps need no sync. Taking up a tree that could be continued does, and so does leaving one.
+    """
+    if old.is_rebuilding or new.is_rebuilding:
+        return True
+    takes_up = old.identity and not old.machine and (new.machine or new.identity != old.identity)
+    leaves = old.machine and not new.machine and new.has_unstored_work
+    return bool(takes_up or leaves)
 
 
 @contextmanager
 def holding(locate: Callable[[], Slot], stop: Stop, on_wait: OnWait) -> Iterator[JournalWriter]:
-    """Alone in the slot: no other forgebuild, and no survivor of one on this machine."""
+    """Be alone in the slot: with no other forgebuild, and no survivor of one on this machine."""
     with lease(locate().lease, stop, on_wait) as held:
         slot = locate()  # Again, since the last holder may have moved the work to another disk.
         end_marked(str(slot.root))

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from forgebuild.stage.workdir import resume
 from forgebuild.stage.workdir.inflight import Watch, last_baseline
@@ -85,7 +84,7 @@ def _restore(writer: JournalWriter, say: Say) -> None:
 
 
 def _unpack(writer: JournalWriter) -> None:
-    """The journal goes back with the tree, since a later job may have been killed unsaved."""
+    """Unpack the saved tree with its journal, since a later job may have been killed unsaved."""
     slot = writer.slot
     done = run_program(["tar", "-xf", slot.saved, "-C", slot.work_root], own_session=True)
     if done.status:
@@ -96,20 +95,17 @@ def _unpack(writer: JournalWriter) -> None:
         if (slot.work_root / record.name).exists():
             shutil.move(slot.work_root / record.name, record)
     if baseline := last_baseline(slot):  # Unpacking made every file look just changed.
-        Watch(writer.slot, writer.lease).note_settled(baseline)
+        Watch(writer.slot, writer.lease).begin_step(baseline.step, is_script=baseline.is_script)
 
 
 def _save(writer: JournalWriter, wanted: resume.Wanted, say: Say) -> None:
-    """Half-written files are known by times that a tar cannot keep, so they are dropped first."""
+    """Save the tree without its unfinished files, since the times that show them do not survive."""
     slot = writer.slot
-    found = replace(resume.inspect(slot, writer.journal), has_just_stopped=True)
-    decision = resume.decide(wanted, found)
+    decision = resume.decide(wanted, resume.inspect(slot, writer.journal))
     if isinstance(decision, resume.Fresh):
         if decision.reason:
             say(f"its tree cannot be continued: {decision.reason}")
         return
-    if decision.done != ("patch", "configure", "build") and writer.journal.is_done("build"):
-        writer.mark("build", "started")
     resume.drop_files(decision.drop, writer)
     say(f"saving its work to {slot.saved}")
     records = [path.name for path in (slot.journal, slot.notes, slot.meter) if path.exists()]

@@ -1,34 +1,42 @@
 """Whether a slot's tree may continue: `inspect` gathers the facts, `decide` judges, `apply` acts.
 
-A tree continues the same inputs, and nothing else. In any doubt the stage gets a fresh tree, and
-the compile cache gives the objects back.
+A tree continues the same inputs, and only without what an unfinished command wrote. That can be
+told for the targets of make and ninja, which they make again if they are missing. Any other file
+is a *side effect*: no one can say which command wrote it, or what that would do on finding it. A
+step with side effects gets a fresh tree, and the compile cache gives the objects back.
 """
 
+import os
+import re
 import stat
 from collections.abc import Iterable, Set
+from pathlib import PurePath
 
 import msgspec
-from msgspec.structs import replace
 
+from forgebuild.stage.compile_cache import count_units
 from forgebuild.stage.workdir.inflight import (
     Baseline,
     Note,
     Watch,
     last_baseline,
     last_note,
+    rules_begun,
     work_files,
 )
 from forgebuild.stage.workdir.journal import Identity, Journal, JournalWriter
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.files import remove
-from forgebuild.system.trees import folders_of, parents
+from forgebuild.system.trees import folders_of, holds, parents
 
-# ninja repairs these itself, and would compile everything again without them.
-_SELF_REPAIRING = (".ninja_log", ".ninja_deps")
+# Build systems write these anew or repair them, and ninja would compile everything without its own.
+_LOGS = (".ninja_log", ".ninja_deps", ".ninja_lock", "install_manifest.txt", "install-log.txt")
 # automake's configure leaves these as placeholders, and make fails if one is missing.
 _PLACEHOLDERS = (".Po", ".Plo")
-_OBJECTS = (".o", ".lo", ".os", ".d", *_PLACEHOLDERS)
-_LAST_WRITE_NS = 10 * 10**9  # A killed build writes nothing this long after its last note.
+_OBJECTS = (".o", ".lo", ".os")
+_BESIDE_OBJECTS = (".d", ".Tpo", ".mod", ".gch", ".pch", ".gch.sum", ".pch.sum", *_PLACEHOLDERS)
+# Where CMake, Meson, libtool and automake keep objects and their lists of dependencies.
+_OBJECT_FOLDER = re.compile(r"(/CMakeFiles/[^/]+\.dir|^build/.+\.p)(/|$)|/\.(libs|deps)$")
 
 
 class Wanted(msgspec.Struct, frozen=True):
@@ -37,7 +45,8 @@ class Wanted(msgspec.Struct, frozen=True):
     identity: Identity
     machine: str
     is_incremental: bool = False  # Whether its build system knows each file's inputs.
-    is_plain_make: bool = False
+    is_rerunnable: bool = False  # Whether the recipe or --develop says that it can run again.
+    uses_cache: bool = False  # Whether a fresh tree would take objects from the compile cache.
 
 
 class Found(msgspec.Struct, frozen=True):
@@ -47,10 +56,13 @@ class Found(msgspec.Struct, frozen=True):
     note: Note | None = None
     baseline: Baseline | None = None
     # By ctime, because `cp -p` and `tar` give a file that they are writing an old mtime.
-    changed: dict[str, int] = {}  # For each file and empty folder.
+    files: dict[str, int] = {}  # When each file and empty folder last changed.
     folders: dict[str, int] = {}  # When an entry was last added to each, or removed.
+    untouched: frozenset[str] = frozenset()  # The baseline's recent files that are as they were.
+    targets: frozenset[str] = frozenset()  # Of the rules that make began, or ninja finished.
+    ran_phony_rule: bool = False  # Whether make has run a rule that it will run again.
+    units_in_cache: int = 0
     has_installed: bool = False  # Whether the prefix holds more than the dependencies.
-    has_just_stopped: bool = False  # Whether the build that we stopped is all that touched it.
 
 
 class Fresh(msgspec.Struct, frozen=True):
@@ -59,24 +71,33 @@ class Fresh(msgspec.Struct, frozen=True):
 
 class Continue(msgspec.Struct, frozen=True):
     done: tuple[str, ...]  # The steps that need not run again.
-    drop: frozenset[str] = frozenset()  # Files that may be half-written.
+    drop: frozenset[str] = frozenset()  # What an unfinished command may have written.
 
 
 def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Found:
+    note, baseline = last_note(slot), last_baseline(slot)
+    if not (note and baseline):
+        return Found(journal)
     files = work_files(slot)
     empty = {name for name, status in files.items() if stat.S_ISDIR(status.st_mode)}
+    units = count_units(slot.unit_log)
+    ended_rules = rules_begun(slot, note.rule_log_size).difference(note.in_flight)
     return Found(
         journal,
-        last_note(slot),
-        last_baseline(slot),
-        {name: status.st_ctime_ns for name, status in files.items()},
-        {name: (slot.work / name).lstat().st_ctime_ns for name in folders_of(files) | empty},
-        has_installed,
+        note,
+        baseline,
+        files={name: status.st_ctime_ns for name, status in files.items()},
+        folders={n: (slot.work / n).lstat().st_ctime_ns for n in folders_of(files) | empty},
+        untouched=frozenset(n for n, was in baseline.recent.items() if holds(slot.work / n, was)),
+        targets=frozenset(rules_begun(slot) | _made_by_ninja(slot, files)),
+        ran_phony_rule=not ended_rules <= files.keys() - empty,
+        units_in_cache=units.cached + units.compiled - units.refused,
+        has_installed=has_installed,
     )
 
 
 def refusal(wanted: Wanted, journal: Journal) -> Fresh | None:
-    """What the journal alone rules out, so that such a tree need not be inspected."""
+    """Return what the journal alone rules out, so that such a tree need not be inspected."""
     old, new = journal.identity, wanted.identity
     if journal.machine not in ("", wanted.machine):
         return Fresh("its last build ended without notice, on another machine")
@@ -102,24 +123,24 @@ def decide(wanted: Wanted, found: Found) -> Fresh | Continue:
     if fresh := refusal(wanted, journal):
         return fresh
     if not (note and baseline):
-        return Fresh("its notes are missing or damaged")
+        return Fresh("its notes are missing or damaged" if journal.has_objects else None)
     if journal.installs_early or (journal.unfinished == "build" and found.has_installed):
         # Resuming empties the prefix, and a finished step or rule would not fill it again.
         return Fresh("it writes into $PREFIX before its install step")
-    if not found.has_just_stopped and (lost := _purged(wanted, found, note, baseline)):
+    if lost := _purged(found, note, baseline):
         return Fresh(f"{min(lost)}, or a file in it, was removed as the build stopped, or later")
-    if edited := _edited_by_text(wanted, found, baseline):
-        return Fresh(f"its shell text changed {min(edited)}, and would do so again")
-
     done = tuple(step for step in ("patch", "configure", "build") if journal.is_done(step))
-    drop = _half_written(wanted, found, note, baseline)
-    older = {name for name in drop & baseline.files if not name.endswith(_PLACEHOLDERS)}
-    if not older:
-        return Continue(done, drop)
-    if wanted.is_plain_make and baseline.step == "install" and older.isdisjoint(baseline.sources):
-        # `make install` often runs some of the build's rules again, and make can redo those.
-        return Continue(("patch", "configure"), drop)
-    return Fresh(f"{min(older)} was changed in place")
+    if baseline.step in done:  # It stopped between two steps.
+        return Continue(done)
+
+    step = _Step(found, note, baseline, _written(found, baseline))
+    again_since = step.runs_again_since(wanted)
+    drop = step.unfinished_files(again_since)
+    if effects := _side_effects_in_the_way(wanted, step, again_since, drop):
+        return Fresh(f"its unfinished {baseline.step} step has changed {min(effects)}")
+    if older := {name for name in drop & baseline.files if not name.endswith(_PLACEHOLDERS)}:
+        return Fresh(f"{min(older)} was changed in place")
+    return Continue(done, drop)
 
 
 def apply(decision: Fresh | Continue, wanted: Wanted, writer: JournalWriter) -> None:
@@ -131,7 +152,7 @@ def apply(decision: Fresh | Continue, wanted: Wanted, writer: JournalWriter) -> 
 
 
 def drop_files(names: Set[str], writer: JournalWriter) -> None:
-    """Delete half-written files, and note that all the others are whole."""
+    """Delete what unfinished commands wrote, and note that all the rest is whole."""
     slot = writer.slot
     baseline = last_baseline(slot)
     assert baseline
@@ -146,61 +167,117 @@ def drop_files(names: Set[str], writer: JournalWriter) -> None:
             if folder in old_folders or any((slot.work / folder).iterdir()):
                 break
             (slot.work / folder).rmdir()
-    left = baseline.files & _with_folders(work_files(slot))
-    Watch(slot, writer.lease).note_settled(replace(baseline, files=frozenset(left)))
+    Watch(slot, writer.lease).begin_step(baseline.step, is_script=baseline.is_script)
 
 
-def _purged(wanted: Wanted, found: Found, note: Note, baseline: Baseline) -> set[str]:
-    """Files that a purge of old files may have taken, and folders from which it may have."""
+def _made_by_ninja(slot: Slot, files: Iterable[str]) -> set[str]:
+    made = set()
+    for log in (name for name in files if name.endswith("/.ninja_log")):
+        folder = (slot.work / log).parent
+        for line in os.fsdecode((slot.work / log).read_bytes()).splitlines():
+            if len(fields := line.split("\t")) == 5:  # Start, end, time, output and hash.
+                path = os.path.normpath(os.path.join(folder, fields[3]))
+                made.add(path.removeprefix(f"{slot.work}/"))
+    return made
 
-    def was_removed_by_step(name: str) -> bool:
-        times = (found.folders[folder] for folder in parents(name) if folder in found.folders)
-        return next(times, note.since) < note.since
 
-    missing = baseline.files - found.changed.keys() - found.folders.keys()
-    # A folder that changed later than all that it holds has lost an entry. ninja deletes its
-    # dependency files all the time, so there only a change well after the note counts.
-    newest = dict.fromkeys(found.folders, note.since + wanted.is_incremental * _LAST_WRITE_NS - 1)
-    for name, time in (*found.changed.items(), *found.folders.items()):
+def _purged(found: Found, note: Note, baseline: Baseline) -> set[str]:
+    """Return the files that a purge of old files may have taken, or the folders that held them."""
+    last_seen = max(note.taken, note.ended)
+    if missing := {name for name, time in _removed(found, baseline).items() if time > last_seen}:
+        return missing
+    # A folder that changed later than all that it holds has lost an entry.
+    newest = dict.fromkeys(found.folders, last_seen)
+    for name, time in (*found.files.items(), *found.folders.items()):
         if (folder := name.rpartition("/")[0]) in newest:
             newest[folder] = max(newest[folder], time)
-    emptied = {name for name, time in found.folders.items() if time > newest[name]}
-    return {name for name in missing if not was_removed_by_step(name)} or emptied
+    emptied = (name for name, time in found.folders.items() if time > newest[name])
+    # Lists of dependencies come and go beside objects, and an object that is lost is made again.
+    return {name for name in emptied if not _OBJECT_FOLDER.search(name)}
 
 
-def _edited_by_text(wanted: Wanted, found: Found, baseline: Baseline) -> set[str]:
-    if not baseline.is_own_text:
-        return set()
-    # An incremental build system rewrites its own files, and can do so twice.
-    watched = baseline.sources if wanted.is_incremental else baseline.files
+def _removed(found: Found, baseline: Baseline) -> dict[str, float]:
+    """Return the baseline's files that are gone, each with the latest time for that."""
+    removed = {}
+    for name in baseline.files - found.files.keys() - found.folders.keys():
+        times = (found.folders[folder] for folder in parents(name) if folder in found.folders)
+        removed[name] = next(times, float("inf"))
+    return removed
+
+
+def _written(found: Found, baseline: Baseline) -> dict[str, int]:
+    """Return what this run of the step has written, with the times."""
     return {
-        name
-        for name in watched - found.folders.keys()
-        if found.changed.get(name, baseline.since) >= baseline.since
-        and not name.endswith((*_SELF_REPAIRING, *_PLACEHOLDERS))
+        name: time
+        for name, time in found.files.items()
+        if time >= baseline.began
+        and name not in found.untouched
+        and not name.endswith(_LOGS)
+        and not (name in found.folders and name in baseline.files)
     }
 
 
-def _half_written(wanted: Wanted, found: Found, note: Note, baseline: Baseline) -> frozenset[str]:
-    in_flight, before = set(note.in_flight), baseline.files
-    # A rule may be filling a folder of its own making. An older one is just a phony target's name.
-    filling = tuple(f"{name}/" for name in in_flight - _with_folders(before))
-    candidates = {
-        name
-        for name in found.changed
-        if not name.endswith(_SELF_REPAIRING) and not (name in found.folders and name in before)
-    }
-    drop = {
-        name
-        for name in candidates
-        if found.changed[name] >= note.since or name in in_flight or name.startswith(filling)
-    }
-    if not wanted.is_incremental and any(name.endswith(".a") for name in drop):
-        # Several stamped rules may fill one archive, and the stamps would now claim too much.
-        drop |= {name for name in candidates - before if not name.endswith(_OBJECTS)}
-    return frozenset(drop)
+class _Step(msgspec.Struct, frozen=True):
+    """The step that did not finish."""
+
+    found: Found
+    note: Note
+    baseline: Baseline
+    written: dict[str, int]
+
+    def runs_again_since(self, wanted: Wanted) -> int:
+        """Return when the first command began that the resumed step will run again."""
+        has_phony_rule = self.found.ran_phony_rule and not wanted.is_incremental
+        if (self.baseline.is_script or has_phony_rule) and not wanted.is_rerunnable:
+            return self.baseline.began
+        return max(self.note.busy_since, self.baseline.began)
+
+    def unfinished_files(self, since: int) -> frozenset[str]:
+        """Return what is open or was written since then, except by a compile that has finished."""
+        stems = {PurePath(target).stem for target in self.found.targets}
+        names = set(self.note.in_flight) & self.found.files.keys() - self.found.folders.keys()
+        for name, time in self.written.items():
+            is_whole = time < self.note.taken and _is_of_a_compile(name)
+            # A script compiles its own objects again, and may skip more on finding one.
+            is_of_script = name.endswith(_OBJECTS) and PurePath(name).stem not in stems
+            if time >= since and (is_of_script or not is_whole):
+                names.add(name)
+        return frozenset(name for name in names if not name.endswith(_LOGS))
+
+    def side_effects(self, since: int) -> set[str]:
+        changes = {**self.written, **_removed(self.found, self.baseline)}
+        names = {name for name, time in changes.items() if time >= since}
+        if since == self.baseline.began:  # A command may skip its work on finding such a folder.
+            names |= folders_of(self.written) - _with_folders(self.baseline.files)
+        return {name for name in names - self.found.targets if not _is_of_a_compile(name)}
+
+    def finished_objects(self) -> int:
+        older = {name for name, time in self.found.files.items() if time < self.note.taken}
+        return sum(name.endswith(".o") for name in older.difference(self.note.in_flight))
+
+
+def _side_effects_in_the_way(
+    wanted: Wanted, step: _Step, again_since: int, drop: frozenset[str]
+) -> set[str]:
+    """Return those that rule out going on: all of them, unless a fresh tree would cost compiles."""
+    found, baseline = step.found, step.baseline
+    if wanted.is_rerunnable:  # Even so, its shell text must not edit the source twice.
+        changed = {*step.written, *_removed(found, baseline)}
+        return changed & baseline.sources if baseline.is_script else set()
+    if step.finished_objects() <= (found.units_in_cache if wanted.uses_cache else 0):
+        return step.side_effects(baseline.began)
+    if wanted.is_incremental and not baseline.is_script:
+        return set()  # The recent ones are dropped, and ninja runs their commands again.
+    # An earlier side effect is harmless if the rule that it came from does not run again.
+    finished_rules = found.targets.difference(step.note.in_flight)
+    repeats_a_rule = any(not _is_of_a_compile(name) for name in drop & finished_rules)
+    return step.side_effects(baseline.began if repeats_a_rule else again_since)
+
+
+def _is_of_a_compile(name: str) -> bool:
+    return name.endswith((*_OBJECTS, *_BESIDE_OBJECTS)) or bool(_OBJECT_FOLDER.search(name))
 
 
 def _with_folders(names: Iterable[str]) -> set[str]:
-    """Empty folders are among the names themselves; the others are implied."""
+    """Return these names and the folders above them. Only empty folders are named themselves."""
     return {*names, *folders_of(names)}

@@ -47,6 +47,11 @@ class Slot(msgspec.Struct, frozen=True):
         return self.work_root / "units.log"
 
     @property
+    def rule_log(self) -> Path:
+        """Where make lists the rules that it begins."""
+        return self.work_root / "rules.log"
+
+    @property
     def tools(self) -> Path:
         return self.root / "tools"
 
