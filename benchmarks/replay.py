@@ -1,8 +1,9 @@
 """A SIMULATION: replays a recorded ninja build on pretended nodes. It compiles nothing.
 
 Each command takes its recorded CPU time on one core, and grows in memory as it really did. The
-pool's size and its pauses come from forgebuild's own `memory.decide`. Nodes share units as
-forgebuild does: the first to reach a unit compiles it, and the others pay only for a cache hit.
+pool's size comes from forgebuild's own `pool/memory.py`. When memory runs out, the largest command
+is killed, and runs again with fewer beside it. Nodes share units as forgebuild does:
+the first to reach a unit compiles it, and the others pay only for a cache hit.
 File servers, the queue and the configure step are left out.
 """
 
@@ -15,7 +16,7 @@ from pathlib import Path
 from forgebuild.stage.pool import memory
 from forgebuild.stage.pool.memory import GIB, MIB
 
-TICK = memory.SHORTEST_INTERVAL
+TICK = 0.25
 RECORDING = Path(__file__).with_name("pytorch-compiles.json")
 
 
@@ -49,6 +50,8 @@ class Totals:
     full_seconds: float = 0  # While there was more work ready than the pool took.
     full_job_seconds: float = 0
     peak: int = 0
+    kills: int = 0
+    lost_seconds: float = 0
     claims: dict[int, bool] = field(default_factory=dict)  # Whether the unit is done.
 
 
@@ -69,19 +72,21 @@ class Node:
         )
         self.waiting: list[int] = []
         self.running: list[Process] = []
+        self.ceilings: dict[int, int] = {}  # Of the commands that were killed, until they end.
         self.left = len(commands)
         self.estimate = memory.Estimate().expecting(options.job_memory_gb)
 
     def tick(self, totals: Totals, *, is_owner: bool) -> None:
         self.running.sort(key=lambda process: -process.size)
+        while sum(process.size for process in self.running) > self.options.gib * GIB:
+            self._kill_largest(totals)
         sizes = [process.size for process in self.running]
         available = int(self.options.gib * GIB) - sum(sizes)
-        usage = memory.Usage(available, sum(sizes), max(1, len(sizes)), sizes)
+        usage = memory.Usage(available, sum(sizes), max(1, len(sizes)), max(sizes, default=0))
         self.estimate = self.estimate.corrected(usage, TICK)
-        decision = memory.decide(usage, self.estimate)
-        paused = self.running[decision.running :]
-        self._start(min(self.options.cores, decision.jobs), totals)
-        working = [process for process in self.running if not any(process is p for p in paused)]
+        jobs = memory.jobs_that_fit(usage, self.estimate)
+        self._start(min(self.options.cores, jobs, *self.ceilings.values()), totals)
+        working = list(self.running)
         totals.peak = max(totals.peak, usage.used)
         if is_owner:
             totals.seconds += TICK
@@ -95,6 +100,16 @@ class Node:
                 self.running.remove(process)
                 totals.claims[process.number] = True
                 self._finish(process.number)
+
+    def _kill_largest(self, totals: Totals) -> None:
+        jobs, killed = len(self.running), self.running.pop(0)
+        if jobs == 1:
+            raise SystemExit("a single command needs more memory than there is")
+        self.ceilings[killed.number] = memory.jobs_after_kill(jobs)
+        totals.claims.pop(killed.number, None)
+        self.waiting.insert(0, killed.number)
+        totals.kills += 1
+        totals.lost_seconds += killed.spent
 
     def _start(self, jobs: int, totals: Totals) -> None:
         while self.ready and len(self.waiting) + len(self.running) < self.ahead:
@@ -117,6 +132,7 @@ class Node:
 
     def _finish(self, number: int) -> None:
         self.left -= 1
+        self.ceilings.pop(number, None)
         for user in self.users[number]:
             self.missing[user] -= 1
             if not self.missing[user]:
@@ -177,7 +193,8 @@ def main() -> None:
             f"speed-up {alone.seconds / totals.seconds:.1f}; "
             f"{totals.job_seconds / totals.seconds:.1f} jobs on average, "
             f"{totals.full_job_seconds / totals.full_seconds:.1f} while more work was ready; "
-            f"at most {totals.peak / GIB:.1f} GiB"
+            f"at most {totals.peak / GIB:.1f} GiB; "
+            f"{totals.kills} kills cost {totals.lost_seconds:.0f} CPU s"
         )
 
 

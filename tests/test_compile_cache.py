@@ -132,18 +132,76 @@ def test_a_project_that_calls_ccache_itself_still_gets_our_cache(project):
 
 
 def test_a_macro_that_clangs_precompiled_header_never_saw(project):
+    """Clang's preprocessor would read the header anew with that macro, and never reach value.h."""
     need("ccache")
     need("clang")
     install = """
         $CC -x c-header all.h -o all.h.pch
-        $CC -DSTRICT -include all.h -c unit.c; cp unit.o "$PREFIX"
+        $CC -DLATE -include all.h -c unit.c; cp unit.o "$PREFIX"
     """
-    header = "#ifdef STRICT\n#error not here\n#endif\n"
-    for extra, value, said in (("", 1, ""), ("x", 1, "1 from the cache"), ("x", 2, "")):
-        files = {"all.h": header, "unit.c": f"int value = {value};", "extra": extra}
+    files = {
+        "all.h": "#ifndef LATE\n#define EARLY\n#endif\n",
+        "unit.c": '#ifdef EARLY\n#include "value.h"\n#endif\n',
+    }
+    objects = set()
+    for value in (1, 2):
+        project.script("pkg", install, files=files | {"value.h": f"int value = {value};"})
+        objects.add((project.build("pkg", "--set=compiler.cc=clang") / "unit.o").read_bytes())
+    assert len(objects) == 2
+
+
+def test_a_precompiled_header_that_another_took_the_place_of(project):
+    need("ccache")
+    install = """
+        for n in 1 2; do echo "#define V $n" > $n.h; $CC -x c-header $n.h -o $n.h.gch; done
+        $CC -include 1.h -c unit.c -o "$PREFIX/1.o"
+        cp -p 2.h.gch 1.h.gch
+        $CC -include 1.h -c unit.c -o "$PREFIX/2.o"
+    """
+    project.script("pkg", install, files={"unit.c": "int value = V;"})
+    prefix = project.build("pkg")
+    assert (prefix / "1.o").read_bytes() != (prefix / "2.o").read_bytes()
+
+
+def test_a_header_that_changes_during_the_compile_leaves_nothing_in_the_cache(project):
+    need("ccache")
+    text = """
+        #!/bin/sh
+        case " $* " in *" -E "*) ;; *) [ ! -e next.h ] || { sleep 0.1; cat next.h > v.h; } ;; esac
+        exec gcc "$@"
+    """
+    compiler = project.write("tools/gcc", text, 0o755)
+    install = """
+        echo "int v = 1;" > v.h; echo "int v = 2;" > next.h; $CC -c unit.c -o "$PREFIX/raced.o"
+        echo "int v = 1;" > v.h; rm next.h; $CC -c unit.c -o "$PREFIX/calm.o"
+    """
+    project.script("pkg", install, files={"unit.c": '#include "v.h"'})
+    prefix = project.build("pkg", f"--set=compiler.cc={compiler}")
+    assert (prefix / "raced.o").read_bytes() != (prefix / "calm.o").read_bytes()
+
+
+def test_a_flag_that_is_not_understood_is_named_and_keeps_its_output(project):
+    need("ccache")
+    install = '$CC -aux-info protos.h -c unit.c; cp protos.h "$PREFIX"'
+    for extra in ("first", "second"):
+        project.script("pkg", install, files={"unit.c": "int f(void) { return 1; }", "x": extra})
+        done = project.forge("build", "pkg")
+    assert "int f (void)" in (Path(done.stdout.strip()) / "protos.h").read_text()
+    assert "could not keep 1 of its units" in done.stderr
+    assert "the flag -aux-info" in (project.slot("pkg") / "units.log").read_text()
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_build_in_a_folder_of_a_random_name_comes_from_the_cache(project, compiler):
+    """As meson-python's is. The header's name is one that Clang escapes in a line marker."""
+    need("ccache")
+    need(compiler)
+    install = 'cd "$(mktemp -d -p .)"; $CC -MD -c ../unit.c; cp unit.o "$PREFIX"'
+    for extra in ("first", "second"):
+        files = {"unit.c": '#include "場 所.h"', "場 所.h": "int value = 1;", "extra": extra}
         project.script("pkg", install, files=files)
-        message = project.forge("build", "pkg", "--set", "compiler.cc=clang").stderr
-        assert said in message if said else "from the cache" not in message
+        said = project.forge("build", "pkg", f"--set=compiler.cc={compiler}").stderr
+    assert "0 compiled, 1 from the cache" in said
 
 
 def test_an_error_directive_is_not_answered_from_the_cache(project):
@@ -223,36 +281,31 @@ def test_an_input_that_the_preprocessor_does_not_show(project, before, rule, cha
     assert len(objects) == 2
 
 
-def direct_hits(project):
-    counts = run("ccache", "--print-stats", env={"CCACHE_DIR": str(project.home / "cache")})
-    return int(dict(line.split() for line in counts.splitlines())["direct_cache_hit"])
-
-
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.slow
-def test_clangs_cxx_comes_from_the_cache_without_being_preprocessed(project):
+def test_unity_batches_with_a_precompiled_header_come_from_another_trees_cache(project, compiler):
     need("ccache")
-    need("clang")
+    need(compiler)
+    lists = LISTS.replace("app C)", "app CXX)").replace(".c", ".cpp")
     files = {
         "all.h": HEADER.format("first"),
         "main.cpp": 'int unit(void);\nint main(void) { printf("%s %d", NAME, unit()); }\n',
         "unit.cpp": "int unit(void) { return ONE; }\n",
-        "CMakeLists.txt": LISTS.replace("app C)", "app CXX)").replace(".c", ".cpp"),
+        "CMakeLists.txt": lists,
     }
-    project.recipe("app", '[build]\nsystem = "cmake"', top='depends = ["one"]', files=files)
+    build = '[build]\nsystem = "cmake"\nargs = ["-DCMAKE_UNITY_BUILD=ON"]'
+    project.recipe("app", build, top='depends = ["one"]', files=files)
 
     def build():
-        return run(project.build("app", "--set", "compiler.cc=clang") / "bin/app")
+        said = project.forge("build", "app", f"--set=compiler.cc={compiler}").stderr
+        return run(project.root / "install/app/bin/app"), "0 compiled, 1 from the cache" in said
 
     dependency(project, "old")
-    assert (build(), direct_hits(project)) == ("first 1", 0)
-    dependency(project, "new")
-    assert (build(), direct_hits(project)) == ("first 1", 2)
-    project.edit("src/app/unit.cpp", "ONE", "ONE + 6")
-    assert (build(), direct_hits(project)) == ("first 7", 3)
+    assert build() == ("first 1", False)
+    project.edit("recipes/app.toml", '"1.0"', '"1.1"')
+    assert build() == ("first 1", True)
     project.edit("recipes/one.toml", "ONE 1", "ONE 2")
-    assert build() == "first 8"
-    project.write("src/app/all.h", HEADER.format("second"))
-    assert build() == "second 8"
+    assert build() == ("first 2", False)
 
 
 def test_ninja_has_nothing_left_to_do_after_a_cached_build_with_clangs_precompiled_header(project):
@@ -292,8 +345,7 @@ def test_a_cxx_unit_sees_a_change_outside_the_headers_that_it_read(project, comp
     common |= dict.fromkeys(("two.h", "elsewhere/value.h"), "int value = 2;")
     common |= dict.fromkeys(("one.h", "twin.h"), "#pragma once\n")
     common |= {"last/broken.h": "int value = 1;", "data.s": ".byte 1\n"}
-    # After this pause, the listings of the source's folders are trusted until they change.
-    files, install = {}, "touch old.cpp; $CXX -c old.cpp; sleep 2.1"
+    files, install = {}, ""
     for name, (unit, change) in HIDDEN_CHANGES.items():
         own = common | {"unit.cpp": unit, "elsewhere/unit.cpp": unit}
         files |= {f"{name}/{path}": text for path, text in own.items()}

@@ -13,7 +13,7 @@ from support.makes import folder_of_make
 from support.project import STAND_INS, is_running, run, wait_for
 
 from forgebuild.host import resources
-from forgebuild.stage.pool.account import Account
+from forgebuild.stage.pool.client import JobserverClient
 
 CROWDED = ("--profile", "crowded.toml")
 
@@ -169,19 +169,19 @@ def test_compilers_in_a_pipe_do_not_wait_for_each_other(project):
 def test_rules_that_wait_for_a_compile_do_not_keep_it_from_its_job():
     """While another node has its unit, a compile lends its job to a rule, which may wait for it."""
     board = types.SimpleNamespace(claim=lambda unit: "elsewhere", release=lambda *_, **__: None)
-    account = Account("pkg", 2, is_fixed=False, board=board, ahead=4)
+    client = JobserverClient("pkg", 2, is_fixed=False, board=board, ahead=4, say=print)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
     with subprocess.Popen(["cat"], **pipes) as make, subprocess.Popen(["cat"], **pipes) as cc:
-        Path(account.address).write_text(f"make {make.pid} 0 \ncompile {cc.pid} 0 unit\n")
-        account.listen(0, lambda pid: True)
-        account.grant(1, 0)
-        account.offer(1, 0)
+        Path(client.address).write_text(f"make {make.pid} 0 \ncompile {cc.pid} 0 unit\n")
+        client.listen(0, lambda pid: True, 1)
+        client.grant(1, 0)
+        client.offer(1, 0)
         board.claim = lambda unit: "done"
-        account.grant(0, 1)
-        assert cc.pid not in account.holders
-        account.grant(0, 11)
-        assert cc.pid in account.holders
-    account.close(has_succeeded=True)
+        client.grant(0, 1)
+        assert cc.pid not in client.holders
+        client.grant(0, 11)
+        assert cc.pid in client.holders
+    client.close(has_succeeded=True)
 
 
 @pytest.mark.slow
@@ -220,15 +220,26 @@ def test_each_make_keeps_the_limit_and_hands_variables_on(project, version):
     assert (prefix / "share/two").read_text() == f"env GNU Make {version}\n"
 
 
-@pytest.mark.parametrize("system", ["make", "cmake"])
+@pytest.mark.parametrize(("system", "more"), [("make", ()), ("cmake", ("--no-cache",))])
 @pytest.mark.slow
-def test_a_compiler_killed_for_memory_is_retried_with_fewer_jobs(project, crowd, system):
+def test_a_compile_that_is_killed_runs_again_with_fewer_beside_it(project, crowd, system, more):
     samples.units(project, system, 8)
     crowding = (*CROWDED, "--set=env.ROOM=2", "--set=env.WANT=3")
-    message = project.forge("build", "units", "-j", "4", *crowding).stderr
-    assert "probably for memory; going on with -j 2" in message
-    assert "starting clean" not in message
+    message = project.forge("build", "units", "-j", "4", *crowding, *more).stderr
+    assert "was killed, probably for memory; compiling it again with -j" in message
+    assert message.count("units: build") == 1
+    assert sorted((crowd / "compiled").read_text().split()) == [f"unit{n}.c" for n in range(1, 9)]
     assert run(project.root / "install/units/bin/units") == "36"
+
+
+def test_short_memory_stops_no_process_that_another_waits_for(project):
+    """As an MPI rank does, the larger process waits by spinning."""
+    build = """
+        (until [ -e spins ]; do sleep 0.1; done; sleep 1.5; touch ready) &
+        bash -c 'printf -v x %500000s; : > spins; until [ -e ready ]; do sleep 0.01; done'
+    """
+    samples.note(project, "pkg", build=build, rest="job_memory_gb = 4000")
+    project.build("pkg", "--time-limit", "1m")
 
 
 def test_a_kill_with_one_job_says_to_find_more_memory(project, crowd):
@@ -243,18 +254,18 @@ def test_a_few_huge_units_among_small_ones_fit_a_real_memory_limit(project):
     run("gcc", "-O1", STAND_INS / "hungry-cc.c", "-o", project.root / "hungry-cc")
     sizes = [400] * 6 + [20] * 90
     files = {f"{n:02}-{size}.hungry": "" for n, size in enumerate(sizes)}
-    build = "ls *.hungry | xargs -P $JOBS -n 1 $CC"
+    build = "ls *.hungry | xargs -P $JOBS -n 1 $CC -c"
     samples.note(project, "pkg", files=files, build=build, rest="job_memory_gb = 0.4")
     log = project.root / "hungry.log"
     args = ("--set", f"compiler.cc={project.root}/hungry-cc", "--set", f"env.HUNGRY_LOG={log}")
     with memory_limit(1280 << 20) as limited:
         project.command = [*limited.launcher, *project.command]
-        assert "killed" not in project.forge("build", "pkg", "-j", "12", *args).stderr
-        assert limited.kills() == 0
+        said = project.forge("build", "pkg", "-j", "12", *args).stderr
+        assert said.count("compiling it again") == limited.kills() < 12
     spans = [tuple(map(float, line.split())) for line in log.read_text().splitlines()]
     assert len(spans) == len(sizes)
-    seconds = max(end for _, end, _ in spans) - min(start for start, _, _ in spans)
-    mean = sum(working for _, _, working in spans) / seconds
+    seconds = max(end for _, end in spans) - min(start for start, _ in spans)
+    mean = sum(end - start for start, end in spans) / seconds
     print(f"{mean:.1f} jobs at work on average, for {seconds:.0f} s")
     assert mean > 1280 // 410  # What reserving the worst case for each job would allow.
 

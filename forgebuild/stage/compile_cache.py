@@ -1,13 +1,13 @@
 """The compile cache: ccache, behind the script that every build gets as its $CC and $CXX.
 
-It runs in the preprocessor's mode. The direct mode is quicker, but gives a stale object when a
-new header hides an old one, so the script allows it only where it has ruled that out.
+That script works out each unit's key, and ccache stores by it: see wrapper/cache.sh.
 """
 
 import os
 import platform
 import re
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,8 +21,6 @@ from forgebuild.system.programs import run_program
 
 OLDEST_CCACHE = "4.7"
 _OTHER_CACHES = ("ccache", "sccache")
-# The first two let it take units that use a precompiled header. Files are known by their content.
-_SLOPPINESS = "pch_defines,time_macros,include_file_mtime,include_file_ctime"
 
 
 class CompileCache(msgspec.Struct, frozen=True):
@@ -31,16 +29,14 @@ class CompileCache(msgspec.Struct, frozen=True):
     max_size_gb: float
 
     def settings(self) -> dict[str, str]:
-        """ccache's variables. They replace the user's and the system's configuration."""
+        """Return ccache's variables. They replace the user's and the system's configuration."""
         return {
             "CCACHE_CONFIGPATH": os.devnull,
             "CCACHE_DIR": str(self.folder),
             "CCACHE_MAXSIZE": f"{self.max_size_gb}G",
             "CCACHE_UMASK": _umask(),  # Builds run with 022, which would shut a group out.
             "CCACHE_NODIRECT": "1",
-            "CCACHE_NOHASHDIR": "1",
-            "CCACHE_PCH_EXTSUM": "1",
-            "CCACHE_SLOPPINESS": _SLOPPINESS,
+            "CCACHE_NOINODECACHE": "1",
         }
 
 
@@ -97,7 +93,7 @@ def open_cache(profile: Profile, home: Home, say: Callable[[str], None]) -> Comp
 
 
 def count_units(log: Path, before: Units | None = None) -> Units:
-    """From ccache's log of statistics, which has a comment and then some counters for each call.
+    """Count the lines of the wrapper's log, each of which begins with what became of a unit.
 
     Only what follows the count `before` is read.
     """
@@ -108,20 +104,17 @@ def count_units(log: Path, before: Units | None = None) -> Units:
             text = stream.read()
     except FileNotFoundError:
         return Units()
-    calls = (b"\n" + text).split(b"\n# ")[1:]
-    cached = sum(bool(re.search(rb"\n(direct|preprocessed)_cache_hit", call)) for call in calls)
-    kept = sum(b"\ncache_miss" in call or b"\nrecache" in call for call in calls)
-    failed = sum(b"\ncompile_failed" in call or b"\npreprocessor_error" in call for call in calls)
-    refused = len(calls) - cached - kept - failed
+    text = text[: text.rfind(b"\n") + 1]
+    outcomes = Counter(line.partition(b" ")[0] for line in text.splitlines())
     return Units(
-        before.compiled + kept + refused,
-        before.cached + cached,
-        before.refused + refused,
+        before.compiled + outcomes[b"compiled"] + outcomes[b"refused"],
+        before.cached + outcomes[b"cached"],
+        before.refused + outcomes[b"refused"],
         before.read + len(text),
     )
 
 
 def _umask() -> str:
-    """Read from /proc, since asking for it by a call would change it for other threads."""
+    """Read the umask from /proc, since asking by a call would change it for other threads."""
     found = re.search(r"Umask:\s*(\d+)", Path("/proc/self/status").read_text())
     return found[1] if found else "022"

@@ -1,9 +1,11 @@
 """The slot's `tools` folder, which leads a build's PATH. Build systems remember these paths."""
 
+import functools
 import os
 import shlex
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from forgebuild.host.emulation import compile_preload, native_python_script, write_emulator
@@ -20,15 +22,14 @@ from forgebuild.plan.toolchain.compiler import Compiler
 from forgebuild.plan.toolchain.families import FAMILIES
 from forgebuild.spec.profile import Profile
 from forgebuild.stage.compile_cache import CompileCache
-from forgebuild.stage.pool.wrappers import pool_scripts, take_job_function
+from forgebuild.stage.pool.wrappers import pool_scripts
 from forgebuild.stage.workdir.inflight import MAKE_HOOK
 from forgebuild.stage.workdir.journal import clear
 from forgebuild.stage.workdir.slot import Slot
+from forgebuild.stage.wrapper import scripts
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import data_digest
 
 _LAUNCHER_SETTINGS = ("CCACHE_", "DISTCC_", "SCCACHE_", "ICECC_", "XDG_")
-_VISIBLE_NAMES = Path(__file__).with_name("visible_names.py")
 
 
 def provide_tools(
@@ -38,14 +39,12 @@ def provide_tools(
     slot.tools.mkdir()
     for name in ("cmake", "meson", "patchelf"):
         (slot.tools / name).symlink_to(tool(name))
+    env = profile_environment(profile, host.added_by(task.stage.externals))
     for name, body in pool_scripts(str(tool("ninja")), _real_make(profile)).items():
         _write_script(slot.tools / name, body)
     (slot.tools / "hook.mk").write_text(MAKE_HOOK)
     _write_script(slot.tools / "forge-python", f'exec {shlex.quote(sys.executable)} -I "$@"\n')
-    if profile.compiler.launcher:
-        _write_script(slot.tools / "launcher", _launcher_script(profile.compiler.launcher))
-    for path, command in wrapped_compilers(slot, host.compiler).items():
-        _write_script(Path(path), _compiler_script(command, slot, task, profile, host, cache))
+    _provide_compilers(slot, task, profile, host, cache, env)
     if profile.cross:
         _provide_cross_tools(slot, profile, host)
     elif sysroot := toolchain_sysroot(profile):
@@ -88,7 +87,7 @@ def _compile_flush(slot: Slot, profile: Profile, compiler: Compiler) -> None:
 
 
 def wrapped_programs(slot: Slot, profile: Profile, compiler: Compiler) -> dict[str, str]:
-    """Each wrapper whose path a build may record, with the command that it stands for.
+    """Return each wrapper whose path a build may record, with the command that it stands for.
 
     After a cross build that is the target's command, and the sysroot stands for its root.
     """
@@ -109,7 +108,7 @@ def wrapped_programs(slot: Slot, profile: Profile, compiler: Compiler) -> dict[s
 
 
 def wrapped_compilers(slot: Slot, compiler: Compiler) -> dict[str, str]:
-    """The scripts that are a build's $CC and $CXX, each with its real compiler.
+    """Return the scripts that are a build's $CC and $CXX, each with its real compiler.
 
     Some build systems mishandle a $CXX of two words, and others guess its family by its name.
     """
@@ -131,45 +130,40 @@ def _real_make(profile: Profile) -> str | None:
     return shutil.which("make", path=profile_environment(profile)["PATH"])
 
 
-def _compiler_script(
-    command: str, slot: Slot, task: Task, profile: Profile, host: Host, cache: CompileCache | None
-) -> str:
-    launcher = str(slot.tools / "launcher") if profile.compiler.launcher else ""
-    family = FAMILIES[host.compiler.family]
-    facts = {
-        name: fact for name, fact in task.facts.items() if name.startswith(("compiler", "cpu"))
-    }
-    variables = {
-        "work": str(slot.work),
-        "path_map": family.path_map_flag(profile.compiler, host.compiler.version) or "",
-        "ccache": cache.program if cache else "",
-        "identity": data_digest(facts),
-    }
-    of_slot = {
-        "CCACHE_STATSLOG": str(slot.unit_log),
-        "CCACHE_TEMPDIR": str(slot.scratch / "ccache"),
-    }
-    settings = cache.settings() | of_slot if cache else {}
-    lines = [
-        f"real=({shlex.join(command.split())})",
-        f"launcher=({launcher})",
-        f"names_digest=({shlex.join([sys.executable, '-I', '-S', str(_VISIBLE_NAMES)])})",
-        *(f"{name}={shlex.quote(value)}" for name, value in variables.items()),
-        *(f"export {name}={shlex.quote(value)}" for name, value in settings.items() if value),
-        take_job_function(),
-    ]
-    parts = ("cross.sh", "compiler.sh") if profile.cross or profile.toolchain else ("compiler.sh",)
-    return "\n".join([*lines, *(Path(__file__).with_name(part).read_text() for part in parts)])
+def _provide_compilers(
+    slot: Slot,
+    task: Task,
+    profile: Profile,
+    host: Host,
+    cache: CompileCache | None,
+    env: Mapping[str, str],
+) -> None:
+    settings = scripts.stage_settings(slot, profile, host.compiler)
+    if profile.compiler.launcher:
+        _write_script(slot.tools / "launcher", _launcher_script(profile.compiler.launcher))
+    if cache:
+        settings |= scripts.cache_settings(slot, task, cache, env)
+        _write_script(slot.tools / "cache/on_miss", scripts.part("on_miss.sh"))
+        (slot.tools / "cache/unit_text.awk").write_text(scripts.part("unit_text.awk"))
+        (slot.tools / "cache/empty.i").write_text("\n")
+    for path, command in wrapped_compilers(slot, host.compiler).items():
+        _write_script(Path(path), scripts.compiler_script(command, settings))
 
 
 def _launcher_script(launcher: tuple[str, ...]) -> str:
-    """The launcher's settings and cache are the user's, which builds otherwise never see."""
+    """Return a script that gives the launcher the user's settings, which builds never see."""
     settings = {k: v for k, v in os.environ.items() if k.startswith(_LAUNCHER_SETTINGS)}
     words = [f"{name}={value}" for name, value in {**settings, "HOME": Path.home()}.items()]
-    return f'exec {shlex.join(["env", *words, *launcher])} "$@"\n'
+    return f'exec {shlex.join(["env", "-u", "CCACHE_DISABLE", *words, *launcher])} "$@"\n'
+
+
+@functools.cache
+def _bash() -> str:
+    """Return bash's path, which spares each script a start of `env`."""
+    return shutil.which("bash", path=os.defpath) or "/usr/bin/env bash"
 
 
 def _write_script(path: Path, body: str) -> None:
     path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/usr/bin/env bash\n{body}")
+    path.write_text(f"#!{_bash()}\n{body}")
     path.chmod(0o755)

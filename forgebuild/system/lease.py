@@ -17,6 +17,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import astuple
 
+from forgebuild.system import proc
 from forgebuild.system.errors import Stopped
 from forgebuild.system.files import FORMAT, data_digest, replacing, require_known_format
 from forgebuild.system.stop import CONTINUE, Stop
@@ -163,19 +164,7 @@ def this_machine() -> str:
 
 
 def _start_time(pid: str) -> str | None:
-    """Empty if the process has ended. None if /proc hides it, as it may another user's."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except OSError:
-        return None if _exists(pid) else ""
-    return "" if fields[0] == b"Z" else f"t{int(fields[19])}"
-
-
-def _exists(pid: str) -> bool:
-    try:
-        os.kill(int(pid), 0)
-    except (ProcessLookupError, OverflowError):
-        return False
-    except PermissionError:
-        pass
-    return True
+    """Return when a process started: empty if it has ended, and None if /proc hides it."""
+    if not (process := proc.read_process(int(pid))):
+        return None if proc.exists(int(pid)) else ""
+    return "" if process.has_ended else f"t{process.started}"

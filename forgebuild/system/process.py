@@ -14,12 +14,14 @@ from typing import IO
 
 import msgspec
 
+from forgebuild.system import proc
 from forgebuild.system.errors import CommandFailed, ForgeError
 from forgebuild.system.stop import Stop
 
 # Every descendant inherits this variable. Process groups would not do: ninja makes its own.
 MARK = "FORGE_SLOT"
 _LONGEST_LINE = 1 << 16  # The log gets all of a longer one, and our readers only a part.
+_TICK = 0.25  # The most seconds until a silent command's supervisor sees a stop.
 
 
 class Supervisor(msgspec.Struct, frozen=True):
@@ -37,9 +39,11 @@ class Supervisor(msgspec.Struct, frozen=True):
             try:
                 with _killed_with_us(child.pid):
                     self._follow(child, log)
-            finally:
+            except BaseException:
                 child.kill()
                 end_marked(self.mark)
+                raise
+            finally:
                 child.wait()
                 if child.stdout:
                     child.stdout.close()
@@ -54,40 +58,36 @@ class Supervisor(msgspec.Struct, frozen=True):
             raise CommandFailed(message, was_killed=was_killed, status=child.returncode)
 
     def _follow(self, child: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:
+        """Pass on the child's output until it has exited, and so has all that it started."""
         assert child.stdout
-        unfinished = b""
+        unfinished, has_exited = b"", False
         while True:
             self.stop.check()
-            if exited := child.poll() is not None:
+            if not has_exited and child.poll() is not None:
+                has_exited = True
                 end_marked(self.mark)  # What it left running could keep the pipe busy for ever.
-            if select.select([child.stdout], [], [], 0 if exited else 0.1)[0]:
-                if block := os.read(child.stdout.fileno(), 1 << 16):
-                    log.write(block)
-                    *lines, unfinished = re.split(rb"[\r\n]", unfinished[:_LONGEST_LINE] + block)
-                    for line in lines:
-                        self.on_line(line.decode(errors="replace"))
-                    self.on_tick()
-                    continue
-                with suppress(subprocess.TimeoutExpired):
-                    child.wait(0.1)
-            if exited:
+            is_readable = select.select([child.stdout], [], [], 0 if has_exited else _TICK)[0]
+            if is_readable and (block := os.read(child.stdout.fileno(), 1 << 16)):
+                log.write(block)
+                *lines, unfinished = re.split(rb"[\r\n]", unfinished[:_LONGEST_LINE] + block)
+                for line in lines:
+                    self.on_line(line.decode(errors="replace"))
+            elif has_exited:
                 self.on_line(unfinished.decode(errors="replace"))
                 return
-            if child.poll() is None:
-                self.on_tick()
+            elif is_readable:  # It has closed its output, and is about to exit.
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(_TICK)
+                    continue
+            self.on_tick()
 
 
 def marked(mark: str) -> Iterator[tuple[int, list[bytes]]]:
-    """The id and environment of each running process that carries the mark."""
+    """Yield the id and environment of each running process that carries the mark."""
     wanted = os.fsencode(f"{MARK}={mark}")
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
-                variables = file.read().split(b"\0")
-        except OSError:
-            continue
-        if wanted in variables:
-            yield int(pid), variables
+    for pid in proc.all_pids():
+        if wanted in (variables := proc.read_environment(pid)):
+            yield pid, variables
 
 
 def end_marked(mark: str) -> None:
@@ -105,17 +105,10 @@ def end_marked(mark: str) -> None:
 
 
 def end_descendants() -> None:
-    parents = {}
-    for pid in filter(str.isdigit, os.listdir("/proc")):
+    processes = filter(None, map(proc.read_process, proc.all_pids()))
+    for pid in proc.descendants(os.getpid(), proc.children_by_parent(processes)):
         with suppress(OSError):
-            parents[int(pid)] = int(
-                Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]
-            )
-    generation = {os.getpid()}
-    while generation := {pid for pid, parent in parents.items() if parent in generation}:
-        for descendant in generation:
-            with suppress(OSError):
-                os.kill(descendant, signal.SIGKILL)
+            os.kill(pid, signal.SIGKILL)
 
 
 def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":

@@ -1,9 +1,10 @@
-# Stands before ninja on a build's PATH, with $real set above this line.
+# shellcheck shell=bash
+# Stands before ninja on a build's PATH. REAL_NINJA is set above this line.
 #
 # ninja starts $JOBS commands, and each compile among them waits for the pool. It does not join
 # a jobserver, since it looks for free jobs only when one of its own commands ends.
 
-[[ ${JOBS-} ]] || exec "$real" "$@"
+[[ ${JOBS-} ]] || exec "$REAL_NINJA" "$@"
 # While other nodes compile some of the units, it must look further ahead to find its own.
 ahead=${FORGE_JOBS_AHEAD:-$JOBS} arguments=() previous=''
 for argument; do
@@ -14,4 +15,4 @@ for argument; do
     esac
     previous=$argument
 done
-exec "$real" "-j$ahead" "${arguments[@]}"
+exec "$REAL_NINJA" "-j$ahead" "${arguments[@]}"

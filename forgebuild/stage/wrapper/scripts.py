@@ -1,0 +1,77 @@
+"""Writes the compiler's wrapper for one stage, with all that is the same for each of its units."""
+
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from forgebuild.plan.task import Task
+from forgebuild.plan.toolchain.compiler import Compiler
+from forgebuild.plan.toolchain.families import FAMILIES
+from forgebuild.spec.profile import Profile
+from forgebuild.stage import wrapper
+from forgebuild.stage.compile_cache import CompileCache
+from forgebuild.stage.pool.wrappers import take_job_function
+from forgebuild.stage.workdir.slot import Slot
+from forgebuild.system.files import data_digest
+
+Settings = dict[str, str | Sequence[str]]  # Shell variables and arrays.
+
+_PARTS = ("cross.sh", "flags.sh", "arguments.sh", "cache.sh", "compiler.sh")
+
+
+def stage_settings(slot: Slot, profile: Profile, compiler: Compiler) -> Settings:
+    """Return the settings that the wrapper needs with or without the cache."""
+    path_map = FAMILIES[compiler.family].path_map_flag(profile.compiler, compiler.version)
+    return {
+        "LAUNCHER": [str(slot.tools / "launcher")] if profile.compiler.launcher else [],
+        "WORK_TREE": str(slot.work),
+        "PATH_MAP_FLAG": path_map or "",
+        "HAS_SYSROOT": "1" if profile.cross or profile.toolchain else "",
+        "IS_GCC": "1" if compiler.family == "gcc" else "",
+        "CCACHE": "",
+    }
+
+
+def cache_settings(
+    slot: Slot, task: Task, compile_cache: CompileCache, env: Mapping[str, str]
+) -> Settings:
+    """Return the further settings for the cache. `env` is what the stage's commands start from."""
+
+    def program(*names: str) -> str:
+        found = (shutil.which(name, path=env["PATH"]) for name in names)
+        return next(filter(None, found), names[-1])
+
+    facts = {name: fact for name, fact in task.facts.items() if name.startswith("compiler")}
+    variables = compile_cache.settings() | {"CCACHE_TEMPDIR": str(slot.scratch / "ccache")}
+    return {
+        "CCACHE": compile_cache.program,
+        "CACHE_VARIABLES": [f"{name}={value}" for name, value in variables.items()],
+        "CACHE_TOOLS": str(slot.tools / "cache"),
+        "SCRATCH": str(slot.scratch / "ccache"),
+        "UNIT_LOG": str(slot.unit_log),
+        "IDENTITY": data_digest([wrapper.VERSION, facts]),
+        "COMPILER_FOLDERS": f"{env.get('GCC_EXEC_PREFIX', '')}:{env.get('COMPILER_PATH', '')}",
+        "ASSEMBLER": program("as"),
+        "AWK": program("mawk", "awk"),  # mawk is the quickest.
+        "SHA256SUM": program("sha256sum"),
+    }
+
+
+def compiler_script(command: str, settings: Settings) -> str:
+    """Return the wrapper for one compiler. It is a single file, since it is read for each unit."""
+    lines = [_assignment("COMPILER", command.split())]
+    lines += [_assignment(name, value) for name, value in settings.items()]
+    return "\n".join([*lines, take_job_function(), *map(part, _PARTS)])
+
+
+@cache
+def part(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
+
+
+def _assignment(name: str, value: str | Sequence[str]) -> str:
+    if isinstance(value, str):
+        return f"{name}={shlex.quote(value)}"
+    return f"{name}=({shlex.join(value)})"
