@@ -13,7 +13,7 @@ import msgspec
 MIB, GIB = 2**20, 2**30
 _DEFAULT_WORST_CASE = GIB // 2
 _SECONDS_IN_MEAN = 15
-_MARGIN = 1.25  # Large units come in runs, so the next ones may be above the recent mean.
+_MARGIN = 1.5  # Large units come in runs, so the next ones may be above the recent mean.
 
 
 class Usage(msgspec.Struct, frozen=True):
