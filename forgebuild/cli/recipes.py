@@ -63,10 +63,10 @@ def show(request: Request, stage: str | None) -> None:
 
     Without STAGE, it is the recipe that is named like STACK.
     """
-    from forgebuild.evidence.report.resolved import resolved_recipe
+    from forgebuild.plan.views import as_recipe
 
     plan = request.plan
-    click.echo(resolved_recipe(request.selection, plan, stage or plan.name), nl=False)
+    click.echo(as_recipe(request.selection, plan, stage or plan.name), nl=False)
 
 
 @recipe.command("add-version")

@@ -17,7 +17,9 @@ _GRACE_SECONDS = 3
 
 def stop_on_signals(time_limit: float | None = None) -> Stop:
     # Begin to stop a little early, to be gone by the limit.
-    stop = Stop(time_limit and time_limit - min(_GRACE_SECONDS + 1, time_limit / 10))
+    if time_limit:
+        time_limit -= min(_GRACE_SECONDS + 1, time_limit / 10)
+    stop = Stop(time_limit)
 
     def handle(number: int, frame: FrameType | None) -> None:
         kind = Interrupted if number == signal.SIGINT else Stopped
@@ -31,7 +33,7 @@ def stop_on_signals(time_limit: float | None = None) -> Stop:
 
 
 def _enforce(stop: Stop) -> None:
-    """A stalled download must not hold up a stop. Ending abruptly loses nothing."""
+    """End the process if it outlasts a stop, as in a stalled download. That loses nothing."""
     try:
         while True:
             stop.sleep(0.1)

@@ -97,7 +97,7 @@ def plan(
     """
     warn_of_dropped_options(request)
     if graph or dot:
-        from forgebuild.evidence.report.graph import as_dot, as_tree
+        from forgebuild.plan.views import as_dot, as_tree
 
         click.echo("\n".join(as_dot(request.plan) if dot else as_tree(request.plan)))
         return

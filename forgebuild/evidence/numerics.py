@@ -54,10 +54,10 @@ def judge(measured: Mapping[str, Any], manifest: Manifest) -> Iterator[Finding]:
         yield from _gpu(measured)
 
 
-def _held(topic: str, is_right: bool, text: str, otherwise: str) -> Finding:
-    return (
-        Finding(topic, "ok", text) if is_right else Finding(topic, "fault", f"{text}; {otherwise}")
-    )
+def _ok_or_fault(topic: str, is_right: bool, text: str, otherwise: str) -> Finding:
+    if is_right:
+        return Finding(topic, "ok", text)
+    return Finding(topic, "fault", f"{text}; {otherwise}")
 
 
 def _denormals(measured: Mapping[str, Any], level: str) -> Iterator[Finding]:
@@ -68,11 +68,11 @@ def _denormals(measured: Mapping[str, Any], level: str) -> Iterator[Finding]:
             yield Finding("denormals", "not checked", f"there were no {where}")
         else:
             text = f"{'flushed' if flushes else 'kept'} in {where}"
-            yield _held("denormals", flushes == (level == "fast"), text, otherwise)
+            yield _ok_or_fault("denormals", flushes == (level == "fast"), text, otherwise)
     cost, unflushed = measured["denormal_cost"], measured["denormal_cost_unflushed"]
     yield Finding("denormals", "note", f"they take {cost} times as long; unflushed, {unflushed}")
     is_detected = measured["detects_nan"]
-    yield _held("NaN", is_detected, "detected" if is_detected else "missed", "see the flags")
+    yield _ok_or_fault("NaN", is_detected, "detected" if is_detected else "missed", "see the flags")
 
 
 def _instructions(
@@ -82,7 +82,7 @@ def _instructions(
     features = runtime.cpu_features if manifest.optimize == "fast" else ()
     vectors = next((row for row in expected.vectors if features and row.fits(runtime)), Vectors())
     bits = measured["vector_bits"]
-    yield _held(
+    yield _ok_or_fault(
         "vectors", bits >= vectors.bits, f"{bits} bits", f"{runtime.cpu} has {vectors.bits}"
     )
     if (is_native := measured["fp16_native"]) is None:
@@ -91,21 +91,23 @@ def _instructions(
         text = (
             f"{'native' if is_native else 'emulated'}, at {measured['fp16_speed']} of FP32's speed"
         )
-        yield _held("FP16", is_native or "fphp" not in features, text, "this CPU has it")
+        yield _ok_or_fault("FP16", is_native or "fphp" not in features, text, "this CPU has it")
     for key, library in expected.dispatchers.items():
         if choice := measured.get(key):
             word = vectors.dispatch.get(key, "")
             text = f"dispatches to {choice}"
-            yield _held(library, word in choice, text, f"{runtime.cpu} has {word}")
+            yield _ok_or_fault(library, word in choice, text, f"{runtime.cpu} has {word}")
 
 
 def _libraries(measured: Mapping[str, Any], blas: str, expected: Expectations) -> Iterator[Finding]:
     if loaded := measured["blas"]:
         is_right = any(expected.blas[blas] in path for path in loaded)
-        yield _held("BLAS", is_right, ", ".join(loaded), f"the profile says {blas}")
+        yield _ok_or_fault("BLAS", is_right, ", ".join(loaded), f"the profile says {blas}")
     runtimes = measured["openmp_runtimes"]
     names = ", ".join(map(os.path.basename, runtimes)) or "none"
-    yield _held("OpenMP", len(runtimes) < 2, f"loaded: {names}", "two runtimes compete for cores")
+    yield _ok_or_fault(
+        "OpenMP", len(runtimes) < 2, f"loaded: {names}", "two runtimes compete for cores"
+    )
 
 
 def _gpu(measured: Mapping[str, Any]) -> Iterator[Finding]:
@@ -117,6 +119,6 @@ def _gpu(measured: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("GPU", "ok", f"the framework sees {len(names)}: {', '.join(names)}")
         kind, speed = measured["gpu_half_type"], measured["gpu_half_speed"]
         text = f"a product gave {kind}, at {speed} of FP32's speed"
-        yield _held(
+        yield _ok_or_fault(
             "GPU FP16", measured["gpu_rounds_to_half"], text, "it was not rounded as FP16 is"
         )

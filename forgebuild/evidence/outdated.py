@@ -87,10 +87,12 @@ def find_outdated(plan: Plan, debian_releases: Sequence[str], stop: Stop) -> Out
 
 
 def _pins(stage: Stage) -> Iterator[tuple[Pin, Archive | None]]:
-    """A folder is pinned to nothing, and so is left out."""
+    """Yield the stage's pins, each with its archive. A folder is pinned to nothing."""
     for placed in stage.sources:
-        is_main = placed.dir == "."
-        own = Pin(stage.name, stage.name if is_main else placed.dir, stage.version * is_main)
+        if placed.dir == ".":
+            own = Pin(stage.name, stage.name, stage.version)
+        else:
+            own = Pin(stage.name, placed.dir, "")
         match source := placed.source:
             case Archive():
                 yield _archive_pin(own, source), source
@@ -120,7 +122,7 @@ def _archive_pin(pin: Pin, archive: Archive) -> Pin:
 def _against_pypi(
     pin: Pin, archive: Archive, links: Sequence[pypi.Link], python_version: str
 ) -> Pin:
-    """The pinned file is looked up by its checksum, since a recipe's version is only a label."""
+    """Judge a pin by its file's checksum, since a recipe's version is only a label."""
     files = [(Version(v), link) for link in links if (v := version_in(link.file, pin.name))]
     own = [(version, link) for version, link in files if link.sha256 == archive.sha256]
     try:
@@ -184,12 +186,12 @@ def _against_debian(pin: Pin, packages: Sequence[debian.SourcePackage]) -> Pin:
 
 
 def _family(name: str, version: str) -> str:
-    """Without the series that some names end in, so that python3.11 leads on to python3.13."""
+    """Drop the series that some names end in, so that python3.11 leads on to python3.13."""
     stem = name.rstrip("0123456789.")
     series = numbers(name.removeprefix(stem))
     return stem if numbers(version)[: len(series)] == series else name
 
 
 def _as_upstream(version: str) -> str:
-    """Debian writes 2.0+really1.9 when it has had to go back."""
+    """Drop what Debian adds to a version. It writes 2.0+really1.9 when it has had to go back."""
     return _REPACKED.sub("", version.rpartition("really")[2])

@@ -20,11 +20,12 @@ def read_patch(recipe: str, patch: str | PatchTable, origin: str, catalog: Catal
 
 
 def read_check(table: CheckTable, folder: Path, origin: object, catalog: Catalog) -> Check:
-    """`folder` is the recipe's own. A file of another recipe's is named with that one's folder."""
+    """Read a check's files from the recipe's `folder`, or from another's that they name."""
     files = {}
     for name in table.files:
         places = (folder, folder.parent, *(root / "recipes" for root in catalog.roots))
-        if not (path := next(filter(Path.is_file, (place / name for place in places)), None)):
+        path = next((place / name for place in places if (place / name).is_file()), None)
+        if not path:
             raise InputError(
                 f"{origin}: the check's file {Path(name).name!r} is missing",
                 f"Put it in {(folder / name).parent}.",

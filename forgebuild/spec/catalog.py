@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.spec.config import Config, Setting, config
+from forgebuild.spec.config import Config, ConfigValue, config
 from forgebuild.spec.document import Document
 from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.recipe import Layer, Recipe, Requirement
@@ -52,12 +52,12 @@ class Catalog(msgspec.Struct, frozen=True):
         return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
 
     def fact_names(self) -> set[str]:
-        """What any profile states or probes, such as a toolkit's version."""
+        """Return the names that any profile states or probes, such as a toolkit's version."""
         profiles = [Document.read(path).fields for path in self.files("profile").values()]
         return {name for p in profiles for key in ("facts", "probed") for name in p.get(key, ())}
 
     def find(self, kind: str, name: str, wanted_by: object) -> Path:
-        """A file that asks for its own name gets the one that it hides, so it can extend that."""
+        """Find a file by name. One that asks for its own name gets the one that it hides."""
         paths = [root / _FOLDERS[kind] / f"{name}.toml" for root in self.roots]
         if isinstance(wanted_by, Path) and wanted_by in paths:
             paths = [*paths[paths.index(wanted_by) + 1 :], wanted_by]
@@ -79,7 +79,7 @@ class Catalog(msgspec.Struct, frozen=True):
         return self._with_trial_files(recipe, path), path
 
     def _with_trial_files(self, recipe: Recipe, path: Path) -> Recipe:
-        """The recipe, with each early trial's files written by the trial's own text."""
+        """Start each early trial's script with commands that write the trial's files."""
 
         def writing(name: str) -> str:
             places = (
@@ -126,7 +126,10 @@ class Catalog(msgspec.Struct, frozen=True):
 
 def whole_config() -> Config:
     """Return the configured defaults, followed by the built-in ones."""
-    built_in = (Setting("path", str(BUNDLED), "built in"), Setting("profile", "native", "built in"))
+    built_in = (
+        ConfigValue("path", str(BUNDLED), "built in"),
+        ConfigValue("profile", "native", "built in"),
+    )
     return Config(config().files, (*config().settings, *built_in))
 
 
@@ -144,7 +147,7 @@ def is_path(reference: str) -> bool:
 
 
 def root_of(file: Path) -> Path:
-    """The folder that holds the `recipes/` and `patches/` which go with a file."""
+    """Return the folder that holds the `recipes/` and `patches/` which go with a file."""
     for folder in _FOLDERS.values():
         if file.parent.match(folder):
             return file.parents[len(Path(folder).parts)]

@@ -33,7 +33,7 @@ class ConfigFile(Table, frozen=True, kw_only=True):
     """Short names for `--remote`. Each stands for a folder, or for one of Conan's remotes."""
 
 
-class Setting(msgspec.Struct, frozen=True):
+class ConfigValue(msgspec.Struct, frozen=True):
     name: str
     value: str
     origin: str
@@ -41,24 +41,25 @@ class Setting(msgspec.Struct, frozen=True):
 
 class Config(msgspec.Struct, frozen=True):
     files: dict[str, Path]  # Where each level's is looked for.
-    settings: tuple[Setting, ...]  # Of two with one name, the first wins.
+    settings: tuple[ConfigValue, ...]  # Of two with one name, the first wins.
 
-    def get(self, name: str) -> Setting | None:
+    def get(self, name: str) -> ConfigValue | None:
         return next((setting for setting in self.settings if setting.name == name), None)
 
     def value(self, name: str) -> str | None:
-        return setting.value if (setting := self.get(name)) else None
+        setting = self.get(name)
+        return setting.value if setting else None
 
-    def is_overridden(self, setting: Setting) -> bool:
+    def is_overridden(self, setting: ConfigValue) -> bool:
         return setting.name != "path" and self.get(setting.name) is not setting
 
     def chosen_remote(self, given: str | None) -> str | None:
-        """What `--remote` gives, or else the default."""
+        """Return what `--remote` gives, or else the default."""
         reference = given or self.value("remote")
         return None if reference in (None, NO_REMOTE) else reference
 
     def locate_remote(self, reference: str) -> str:
-        """What a name in [remotes] stands for. Anything else stands for itself."""
+        """Return what a name in [remotes] stands for. Anything else stands for itself."""
         return self.value(f"remotes.{reference}") or reference
 
     @property
@@ -73,7 +74,7 @@ def config() -> Config:
     files = {level: folder / "config.toml" for level, folder in _folders().items()}
     for level, file in files.items():
         if os.path.isdir(file.parent / "recipes") or os.path.isdir(file.parent / "patches"):
-            settings.append(Setting("path", str(file.parent), f"the {level}'s folder"))
+            settings.append(ConfigValue("path", str(file.parent), f"the {level}'s folder"))
         if os.path.lexists(file):
             settings += _settings_in(file)
     return Config(files, tuple(settings))
@@ -90,7 +91,7 @@ def _folders() -> dict[str, Path]:
     return {"user": Path(own, "forgebuild").resolve(), "site": site, "system": SYSTEM_FOLDER}
 
 
-def _settings_in(file: Path) -> list[Setting]:
+def _settings_in(file: Path) -> list[ConfigValue]:
     def beside(text: str) -> Path:
         return real_path(file.parent / user_path(text))
 
@@ -105,12 +106,12 @@ def _settings_in(file: Path) -> list[Setting]:
     }
     return [
         *(_folder(beside(text), str(file)) for text in given.path),
-        *(Setting(name, value, str(file)) for name, value in values.items() if value),
+        *(ConfigValue(name, value, str(file)) for name, value in values.items() if value),
     ]
 
 
-def _folder(path: Path, origin: str) -> Setting:
-    """To pass over a missing one would build other recipes than were meant."""
+def _folder(path: Path, origin: str) -> ConfigValue:
+    """Refuse a missing folder, since to pass over it would build other recipes than meant."""
     if not os.path.isdir(path):
         raise InputError(f"{origin}: there is no folder {path}", "Correct it, or take it out.")
-    return Setting("path", str(path), origin)
+    return ConfigValue("path", str(path), origin)

@@ -40,7 +40,7 @@ class FileDiff(msgspec.Struct, frozen=True):
         return self.old == "/dev/null" or (bool(self.hunks) and not self.hunks[0].start)
 
     def names_at(self, strip: int) -> set[str]:
-        """What its two names are without so many leading folders."""
+        """Return its two names without so many leading folders."""
         names = {stripped(name, strip) for name in (self.old, self.new) if name != "/dev/null"}
         return {name for name in names if name and not re.search(r"^/|(^|/)\.\./", name)}
 
@@ -61,7 +61,7 @@ class Diff(msgspec.Struct, frozen=True):
 
     @property
     def _compares_folders_by_git(self) -> bool:
-        """`git diff --no-index old new` puts the two folders' names behind a/ and b/."""
+        """Whether it has two folders' names behind a/ and b/, as from `git diff --no-index`."""
         is_rename = any(
             line.startswith(("rename from ", "copy from ")) for line in self.other_lines
         )
@@ -77,7 +77,7 @@ class Diff(msgspec.Struct, frozen=True):
 
 
 def readings(data: bytes) -> list[str]:
-    """A patch's text as it was before any Windows editor saved it. The first is the likelier."""
+    """Return what the patch may have been before a Windows editor saved it, likeliest first."""
     text = to_text(data)
     if text.count("\n") != text.count("\r\n") or not text:  # diff's own lines never end in CR.
         return [text]
@@ -91,7 +91,7 @@ def digest(data: bytes) -> str:
 
 
 def messages(text: str) -> list[str]:
-    """Each commit of a mailbox. git applies one that holds several wrongly, in silence."""
+    """Split a mailbox into its commits, since git silently misapplies several at once."""
     parts = re.split(r"(?m)^(?=From [0-9a-f]{40,64} )", text)
     with_changes = [part for part in parts if re.search(r"(?m)^(diff |--- )", part)]
     return with_changes if len(with_changes) > 1 else [text]
@@ -118,8 +118,10 @@ def parse(text: str) -> Diff:
         if is_in_hunk and line[:1] in (" ", "-", "+", "", "\t"):
             # A mailer may have taken the blank from the start of a context line.
             diff.files[-1].hunks[-1].lines.append(f" {line}" if line[:1] == "\t" else line)
-            old_left -= not line.startswith("+")
-            new_left -= not line.startswith("-")
+            if not line.startswith("+"):
+                old_left -= 1
+            if not line.startswith("-"):
+                new_left -= 1
         elif (found := _HUNK.match(line)) and diff.files:
             diff.files[-1].hunks.append(Hunk(int(found[1])))
             old_left, new_left = int(found[2] or 1), int(found[3] or 1)
@@ -137,7 +139,7 @@ def parse(text: str) -> Diff:
 
 
 def closest(hunk: Hunk, lines: list[str]) -> int:
-    """The index at which `lines` most resemble what the hunk expects."""
+    """Return the index at which `lines` most resemble what the hunk expects."""
     expected = [line.strip() for line in hunk.expected]
     stripped = [line.strip() for line in lines]
 

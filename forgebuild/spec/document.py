@@ -34,7 +34,8 @@ class Document(msgspec.Struct, frozen=True):
     @classmethod
     def read(cls, path: Path) -> "Document":
         try:
-            fields = tomllib.loads(text := _text_of(path))
+            text = _text_of(path)
+            fields = tomllib.loads(text)
         except RecursionError as error:
             raise _too_deep(path) from error
         except OSError as error:
@@ -61,7 +62,7 @@ class Document(msgspec.Struct, frozen=True):
             raise InputError("\nerror: ".join(lines)) from error
 
     def _where(self, place: Place) -> str:
-        """The TOML parser keeps no positions, so look for each key after the one before."""
+        """Find a key's line. The parser keeps none, so look for each key after the one before."""
         position, header = None, ""
         for step in place:
             start = self.text.rfind("\n", 0, position or 0) + 1
@@ -81,7 +82,7 @@ class Document(msgspec.Struct, frozen=True):
 
 
 def _text_of(path: Path) -> str:
-    """Whatever a Windows editor saved it as."""
+    """Read a file of bounded size as text, also as a Windows editor saves it."""
     if path.exists() and not (path.is_file() or path.is_dir() or path.is_fifo()):
         raise InputError(f"{path}: not a file", "Check the path.")
     with path.open("rb") as stream:
@@ -109,7 +110,7 @@ def _too_deep(path: Path) -> InputError:
 
 
 def parse_value(text: str) -> object:
-    """A value from the command line: a TOML boolean, integer, string or list, or else bare text."""
+    """Read a value from the command line as TOML, or else as bare text."""
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
@@ -118,10 +119,12 @@ def parse_value(text: str) -> object:
 
 
 def _syntax_hint(text: str, error: Exception) -> str:
-    """Pasted text brings look-alikes of spaces and quotes, which the eye cannot find."""
+    """Name the likely fix. Pasted text brings look-alikes of spaces and quotes."""
     if found := re.search(r"line (\d+), column (\d+)", str(error)):
         line = text.split("\n")[int(found[1]) - 1]
-        if not (character := line[int(found[2]) - 1 :][:1]).isascii():
+        column = int(found[2])
+        character = line[column - 1 : column]
+        if not character.isascii():
             return f"Retype the {unicodedata.name(character, 'character').lower()} in: {line}"
         if "\\" in line:
             return f"A backslash needs 'single quotes', or to be doubled, in: {line[:200]}"

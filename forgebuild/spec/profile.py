@@ -230,7 +230,7 @@ class Profile(Table, frozen=True, kw_only=True):
 
     @property
     def variant(self) -> str:
-        """A name such as native-clang-fast, which a login node can give without the compiler."""
+        """Its name with the compiler and level, as native-clang-fast. It needs no probe."""
         choice = self.compiler
         compiler = [choice.module, PurePath(choice.cc).name if choice.cc else choice.family]
         if choice.root or "/" in (choice.cc or ""):  # Two folders may each hold a gcc.

@@ -304,6 +304,6 @@ class Recipe(Layer, frozen=True, kw_only=True):
 
     @property
     def is_host_only(self) -> bool:
-        """It names something that forgebuild never builds, such as MPI."""
+        """Whether it names something that forgebuild never builds, such as MPI."""
         layers = (self, *self.versions.values(), *self.when)
         return bool(self.host) and not any(layer.build.system for layer in layers)

@@ -34,7 +34,7 @@ class Selection(msgspec.Struct, frozen=True):
 
     @property
     def lock(self) -> Path:
-        """Beside the user's own stack file, and never in the installation or a site's folder."""
+        """The lock file lies beside the user's own stack, and never in a shared folder."""
         file = self.lineage[-1].path
         return (Path.cwd() if is_shared(file) else file.parent) / "forge.lock"
 
@@ -63,7 +63,7 @@ def select(
 
 
 def select_profile(reference: str | None, settings: Sequence[str] = ()) -> Profile:
-    """For a command that takes no stack."""
+    """Read the profile of a command that takes no stack."""
     catalog = Catalog.here()
     fields = _profile_fields(_profile_file(reference, (), catalog), catalog)
     return Document("--set", "", _merge(fields, _parse_settings(settings))).decode(Profile)

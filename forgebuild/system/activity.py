@@ -19,7 +19,7 @@ class Activity(msgspec.Struct, frozen=True):
         return self.job_seconds + sum(self.unused.values())
 
     def plus(self, seconds: float, size: int, jobs: int, wait: Wait | None) -> "Activity":
-        """With a span in which it held so many of the pool's jobs.
+        """Add a span in which it held so many of the pool's jobs.
 
         If it waited for nothing, its build had no more work that was ready.
         """

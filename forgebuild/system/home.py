@@ -19,7 +19,7 @@ _ELSEWHERE = "Set FORGEBUILD_HOME to another folder."
 
 
 def require_plain(what: str, folder: Path, hint: str) -> None:
-    """make, libtool and linker flags all split or expand the other characters."""
+    """Refuse a path with characters that make, libtool or linker flags would split or expand."""
     if found := re.search(r"[^\w./+@-]", str(folder)):
         raise InputError(
             f"{what} {folder} has {found.group()!r} in its path, which build systems cannot handle",
@@ -32,7 +32,7 @@ class Home(msgspec.Struct, frozen=True):
 
     @classmethod
     def locate(cls, data_area: str | None = None) -> "Home":
-        """`data_area` is a pattern of folders, of which the first that can be written is used.
+        """Find the state folder, by default in the first writable match of `data_area`.
 
         One that is in use comes first, or joining another group would hide all earlier builds.
         """
@@ -47,7 +47,7 @@ class Home(msgspec.Struct, frozen=True):
 
     @contextmanager
     def in_use(self, stop: Stop) -> Iterator[None]:
-        """Keeps `gc` away from the store. Each side shows itself, then looks for the other."""
+        """Keep `gc` away from the store. Each side shows itself, then looks for the other."""
         self._create()
         with lease(self.root / "users" / os.urandom(8).hex(), stop, lambda owner: None):
             while live_owner(self.root / "gc.lease"):

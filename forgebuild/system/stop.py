@@ -10,7 +10,7 @@ CONTINUE = "Run the same command again to continue; finished work is kept."
 
 
 class Stop:
-    """Lock-free, so that a signal handler may call `request`."""
+    """Holds the reason to stop. It takes no lock, so that a signal handler may call `request`."""
 
     def __init__(self, time_limit: float | None = None) -> None:
         self._deadline = None if time_limit is None else time.monotonic() + time_limit
@@ -19,7 +19,7 @@ class Stop:
 
     @contextmanager
     def lingering(self) -> Iterator[None]:
-        """For a block that has work to save when it is stopped, and must be given the time."""
+        """Mark a block that has work to save when it is stopped, and must be given the time."""
         self._lingering.append(None)
         try:
             yield

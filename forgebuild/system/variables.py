@@ -12,12 +12,13 @@ Assignments = tuple[tuple[str, str], ...]
 
 
 def expand(text: str, values: Mapping[str, str]) -> str:
-    """Unknown names stay as they are, so that the linker's `$ORIGIN` needs no escape."""
+    """Replace each known name. Others stay, so that the linker's `$ORIGIN` needs no escape."""
     length = len(text)
 
     def value(found: re.Match[str]) -> str:
         nonlocal length
-        length += len(replacement := values.get(found[1] or found[2], found[0])) - len(found[0])
+        replacement = values.get(found[1] or found[2], found[0])
+        length += len(replacement) - len(found[0])
         if length > _LONGEST:
             raise InputError(
                 f"{text[:60]!r} expands to more than 128 KiB, which no program can be given",

@@ -17,7 +17,7 @@ _METADATA = re.compile(r"site-packages/([^/-]+)-([^/]+)\.dist-info/METADATA$")
 
 
 def bill_of_materials(manifest: Manifest, prefix: Path) -> dict[str, Any]:
-    """Its serial number comes from the contents, so that equal builds have equal bills."""
+    """Return the bill. Its serial number comes from its contents, so equal builds share it."""
     digest = data_digest([manifest.stack, [stage.output for stage in manifest.stages]])
     top = f"stack:{manifest.stack}"
     packages = {stage.name: _packages(stage, prefix) for stage in manifest.stages}
@@ -46,7 +46,7 @@ def bill_of_materials(manifest: Manifest, prefix: Path) -> dict[str, Any]:
 
 
 def _component(stage: StageRecord) -> dict[str, Any]:
-    component = {
+    component: dict[str, Any] = {
         "type": "library",
         "bom-ref": stage.name,
         "name": stage.name,
@@ -54,26 +54,30 @@ def _component(stage: StageRecord) -> dict[str, Any]:
         "description": stage.summary,
         "purl": f"pkg:generic/{quote(stage.name)}@{quote(stage.version)}",
         "licenses": _licenses(stage.license),
-        **({"cpe": _cpe(stage)} if stage.cpe else {}),
         "externalReferences": [ref for source in stage.sources for ref in _references(source)],
         "properties": _properties(
             flags="" if stage.is_prebuilt else " ".join(stage.flags), key=stage.key
         ),
     }
-    patches = [{"type": "unofficial", "diff": {"url": quote(p.name)}} for p in stage.patches]
-    return component | ({"pedigree": {"patches": patches}} if patches else {})
+    if stage.cpe:
+        component["cpe"] = _cpe(stage)
+    if stage.patches:
+        patches = [{"type": "unofficial", "diff": {"url": quote(p.name)}} for p in stage.patches]
+        component["pedigree"] = {"patches": patches}
+    return component
 
 
 def _cpe(stage: StageRecord) -> str:
-    """The NVD knows upstream's version alone, without an addition such as +dfsg."""
+    """Name the stage as the NVD does, which knows no addition to a version, such as +dfsg."""
     found = re.search(r"\d+(\.\d+[a-z]?)*", stage.version)
     return f"cpe:2.3:a:{stage.cpe}:{found[0] if found else '-'}:*:*:*:*:*:*:*"
 
 
 def _packages(stage: StageRecord, prefix: Path) -> list[dict[str, Any]]:
-    """The stage's Python packages, under the names by which vulnerability databases know them."""
+    """List the stage's Python packages, named as vulnerability databases know them."""
     components = []
-    for file, found in ((file, _METADATA.search(file)) for file in stage.files):
+    for file in stage.files:
+        found = _METADATA.search(file) if file.endswith("METADATA") else None
         if not found:
             continue
         metadata, _ = parse_email(read_bytes(prefix / file) or b"")
@@ -93,7 +97,7 @@ def _packages(stage: StageRecord, prefix: Path) -> list[dict[str, Any]]:
 
 
 def _package_licenses(metadata: RawMetadata) -> list[dict[str, Any]]:
-    """`License` may hold a whole text, so classifiers outrank it unless it is an SPDX name."""
+    """Prefer an SPDX name, and then the classifiers, since `License` may hold a whole text."""
     stated = metadata.get("license_expression") or metadata.get("license", "").strip()
     classifiers = [c for c in metadata.get("classifiers", []) if c.startswith("License ::")]
     if classifiers and not _expression(stated):
@@ -108,7 +112,7 @@ def _licenses(text: str) -> list[dict[str, Any]]:
 
 
 def _expression(text: str) -> str | None:
-    """The text as an SPDX expression, if it is one."""
+    """Return the text as an SPDX expression, if it is one."""
     with suppress(InvalidLicenseExpression):
         return canonicalize_license_expression(text)
     return None

@@ -1,5 +1,6 @@
-"""Reading JUnit XML, and judging a suite's results against its known failures."""
+"""A suite's results: reading JUnit XML, keeping them, and judging them against known failures."""
 
+import re
 import signal
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,14 +8,15 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from forgebuild.evidence.suites.suite import Batch, Suite
+from forgebuild.evidence.suites.suite import Shard, Suite
 from forgebuild.prefix.manifest import FailedTest, SuiteRecord
 from forgebuild.spec.suite import KnownFailure
+from forgebuild.system.files import data_digest, read_hint, remove, write_record
 
 _LONGEST_MESSAGE = 2000
 
 
-class BatchResult(msgspec.Struct, frozen=True):
+class ShardResult(msgspec.Struct, frozen=True):
     """What one process found. A fault of the whole process is a failure with the file's name."""
 
     key: str  # Of all that could change the result.
@@ -32,8 +34,46 @@ class Cases(msgspec.Struct, frozen=True):
     failed: dict[str, list[str]] = {}
 
 
+class SavedResults(msgspec.Struct, frozen=True):
+    """One suite's results and logs for one prefix, kept so that a stopped run continues."""
+
+    folder: Path
+
+    def begin(self, suite: Suite, *, keep_passed: bool) -> None:
+        """Forget a run that came to its end, and keep one that was stopped."""
+        if self._concluded.exists():
+            for path in self.folder.glob("*.json"):
+                result = read_hint(path, ShardResult)
+                if not (keep_passed and result and not new_failures(suite, result)):
+                    remove(path.with_suffix(".log"))
+                    remove(path)
+            self._concluded.unlink()
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def conclude(self) -> None:
+        self._concluded.touch()
+
+    def find(self, shard: Shard, key: str) -> ShardResult | None:
+        result = read_hint(self._path(shard, "json"), ShardResult)
+        return result if result and result.key == key else None
+
+    def save(self, shard: Shard, result: ShardResult) -> None:
+        write_record(self._path(shard, "json"), result)
+
+    def log(self, shard: Shard) -> Path:
+        return self._path(shard, "log")
+
+    @property
+    def _concluded(self) -> Path:
+        return self.folder / "concluded"
+
+    def _path(self, shard: Shard, suffix: str) -> Path:
+        readable = re.sub(r"\W+", "-", str(shard), flags=re.ASCII).strip("-")[-80:]
+        return self.folder / f"{readable}-{data_digest([str(shard), shard.is_listed])[:8]}.{suffix}"
+
+
 def read_report(report: Path) -> Cases:
-    """The cases in a JUnit XML file, or in a folder of them. A test that ever failed has failed."""
+    """Read a JUnit XML file, or a folder of them. A test that ever failed has failed."""
     passed, skipped = {}, set()
     failed: dict[str, list[str]] = {}
     for path in sorted(report.rglob("*.xml")) if report.is_dir() else [report]:
@@ -50,30 +90,31 @@ def read_report(report: Path) -> Cases:
 
 
 def _message(fault: ElementTree.Element) -> str:
-    """Some runners give a bare title such as "collection failure", and the cause at the end."""
+    """Join the title and the last line, since some runners give the cause only at the end."""
     title = (fault.get("message") or "").strip()
     last_line = (fault.text or "").strip().rpartition("\n")[2].strip()
     lines = [title] if last_line in title else [title, last_line]
     return "\n".join(line[:_LONGEST_MESSAGE] for line in lines if line)
 
 
-def cases_of(suite: Suite, batch: Batch, report: Path, status: int | None) -> Cases:
-    """What a batch found, given its exit status, which is None if it was ended as hung."""
+def cases_of(suite: Suite, shard: Shard, report: Path, status: int | None) -> Cases:
+    """Return what a shard found. Its exit status is None if it was ended as hung."""
     try:
         cases = read_report(report)
-        fault = _fault(suite, batch, cases, status)
+        fault = _fault(suite, shard, cases, status)
     except FileNotFoundError:
         cases, fault = Cases(), f"{_ending(status)}, and wrote no report"
     except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
         cases, fault = Cases(), f"{_ending(status)}, and its report is not valid XML: {error}"
-    failed = cases.failed | ({str(batch): [fault]} if fault else {})
-    return Cases(cases.passed, cases.skipped, failed)
+    if fault:
+        return Cases(cases.passed, cases.skipped, cases.failed | {str(shard): [fault]})
+    return cases
 
 
-def _fault(suite: Suite, batch: Batch, cases: Cases, status: int | None) -> str | None:
+def _fault(suite: Suite, shard: Shard, cases: Cases, status: int | None) -> str | None:
     if status != 0 and not (status == suite.failure_status and cases.failed):
         return f"{_ending(status)}, which its report does not explain"
-    if batch.is_listed and not (cases.passed or cases.failed):
+    if shard.is_listed and not (cases.passed or cases.failed):
         return "it skipped every test" if cases.skipped else "it ran no test"
     return None
 
@@ -88,15 +129,15 @@ def _ending(status: int | None) -> str:
 
 
 def known_cause(test: str, message: str, known_failures: Iterable[KnownFailure]) -> str | None:
-    """A test that should have been left out has no excuse if it ran."""
-    matching = (
-        k for k in known_failures if test in k.tests and k.message in message and not k.crashes
-    )
-    return next((known.cause for known in matching), None)
+    """Return why the failure is known. A test that should have been left out has no excuse."""
+    for known in known_failures:
+        if test in known.tests and known.message in message and not known.crashes:
+            return known.cause
+    return None
 
 
-def new_failures(suite: Suite, result: BatchResult) -> list[FailedTest]:
-    """Each test with a failure that is not known, and the first such message."""
+def new_failures(suite: Suite, result: ShardResult) -> list[FailedTest]:
+    """List each test with a failure that is not known, and its first such message."""
     found = []
     for test, messages in result.failed.items():
         if new := [text for text in messages if not known_cause(test, text, suite.known_failures)]:
@@ -104,7 +145,7 @@ def new_failures(suite: Suite, result: BatchResult) -> list[FailedTest]:
     return found
 
 
-def judge(suite: Suite, results: Sequence[BatchResult], blank: SuiteRecord) -> SuiteRecord:
+def judge(suite: Suite, results: Sequence[ShardResult], blank: SuiteRecord) -> SuiteRecord:
     """Fill in the record. A known failure that passed is reported, but fails nothing."""
     passed = [test for result in results for test in result.passed]
     failures = [failure for result in results for failure in new_failures(suite, result)]

@@ -1,4 +1,4 @@
-"""`forgebuild test` from start to finish: copy the prefix, run each batch, keep the results."""
+"""`forgebuild test` from start to finish: copy the prefix, run each shard, keep the results."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -12,10 +12,9 @@ from msgspec.structs import replace
 from forgebuild.engine.fetch import fetch_sources
 from forgebuild.engine.options import BuildOptions
 from forgebuild.engine.request import Request
-from forgebuild.evidence.suites.journal import Journal
-from forgebuild.evidence.suites.results import BatchResult, judge, new_failures
+from forgebuild.evidence.suites.results import SavedResults, ShardResult, judge, new_failures
 from forgebuild.evidence.suites.subject import require_built, require_same_source
-from forgebuild.evidence.suites.suite import Batch, Suite, choose_suites
+from forgebuild.evidence.suites.suite import Shard, Suite, choose_suites
 from forgebuild.evidence.suites.workspace import Workspace
 from forgebuild.evidence.verify import host_findings, is_emulated
 from forgebuild.host.resources import usable_cores, usable_memory
@@ -48,8 +47,8 @@ class TestOptions(msgspec.Struct, frozen=True):
 
 class _Job(msgspec.Struct, frozen=True):
     workspace: Workspace
-    journal: Journal
-    batch: Batch
+    saved: SavedResults
+    shard: Shard
     key: str
 
 
@@ -57,10 +56,11 @@ def run_suites(request: Request, options: TestOptions, emit: Emit, stop: Stop) -
     """Run the suites, or continue a stopped run, and record the results in the prefix."""
     home, common = request.home, options.common
     suites = choose_suites(request.plan, request.target, options.stages)
-    require_built(prefix := common.folder(request.plan), request, suites)
+    prefix = common.folder(request.plan)
+    require_built(prefix, request, suites)
     fetcher = request.fetcher(stop, offline=common.offline, mirror=common.open_mirror())
     folder, disk = home.tests / data_digest(str(prefix))[:16], common.open_local_disk()
-    journals = {suite.name: Journal(folder / "suites" / suite.name) for suite in suites}
+    saved_by_suite = {suite.name: SavedResults(folder / "suites" / suite.name) for suite in suites}
     with (
         home.in_use(stop),
         lease(folder / "lease", stop, lambda owner: emit(Notice("test", f"waiting for {owner}"))),
@@ -71,28 +71,30 @@ def run_suites(request: Request, options: TestOptions, emit: Emit, stop: Stop) -
         require_same_source(suites, inventory.manifest, fetcher)
         _end_strays(folder)
         with scratch_folder(disk / f"tests-{folder.name}" if disk else folder / "work") as scratch:
-            with updating(copy := scratch / "moved/copy", "moved copy", emit, stop) as update:
+            copy = scratch / "moved/copy"
+            with updating(copy, "moved copy", emit, stop) as update:
                 update.apply(inventory.delivery())
             jobs = []
             for suite in suites:
-                (journal := journals[suite.name]).begin(suite, keep_passed=options.only_failed)
+                saved = saved_by_suite[suite.name]
+                saved.begin(suite, keep_passed=options.only_failed)
                 timeout = options.timeout or _usual_timeout(suite, inventory)
                 place = scratch / "suites" / suite.name
                 workspace = Workspace(
                     suite, inventory.manifest, copy, place, options.tier, timeout, stop
                 )
-                jobs += _prepare(workspace, journal, inventory, fetcher, emit)
+                jobs += _prepare(workspace, saved, inventory, fetcher, emit)
             results = _run_jobs(jobs, common.jobs or _default_jobs(suites), emit, stop)
         blank = _blank_record(inventory, options.tier)
         records = [judge(s, results[s.name], replace(blank, name=s.name)) for s in suites]
         _keep_with_prefix(prefix, records, emit, stop)
-        for journal in journals.values():
-            journal.conclude()
+        for saved in saved_by_suite.values():
+            saved.conclude()
     return records
 
 
 def fetch_for_tests(suites: Sequence[Suite], fetcher: Fetcher, emit: Emit, stop: Stop) -> None:
-    """A stage that came from a remote was never fetched, so its source may be missing too."""
+    """Fetch what the tests need. That includes the source of a stage that came from a remote."""
     stages = [suite.stage for suite in suites if suite.uses_stage_source]
     fetch_sources([*stages, *(suite.downloads for suite in suites)], fetcher, emit, stop)
 
@@ -124,7 +126,7 @@ def _default_jobs(suites: Sequence[Suite]) -> int:
 
 def _prepare(
     workspace: Workspace,
-    journal: Journal,
+    saved: SavedResults,
     inventory: Inventory,
     fetcher: Fetcher,
     emit: Emit,
@@ -133,11 +135,11 @@ def _prepare(
     emit(StepStarted(suite.name, "unpack its tests"))
     try:
         workspace.lay_out(fetcher)
-        workspace.prepare(journal.folder / "prepare.log")
+        workspace.prepare(saved.folder / "prepare.log")
         if workspace.tier == "full":
-            batches = suite.full_batches(workspace.discover(journal.folder / "discover.log"))
+            shards = suite.full_shards(workspace.discover(saved.folder / "discover.log"))
         else:
-            batches = suite.quick_batches()
+            shards = suite.quick_shards()
     finally:
         emit(StageIdle(suite.name))
     # Known failures stay out: they are applied to the results afterwards.
@@ -147,12 +149,12 @@ def _prepare(
     key = data_digest(
         [files, workspace.record.key, pins, suite.from_source, commands, workspace.tier]
     )
-    return [_Job(workspace, journal, batch, key) for batch in batches]
+    return [_Job(workspace, saved, shard, key) for shard in shards]
 
 
-def _run_jobs(jobs: list[_Job], width: int, emit: Emit, stop: Stop) -> dict[str, list[BatchResult]]:
-    """The results of each suite, in the order of its batches."""
-    todo = [job for job in jobs if not job.journal.find(job.batch, job.key)]
+def _run_jobs(jobs: list[_Job], width: int, emit: Emit, stop: Stop) -> dict[str, list[ShardResult]]:
+    """Run what has no result yet, and return each suite's results in the order of its shards."""
+    todo = [job for job in jobs if not job.saved.find(job.shard, job.key)]
     kept = len(jobs) - len(todo)
     earlier = f"; {kept} kept from an earlier run" if kept else ""
     emit(StepStarted("test", f"{len(todo)} of {len(jobs)} files to run, -j {width}{earlier}"))
@@ -172,17 +174,17 @@ def _run_jobs(jobs: list[_Job], width: int, emit: Emit, stop: Stop) -> dict[str,
         raise
     finally:
         emit(StageIdle("test"))
-    results: dict[str, list[BatchResult]] = {}
+    results: dict[str, list[ShardResult]] = {}
     for job in jobs:
-        result = job.journal.find(job.batch, job.key)
-        assert result, "every batch has run"
+        result = job.saved.find(job.shard, job.key)
+        assert result, "every shard has run"
         results.setdefault(job.workspace.suite.name, []).append(result)
     return results
 
 
 @contextmanager
 def _threads(size: int, stop: Stop) -> Iterator[ThreadPoolExecutor]:
-    """An error in one thread, such as a full disk, stops the others."""
+    """Yield a pool in which an error in one thread, such as a full disk, stops the others."""
     with ThreadPoolExecutor(size) as threads:
         try:
             yield threads
@@ -193,14 +195,14 @@ def _threads(size: int, stop: Stop) -> Iterator[ThreadPoolExecutor]:
 
 
 def _run_job(job: _Job, emit: Emit) -> None:
-    suite, label = job.workspace.suite, f"{job.workspace.suite.name} {job.batch}"
+    suite, label = job.workspace.suite, f"{job.workspace.suite.name} {job.shard}"
     job.workspace.stop.check()
     emit(StepStarted(label, "running"))
     try:
-        result = job.workspace.run(job.batch, job.key, job.journal.log(job.batch))
+        result = job.workspace.run(job.shard, job.key, job.saved.log(job.shard))
     finally:
         emit(StageIdle(label))
-    job.journal.save(job.batch, result)
+    job.saved.save(job.shard, result)
     new = len(new_failures(suite, result))
     counts = {"FAILED": new, "known": len(result.failed) - new, "skipped": result.skipped}
     parts = [f"{len(result.passed)} passed", *(f"{n} {word}" for word, n in counts.items() if n)]
@@ -222,18 +224,16 @@ def _blank_record(inventory: Inventory, tier: str) -> SuiteRecord:
 
 
 def _keep_with_prefix(prefix: Path, records: list[SuiteRecord], emit: Emit, stop: Stop) -> None:
-    """The quick and the full tier each keep their latest result."""
+    """Record the results in the prefix. The quick and the full tier each keep their latest."""
     try:
         with updating(prefix, "prefix", emit, stop):
             history, manifest = read_history(prefix), read_manifest(prefix)
             current = history.tests_of(manifest) if manifest else []
-            # A log's path means nothing in a copy, and would name the builder's home.
-            latest = {(record.name, record.tier): record for record in current} | {
-                (record.name, record.tier): replace(
-                    record, failures=tuple(replace(each, log="") for each in record.failures)
-                )
-                for record in records
-            }
+            latest = {(record.name, record.tier): record for record in current}
+            for record in records:
+                # A log's path means nothing in a copy, and would name the builder's home.
+                failures = tuple(replace(each, log="") for each in record.failures)
+                latest[record.name, record.tier] = replace(record, failures=failures)
             write_record(prefix / HISTORY, replace(history, tests=tuple(latest.values())), indent=1)
     except (InputError, OSError) as error:
         emit(Notice("prefix", f"warning: the results are not kept with it: {error}"))

@@ -20,7 +20,7 @@ from forgebuild.system.errors import InputError
 from forgebuild.system.units import seconds_in
 
 
-class Batch(msgspec.Struct, frozen=True):
+class Shard(msgspec.Struct, frozen=True):
     """What one process runs: a test file, or one part of a split one."""
 
     file: str
@@ -71,20 +71,20 @@ class Suite(msgspec.Struct, frozen=True):
     def left_out(self) -> list[str]:
         return [test for known in self.known_failures if known.crashes for test in known.tests]
 
-    def quick_batches(self) -> list[Batch]:
-        return [Batch(file, 1, self.split.get(file, 1)) for file in dict.fromkeys(self.quick)]
+    def quick_shards(self) -> list[Shard]:
+        return [Shard(file, 1, self.split.get(file, 1)) for file in dict.fromkeys(self.quick)]
 
-    def full_batches(self, discovered: Sequence[str]) -> list[Batch]:
+    def full_shards(self, discovered: Sequence[str]) -> list[Shard]:
         listed = (*self.quick, *self.full)
         return [
-            Batch(file, part, self.split.get(file, 1), file in listed)
+            Shard(file, part, self.split.get(file, 1), file in listed)
             for file in dict.fromkeys((*listed, *discovered))
             for part in range(1, self.split.get(file, 1) + 1)
         ]
 
 
 def suites_of(plan: Plan, target: Target) -> list[Suite]:
-    """The suites of the stages that reach the prefix, in build order."""
+    """Return the suites of the stages that reach the prefix, in build order."""
     files = plan.catalog.files("suite")
     found = (_suite(s, files[s.name], plan, target) for s in plan.delivered if s.name in files)
     return [suite for suite in found if suite]
@@ -96,7 +96,7 @@ def suite_downloads(request: Request) -> list[Stage]:
 
 
 def choose_suites(plan: Plan, target: Target, names: Sequence[str]) -> list[Suite]:
-    """The suites of the named stages, or all. To have none is an error, as it would pass."""
+    """Return the suites of the named stages, or all. To have none is an error, as it would pass."""
     suites = {suite.name: suite for suite in suites_of(plan, target)}
     for name in names:
         if plan.stage(name).name not in suites:
@@ -187,7 +187,7 @@ def _validate(layer: SuiteLayer, path: Path) -> None:
 
 
 def _require_recipes(text: SuiteFile, path: Path, plan: Plan) -> None:
-    """A known failure that misspelt a recipe's name would never apply, with no word of why."""
+    """Refuse a misspelt recipe in a known failure, which would otherwise never apply."""
     for known in text.known_failure:
         for name in (known.flushed_by, known.from_host):
             if name and name not in (*plan.stages, *plan.from_host):
@@ -195,7 +195,7 @@ def _require_recipes(text: SuiteFile, path: Path, plan: Plan) -> None:
 
 
 def _overlay(base: SuiteLayer, over: SuiteLayer) -> SuiteLayer:
-    """As in a recipe, lists are joined, tables merged and single values replaced."""
+    """Join lists, merge tables and replace single values, as in a recipe."""
     merged: dict[str, Any] = {}
     for key in SuiteLayer.__struct_fields__:
         old, new = getattr(base, key), getattr(over, key)
@@ -213,7 +213,7 @@ def _placed(table: SourceTable | None, path: Path) -> PlacedSource | None:
 
 
 def _read(name: str, suite_file: Path, plan: Plan) -> str:
-    """A file from the suite's own folder, or one of a recipe's, named with that folder."""
+    """Read a file from the suite's own folder, or a recipe's that is named with its folder."""
     own = suite_file.with_suffix("") / name
     for path in (own, *(root / "recipes" / name for root in plan.catalog.roots)):
         if path.is_file():

@@ -11,8 +11,8 @@ import msgspec
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from forgebuild.evidence.suites.results import BatchResult, cases_of
-from forgebuild.evidence.suites.suite import Batch, Suite
+from forgebuild.evidence.suites.results import ShardResult, cases_of
+from forgebuild.evidence.suites.suite import Shard, Suite
 from forgebuild.evidence.verify import check_environment
 from forgebuild.host.emulation import with_preload
 from forgebuild.prefix.checks import run_check
@@ -61,7 +61,7 @@ class Workspace(msgspec.Struct, frozen=True):
             self._run_step("prepare", self.suite.prepare, log)
 
     def discover(self, log: Path) -> list[str]:
-        """The further test files of the full tier."""
+        """Return the further test files of the full tier."""
         if not self.suite.discover:
             return []
         self._run_step("discover", f'{{\n{self.suite.discover}\n}} > "$SUITE/../discovered"', log)
@@ -72,18 +72,18 @@ class Workspace(msgspec.Struct, frozen=True):
             )
         return files
 
-    def run(self, batch: Batch, key: str, log: Path) -> BatchResult:
+    def run(self, shard: Shard, key: str, log: Path) -> ShardResult:
         started = time.monotonic()
         with TemporaryDirectory(dir=self.folder) as scratch:
             report = Path(scratch, "report.xml")
-            given = {"FILE": batch.file, "PART": batch.part, "PARTS": batch.parts, "REPORT": report}
+            given = {"FILE": shard.file, "PART": shard.part, "PARTS": shard.parts, "REPORT": report}
             status = self._status(self.suite.run, {n: str(v) for n, v in given.items()}, log)
-            cases = cases_of(self.suite, batch, report, status)
+            cases = cases_of(self.suite, shard, report, status)
         host, seconds = socket.gethostname(), time.monotonic() - started
-        return BatchResult(key, host, seconds, str(log), cases.passed, cases.skipped, cases.failed)
+        return ShardResult(key, host, seconds, str(log), cases.passed, cases.skipped, cases.failed)
 
     def _take_tests(self, fetcher: Fetcher) -> None:
-        """Only the named parts, so that no test imports the package from its source tree."""
+        """Take only the named parts, so that no test imports the package from its source."""
         source, stage = self.folder / "source", self.suite.stage
         if self.suite.own_source:
             self._unpack(self.suite.own_source, source, fetcher)
@@ -104,7 +104,7 @@ class Workspace(msgspec.Struct, frozen=True):
         remove(source)
 
     def _unpack_wheels(self, wheels: PlacedSource, fetcher: Fetcher) -> None:
-        """All but those that the prefix has, since its own version is the one under test."""
+        """Unpack all but those that the prefix has, since its own version is under test."""
         installed = {canonicalize_name(n) for s in self.manifest.stages for n in s.python_packages}
         self._unpack(wheels, self.folder / "wheels", fetcher)
         for wheel in sorted((self.folder / "wheels").iterdir()):
@@ -122,7 +122,7 @@ class Workspace(msgspec.Struct, frozen=True):
             raise ForgeError(f"{self.suite.path}: '{key}' failed", f"Its output is in {log}")
 
     def _status(self, command: str, variables: dict[str, str], log: Path) -> int | None:
-        """Run a command in the activated copy. Returns None if it had to be ended as hung."""
+        """Run a command in the activated copy. Return None if it had to be ended as hung."""
         deadline = time.monotonic() + self.timeout
 
         def watch_the_clock() -> None:
@@ -157,5 +157,5 @@ class Workspace(msgspec.Struct, frozen=True):
             "PYTHONPATH": f"{self.folder / 'packages'}:{self.folder / 'files'}",
             "PYTHONUNBUFFERED": "1",  # Or a crash takes the end of the log with it.
             "PYTHONHASHSEED": "0",  # Or the parts of a file could collect different tests.
-            "OMP_NUM_THREADS": "1",  # A batch has one job of the pool.
+            "OMP_NUM_THREADS": "1",  # A shard has one job of the pool.
         }

@@ -1,5 +1,7 @@
-"""A stage written out as a recipe, with every choice made: what `recipe show` prints."""
+"""A plan written out for people: its stages as a picture, or one of them as a recipe."""
 
+import json
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +14,38 @@ from forgebuild.spec.stage import Archive, Folder, Repository, Source, Stage, Wh
 from forgebuild.system.secrets import without_secrets
 
 
-def resolved_recipe(selection: Selection, plan: Plan, name: str) -> str:
+def as_tree(plan: Plan) -> Iterator[str]:
+    """Draw each stage above those that it needs. What is drawn once is later only named."""
+    needed = {name for stage in plan.stages.values() for name in stage.needs}
+    pending = [(name, "", "", False) for name in plan.stages if name not in needed]
+    drawn = set()
+    while pending:
+        name, lead, indent, is_build_only = pending.pop()
+        stage = plan.stages[name]
+        remarks = ["to build"] if is_build_only else []
+        if name in drawn and stage.needs:
+            remarks.append("see above")
+        yield f"{lead}{name} {stage.version}" + (f" ({', '.join(remarks)})" if remarks else "")
+        below = [] if name in drawn else stage.needs[::-1]
+        drawn.add(name)
+        for position, need in enumerate(below):
+            branch, stem = ("|-- ", "|   ") if position else ("`-- ", "    ")
+            pending.append((need, indent + branch, indent + stem, need in stage.build_depends))
+
+
+def as_dot(plan: Plan) -> Iterator[str]:
+    yield f"digraph {json.dumps(plan.name)} {{"
+    yield "    rankdir=LR; node [shape=box];"
+    for name, stage in plan.stages.items():
+        yield f'    "{name}" [label="{name}\\n{stage.version}"];'
+        for need in stage.needs:
+            style = " [style=dashed]" if need in stage.build_depends else ""
+            yield f'    "{need}" -> "{name}"{style};'
+    yield "}"
+
+
+def as_recipe(selection: Selection, plan: Plan, name: str) -> str:
+    """Write a stage as a recipe in which every choice is made."""
     stage = plan.stage(name)
     changers = [file.origin for file in selection.lineage if name in file.stack.recipe]
     head = [
@@ -73,7 +106,7 @@ def _source(source: Source) -> dict[str, Any]:
 
 
 def _written(value: object) -> Any:
-    """Without what was left out, and with shell texts on lines of their own."""
+    """Drop what is empty, and give shell scripts lines of their own."""
     value = msgspec.to_builtins(value)
     if isinstance(value, dict):
         items = ((key, _written(item)) for key, item in value.items())
