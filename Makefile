@@ -32,7 +32,7 @@ test-lowest:
 	$(TEST_OLD_HOST)/venv/bin/pytest -n 2 -m "not hours" $(LOWEST) $(ARGS)
 
 test-slow: bytecode
-	$(BIN)/pytest -n 2 -m slow $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m slow $(ARGS)
 
 test-hours: bytecode
 	$(BIN)/pytest -m hours $(ARGS)
@@ -51,6 +51,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PATH="$(abspath $(BIN)):$$PATH" .ci/lint-shell
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || \

@@ -8,6 +8,9 @@ import pytest
 from support import samples
 from support.project import STAND_INS, Project
 
+from forgebuild.stage.compile_cache import find_ccache
+from forgebuild.system.home import Home
+
 pytest_plugins = ["support.conan"]
 
 
@@ -18,17 +21,20 @@ def pytest_xdist_auto_num_workers():
 
 @pytest.fixture(scope="session", autouse=True)
 def one_ccache(tmp_path_factory):
-    """On a host that has no ccache, let one build fetch it, or every test's build would."""
-    if shutil.which("ccache"):
-        return
-    seed = Project(tmp_path_factory.mktemp("ccache"))
-    samples.greet(seed)
-    seed.build("greet")
-    for program in seed.home.rglob("bin/ccache"):
-        (seed.root / "bin").mkdir()
-        (seed.root / "bin/ccache").symlink_to(program)
-        os.environ["PATH"] += f":{seed.root / 'bin'}"
-        break
+    """Put a ccache on PATH where the host has none. One build installs it, for every worker."""
+    base = tmp_path_factory.getbasetemp()
+    home = Home((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "ccache")
+    if not find_ccache(home):
+        seed = Project(tmp_path_factory.mktemp("seed"))
+        samples.note(seed, "note")
+        # Its source is local, so conda-forge is all that it reaches.
+        seed.build(
+            "note", env={"FORGEBUILD_HOME": str(home.root), "FORGEBUILD_REGISTRIES_ONLY": ""}
+        )
+    if (program := find_ccache(home)) and program != shutil.which("ccache"):
+        folder = tmp_path_factory.mktemp("bin")
+        (folder / "ccache").symlink_to(program)
+        os.environ["PATH"] = f"{folder}:{os.environ['PATH']}"
 
 
 @pytest.fixture

@@ -116,3 +116,15 @@ def test_ccache_for_other_nodes_is_locked_once_and_mirrored(project, server):
     project.forge("fetch", "pkg", "--profile=a64fx-gcc", "--mirror=mirror")
     assert server.requests == []
     assert (project.home / "downloads" / checksum).exists()
+
+
+@pytest.mark.slow
+def test_a_host_without_ccache_gets_the_real_one_through_a_mirror(project, watched, old_ccache):
+    del project.env["CONDA_CHANNEL_ALIAS"]
+    samples.units(project, "make", 2)
+    project.forge("fetch", "units", "--mirror=mirror", env={"FORGEBUILD_REGISTRIES_ONLY": ""})
+    shutil.rmtree(project.home)
+    for version, compiled in (("1.0", ["unit1.c", "unit2.c"]), ("1.1", [])):
+        project.edit("recipes/units.toml", '"1.0"', f'"{version}"')
+        project.build("units", *watched.args, "--mirror=mirror", "--offline")
+        assert watched.compiled() == compiled

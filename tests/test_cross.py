@@ -262,7 +262,7 @@ UNUSED_MODULES = """
 """
 
 
-def assert_is_an_ordinary_python(copy):
+def assert_is_an_ordinary_python(copy, version):
     """It runs and imports `vectors`, and nothing outside the manifest tells how it was built."""
     ask = """if True:
         import os, sys, sysconfig, vectors
@@ -271,7 +271,7 @@ def assert_is_an_ordinary_python(copy):
     """
     assert run(*QEMU, copy / "bin/python3", "-c", ask).splitlines() == [
         f"aarch64 512 {copy}",
-        "gcc g++ ar .cpython-311-aarch64-linux-gnu.so",
+        f"gcc g++ ar .cpython-{version}-aarch64-linux-gnu.so",
     ]
     settings = [*copy.glob("lib/python3*/_sysconfigdata*"), *copy.glob("lib/python3*/config-*/M*")]
     assert len(settings) == 2
@@ -290,9 +290,9 @@ def test_cpython_runs_from_a_moved_copy_and_imports_a_cross_built_extension(proj
     )
     files = {"vectors.c": EXTENSION, "setup.py": SETUP.format("distutils.core")}
     install = 'python3 setup.py build_ext --build-lib "$PREFIX/lib/python3.11/site-packages"'
-    project.script("vectors", install, top='depends = ["python"]', files=files)
+    project.script("vectors", install, top='depends = ["python@3.11.2"]', files=files)
     prefix = project.build("vectors", *CROSS, "--no-cache")
-    assert_is_an_ordinary_python(project.move_away(prefix))
+    assert_is_an_ordinary_python(project.move_away(prefix), "311")
 
 
 @pytest.mark.hours
@@ -317,7 +317,7 @@ def test_the_whole_starter_with_an_extension_and_a_wheel_passes_verify_in_a_move
     project.recipe("vectors", '[build]\nsystem = "python"', files=files)
     stack = project.stack("vectors", rest='extends = "starter"\npip = ["idna==3.4"]')
     copy = project.move_away(project.build(stack, *CROSS))
-    assert_is_an_ordinary_python(copy)
+    assert_is_an_ordinary_python(copy, "313")
     run(*QEMU, copy / "bin/python3", "-c", "import idna")
     findings = project.json("verify", copy)["findings"]
     assert {each["verdict"] for each in findings if "check of" in each["topic"]} == {"ok"}

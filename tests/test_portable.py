@@ -1,54 +1,36 @@
 """The portable profiles, with their real toolchains, and a root that has only glibc 2.28."""
 
 import json
-import os
 import platform
 import re
 import shutil
 
 import pytest
-from support.project import CHECKOUT, need, need_namespaces, run
+from support.project import CHECKOUT, need, run
+from support.roots import (
+    bare_root,
+    files_naming_a_toolchain,
+    in_root,
+    need_roots,
+    without_build_tools,
+)
 
 from forgebuild.spec.selection import select
 
-COMPILERS_AND_TOOLS = re.compile(
-    r"(.*-)?(gcc|g\+\+|cc|c\+\+|cpp|clang|gfortran|ld|as|ar|nm|strip|ranlib)\b.*"
-    r"|g?make|git.*|patch|perl.*|m4|pkg-?conf.*|ccache|qemu.*|(micro)?mamba|conda|mpi.*"
-)
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs an x86-64 host")
 
 
 @pytest.fixture
 def bare_host(project):
     """A project whose PATH has no compiler, build tool or conda client."""
-    need_namespaces()
-    for program in ("apt-get", "ip"):
-        need(program)
-    (folder := project.root / "bin").mkdir()
-    for name in os.listdir("/usr/bin"):
-        if not COMPILERS_AND_TOOLS.fullmatch(name):
-            (folder / name).symlink_to(f"/usr/bin/{name}")
-    project.env["PATH"] = str(folder)
+    need_roots()
+    without_build_tools(project)
     shutil.copytree(CHECKOUT / "tests/three_languages", project.root / "three")
-    top = 'source.path = "../three"\ndepends = ["cxx", "fortran", "openmp"]'
+    top = 'source.path = "../three"\ndepends = ["cxx", "fortran", "openmp"]\npatches = ["x.patch"]'
+    project.write("patches/three/x.patch", "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+new\n")
     check = '[[check]]\nrun = "program"\nexpect = "42 in 2 threads"'
     project.recipe("three", f'[build]\nsystem = "cmake"\n{check}', top=top)
     return project
-
-
-def bare_root(project, arch):
-    (sysroot,) = project.home.glob(f"toolchains/*/{arch}-conda-linux-gnu/sysroot")
-    run(CHECKOUT / ".ci/bare-root", sysroot, project.root / "root", env=os.environ)
-    return project.root / "root"
-
-
-def in_root(root, prefix, *command):
-    return run(CHECKOUT / ".ci/in-root", root, prefix, "./run", *command)
-
-
-def files_naming(prefix, text):
-    files = (path for path in prefix.rglob("*") if path.is_file())
-    return [str(path) for path in files if text.encode() in path.read_bytes()]
 
 
 def test_on_an_a64fx_the_profile_is_a_native_one():
@@ -68,7 +50,7 @@ def test_mpi_is_a_stage_unless_the_profile_names_the_sites(project):
 def test_three_languages_are_cross_built_for_the_a64fx_and_run_on_glibc_2_28(bare_host):
     need("qemu-aarch64-static")
     prefix = bare_host.build("three", "--profile=a64fx-portable")
-    assert files_naming(prefix, "/toolchains/") == []
+    assert files_naming_a_toolchain(prefix) == []
     assert "ok          check of three" in bare_host.forge("verify", prefix).stdout
     (toolchain,) = bare_host.home.glob("toolchains/*/bin")
     tool = f"{toolchain}/aarch64-conda-linux-gnu-"

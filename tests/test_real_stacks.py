@@ -10,6 +10,13 @@ import time
 import pytest
 from support import samples
 from support.project import CHECKOUT, need, need_namespaces, run, snapshot, wait_for
+from support.roots import (
+    bare_root,
+    files_naming_a_toolchain,
+    in_root,
+    need_roots,
+    without_build_tools,
+)
 
 EXTENSION = """
     #include <Python.h>
@@ -39,27 +46,31 @@ def test_installed_from_a_wheel_it_has_its_recipes_and_patches(project):
 def test_starter_builds_with_no_network_is_shared_and_works_from_a_copy(
     project, conan, conan_server
 ):
-    """One test, since the build takes minutes."""
-    need_namespaces()
-    project.forge("fetch", "starter", "--mirror", "mirror")
+    """With the portable profile, and in one test, since the build takes minutes."""
+    need_roots()
+    without_build_tools(project)
+    stack = ("starter", "--profile=portable")
+    project.forge("fetch", *stack, "--mirror", "mirror")
     shutil.rmtree(project.home)
-    offline = ("build", "starter", "--mirror", "mirror", "--offline", "--prefix", "first")
+    offline = ("build", *stack, "--mirror", "mirror", "--offline", "--prefix", "first")
     run("unshare", "-rn", *project.command, *offline, cwd=project.root, env=project.env)
 
     conan("remote", "login", "site", "tester", "-p", "secret")
-    project.forge("push", "starter", "--remote", "site")
+    project.forge("push", *stack, "--remote", "site")
     shutil.rmtree(project.home)
-    done = project.forge("build", "starter", "--remote", "site")
-    assert not re.search(": (fetch|patch|build|install)", done.stderr)
+    done = project.forge("build", *stack, "--remote", "site", "--mirror=mirror")
+    assert not re.search(r"(?<!toolchain)(?<!ccache): (fetch|patch|build|install)", done.stderr)
     prefix = project.root / "install/starter"
     assert snapshot(prefix) == snapshot(project.root / "first")
 
     # CPython's quick tier. The stage came from the remote, so its source is not here yet.
-    done = project.forge("test", "starter", "--mirror=mirror", "--offline", "--json", status=None)
+    done = project.forge("test", *stack, "--mirror=mirror", "--offline", "--json", status=None)
     (suite,) = json.loads(done.stdout)["suites"]
     assert (suite["failures"], suite["now_passing"], done.returncode) == ([], [], 0)
     assert suite["name"] == "python" and suite["passed"] > 4000
 
+    assert files_naming_a_toolchain(prefix) == []
+    root = bare_root(project, platform.machine())
     project.forge("copy", prefix, "copy")
     project.move_away(prefix, "unused")
     copy = project.move_away(project.root / "copy")
@@ -71,6 +82,10 @@ def test_starter_builds_with_no_network_is_shared_and_works_from_a_copy(
     maps = run(python, "-c", f"import {modules}; print(open('/proc/self/maps').read())")
     for library in ("ssl", "lzma", "sqlite3", "ffi", "z", "readline", "ncursesw", "uuid"):
         assert f"{copy}/lib/lib{library}" in maps
+
+    check = (CHECKOUT / "recipes/python/check.py").read_text()
+    assert "works" in in_root(root, copy, "env", "PREFIX=/mnt", "python3", "-c", check)
+    assert in_root(root, copy, "pip", "--version").startswith("pip ")
 
     project.write("tiny/tiny.c", EXTENSION)
     setup = "from setuptools import *; setup(ext_modules=[Extension('tiny', ['tiny.c'])])"

@@ -288,6 +288,7 @@ def test_the_tests_are_patched_as_the_build_was(project):
 
 
 def test_a_cross_build_is_tested_under_its_emulator(project):
+    need("aarch64-linux-gnu-gcc")
     need("qemu-aarch64-static")
     calc(project, {})
     suite = f"""

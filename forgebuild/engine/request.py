@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from forgebuild.engine.state import BuildState, read_state
 from forgebuild.host.cache import recall_host
 from forgebuild.host.probe import Host, find_compiler, probe_host, target_machine, with_own_cpu
+from forgebuild.host.toolchain import add_programs_to_path
 from forgebuild.plan.layers import Target
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.resolve import resolve
@@ -99,6 +100,7 @@ class Request(msgspec.Struct, frozen=True, dict=True):
 
 
 def make_request(selection: Selection) -> Request:
+    add_programs_to_path(selection.profile)
     machine, family = target_machine(selection.profile), selection.profile.compiler.family
     compiler: Compiler | ForgeError
     try:

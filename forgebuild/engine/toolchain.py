@@ -4,7 +4,6 @@ Both are locked downloads, which are mirrored like any source. A build needs its
 goes on without ccache.
 """
 
-import os
 import platform
 import time
 from collections.abc import Mapping
@@ -39,11 +38,7 @@ def with_toolchain(request: Request, fetcher: Fetcher, emit: Emit, stop: Stop) -
     """Install the profile's toolchain if it is missing, and return the request that has it."""
     profile = request.plan.profile
     folder, packages = toolchain_folder(profile), toolchain_packages(profile, platform.machine())
-    if not folder or not packages:
-        return request
-    # This process applies patches itself, and the host may have no program for that.
-    os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}:{folder}/bin"
-    if folder.is_dir():
+    if not folder or not packages or folder.is_dir():
         return request
     from forgebuild.sources import conda
 

@@ -1,5 +1,6 @@
 """A profile's own toolchain: locked conda packages, installed in the state folder."""
 
+import os
 import platform
 import re
 import shutil
@@ -69,6 +70,13 @@ def require_toolchain(profile: Profile) -> None:
         f"the toolchain of the profile {profile.name} is not installed yet",
         "`forgebuild build` installs it.",
     )
+
+
+def add_programs_to_path(profile: Profile) -> None:
+    """Put the toolchain last on this process's PATH, since the host may have no `patch`."""
+    folders = os.environ.get("PATH", os.defpath).split(":")
+    if (toolchain := toolchain_folder(profile)) and f"{toolchain}/bin" not in folders:
+        os.environ["PATH"] = ":".join([*folders, f"{toolchain}/bin"])
 
 
 def lasting_paths(profile: Profile) -> dict[str, str]:

@@ -1,5 +1,6 @@
 # Fails if the host's library $1 brings another OpenMP runtime than the compiler's own.
 # The program lists what it has loaded, since ldd cannot read one for another machine.
+# shellcheck shell=bash disable=SC2086 # The flags are lists of words.
 cat > both.c <<'END'
 #define _GNU_SOURCE
 #include <link.h>

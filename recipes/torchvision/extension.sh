@@ -1,4 +1,5 @@
 # Builds and loads a C++ extension as torch.utils.cpp_extension does, but with no PyTorch.
+# shellcheck shell=bash disable=SC2086 # The flags are lists of words.
 set -eu
 fail() { echo "$*" >&2; exit 1; }
 
