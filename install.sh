@@ -42,7 +42,26 @@ provide_python() {
     version_of "$python" > /dev/null
 }
 
-[ $# -gt 0 ] && [[ $1 != -* ]] || usage
+# Downloads until the wheels ask for nothing more on that architecture's own Python.
+collect_wheels() {
+    local arch=$1 folder=$root/scratch/$1 version platforms minor asked needed=
+    version=$(version_of "$root/$arch/python")
+    platforms=(--platform "manylinux2014_$arch")
+    for minor in {17..28}; do platforms+=(--platform "manylinux_2_${minor}_$arch"); done
+    while true; do
+        echo "$needed" > "$folder.txt"
+        "${pip[@]}" download --dest "$folder" --find-links "$root/wheels" --only-binary=:all: \
+            --python-version "$version" "${platforms[@]}" \
+            --requirement "$folder.txt" "$root"/wheels/forgebuild-*.whl
+        cp -- "$folder"/*.whl "$root/wheels"
+        asked=$needed
+        needed=$("$root/scratch/bin/python" "$checkout/installer/target_requirements.py" \
+            "$folder" "$version" "$arch")
+        if [ "$needed" = "$asked" ]; then return; fi
+    done
+}
+
+if [ $# = 0 ] || [[ $1 = -* ]]; then usage; fi
 checkout=$(dirname -- "$(readlink -f -- "$0")")
 if [ -n "$(ls -A -- "$1" 2> /dev/null)" ] && [ ! -e "$1/.forgebuild-install" ]; then
     fail "$1 is not empty, and holds no forgebuild. Choose a new folder."
@@ -64,43 +83,15 @@ done
 [ -e "$root/$here/python" ] || provide_python "$here" ""
 
 # The wheels of every architecture are collected here. Each kind of node installs its own once.
-rm -rf "$root/wheels" "$root/$here/pip"
-"$root/$here/python" -m venv "$root/$here/pip"
-pip=("$root/$here/pip/bin/python" -m pip --quiet --disable-pip-version-check)
+rm -rf "$root/wheels" "$root/scratch"
+"$root/$here/python" -m venv "$root/scratch"
+pip=("$root/scratch/bin/python" -m pip --quiet --disable-pip-version-check)
+"${pip[@]}" install packaging
 "${pip[@]}" wheel --wheel-dir "$root/wheels" "$checkout"
-for arch in "${arches[@]}"; do
-    platforms=(--platform "manylinux2014_$arch")
-    for minor in {17..28}; do platforms+=(--platform "manylinux_2_${minor}_$arch"); done
-    "${pip[@]}" download --dest "$root/wheels" --find-links "$root/wheels" --only-binary=:all: \
-        --python-version "$(version_of "$root/$arch/python")" "${platforms[@]}" \
-        "$root"/wheels/forgebuild-*.whl 'tomli>=2'
-done
-rm -rf "$root/$here/pip"
+for arch in "${arches[@]}"; do collect_wheels "$arch"; done
+rm -rf "$root/scratch"
 date +%s.%N > "$root/release"
 
-cat > "$root/bin/forgebuild" <<'END'
-#!/usr/bin/env bash
-set -euo pipefail
-export FORGEBUILD_LAUNCHER=$(readlink -f -- "$0")
-root=${FORGEBUILD_LAUNCHER%/bin/*}
-own=$root/$(uname -m)
-current=$own/release-$(cat "$root/release")
-if [ ! -e "$own/python" ]; then
-    echo "error: forgebuild is not installed for $(uname -m). Run install.sh again." >&2
-    exit 1
-fi
-# Of several nodes that start at once, each installs a whole one, and the first to finish stays.
-if [ ! -e "$current" ]; then
-    echo "Setting up forgebuild for $(uname -m), once." >&2
-    new=$(mktemp -d "$own/venv.XXXXXX")
-    chmod go+rX "$new"
-    env -u PYTHONHOME -u PYTHONPATH "$own/python" -m venv "$new"
-    "$new/bin/python" -I -m pip --isolated --quiet --disable-pip-version-check install \
-        --no-index --find-links "$root/wheels" forgebuild >&2
-    ln -sT "$new" "$current" 2> /dev/null || rm -rf "$new"
-fi
-exec "$(readlink -- "$current")/bin/python" -I -m forgebuild "$@"
-END
-chmod +x "$root/bin/forgebuild"
+install -m 755 "$checkout/installer/launcher.sh" "$root/bin/forgebuild"
 "$root/bin/forgebuild" --version
 echo "Add $root/bin to PATH."
