@@ -141,3 +141,45 @@ def test_lfs_files_are_fetched_and_mirrored_or_named(project):
     assert {path.name: path.read_text() for path in source.glob("*.bin")} == {
         "weights.bin": "weights"
     }
+
+
+def commits_fetched(project):
+    clones = (project.home / "git").glob("*.git")
+    return sum(int(git(clone, "rev-list", "--all", "--count")) for clone in clones)
+
+
+@pytest.mark.parametrize("protocol", [2, 0])
+def test_history_is_fetched_only_where_the_server_refuses_one_commit(project, protocol):
+    """Under protocol 0, a server gives out only the commits that a branch or tag names."""
+    below = {name: repository(project.root / name, {"f": name}) for name in ("a", "b")}
+    for folder in below.values():
+        git(folder, "commit", "-qm", "two", "--allow-empty")
+    origin = repository(project.root / "origin", {"f": "x"}, below)
+    for folder in (origin, *below.values()):
+        git(folder, "commit", "-qm", "later", "--allow-empty")
+    project.write("home/.gitconfig", f"[protocol]\nversion = {protocol}\n")
+    from_git(project, origin)
+    done = project.forge("fetch", "pkg", env={"HOME": str(project.root / "home")})
+    assert all(f"fetch submodule {name}" in done.stderr for name in below)
+    assert commits_fetched(project) == (3 if protocol else 7)
+    assert (project.build("pkg", "--offline") / "src/b/f").read_text() == "b"
+
+
+def test_submodules_are_fetched_side_by_side(project):
+    """The server of each answers only once the other has been asked."""
+    below = {name: repository(project.root / name, {"f": name}) for name in ("a", "b")}
+    origin = repository(project.root / "origin", {"f": "x"}, below)
+    hook = f"""
+        #!/bin/sh
+        case $PWD in */a/.git | */b/.git)
+            touch asked
+            timeout 20 sh -c 'until ls {project.root}/a/.git/asked {project.root}/b/.git/asked
+                do sleep 0.1; done' > /dev/null 2>&1 || exit 1
+        esac
+        exec "$@"
+    """
+    path = project.write("home/hook", hook, 0o755)
+    project.write("home/.gitconfig", f"[uploadpack]\npackObjectsHook = {path}\n")
+    from_git(project, origin)
+    done = project.forge("fetch", "pkg", env={"HOME": str(project.root / "home")})
+    assert (below["a"] / ".git/asked").exists(), done.stderr

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from support import samples
-from support.project import git, need, repository, run, sha256
+from support.project import Project, git, need, repository, run, sha256
 
 MAIN = '#include <stdio.h>\nint main(void) { puts("hi"); }\n'
 
@@ -72,25 +72,48 @@ def test_a_debian_package_is_found_by_name_and_gives_a_shared_library(project, s
     assert "check failed" in project.forge("build", "libone", status=1).stderr
 
 
-def test_a_makefiles_own_folders_are_led_into_the_prefix(project):
-    makefile = "BINDIR = /usr/local/bin\nhi: hi.c\ninstall: hi\n\tcp hi $(BINDIR)/hi\n"
-    project.forge("new", project.tarball("hi-1.0", {"Makefile": makefile, "hi.c": MAIN}))
-    assert "BINDIR=$PREFIX/bin" in recipe(project, "hi")
+@pytest.mark.parametrize(
+    ("install", "is_copied"),
+    [
+        ("PREFIX = /usr/local\ninstall: hi\n\tinstall -D hi $(DESTDIR)$(PREFIX)/bin/hi\n", False),
+        ("BINDIR = /usr/local/bin\ninstall: hi\n\tcp hi $(BINDIR)/hi\n", True),
+        ("install: hi\n\tcp hi $(PREFIX)/bin\n\tcp hi.conf $(DESTDIR)/etc/hi.conf\n", True),
+        ("", True),
+    ],
+    ids=range(4),
+)
+def test_a_makefile_installs_by_itself_only_if_it_keeps_to_the_prefix(project, install, is_copied):
+    files = {"Makefile": f"CC = gcc\nhi: hi.c\n{install}", "hi.c": MAIN}
+    done = project.forge("new", project.tarball("hi-1.0", files))
+    assert ("installs what it builds" in done.stderr) == is_copied
+    assert "CC=$CC" in recipe(project, "hi")
     assert run(project.build("hi") / "bin/hi") == "hi"
     project.edit("recipes/hi.toml", "[build]", "[build]\nafter_install = 'chmod -x $PREFIX/bin/hi'")
     assert "check failed" in project.forge("build", "hi", status=1).stderr
-    fixed = project.tarball("fixed-1.0", {"Makefile": "install:\n\tcp hi /usr/local/bin\n"})
-    assert "fixed folder" in project.forge("new", fixed).stderr
 
 
 def test_a_configure_script_written_by_hand_and_a_program_of_another_name(project):
     files = {
         "configure": '#!/bin/sh\ntest $# = 1 && echo "TOP = ${1#*=}" > config\n',
-        "Makefile": "include config\nhi: hi.c\ninstall: hi\n\tcp hi $(TOP)/bin/hi\n",
+        "Makefile": "include config\nhi: hi.c\ninstall: hi\n\tinstall -D hi $(TOP)/bin/hi\n",
         "hi.c": MAIN,
     }
     project.forge("new", project.tarball("utils-1.0", files))
     assert run(project.build("utils") / "bin/hi") == "hi"
+
+
+def test_a_project_can_be_moved_with_the_local_sources_of_its_drafts(tmp_path):
+    mine = Project(tmp_path / "mine")
+    files = {"main.c": MAIN}
+    mine.forge("new", mine.tarball("packed-1.0", files))
+    mine.forge("new", repository(mine.root / "cloned", files))
+    mine.forge("new", mine.write("loose/main.c", MAIN).parent)
+    mine.tarball("packed-2.0", files)
+    mine.forge("recipe", "add-version", "packed", "2.0")
+    theirs = Project(mine.root.rename(tmp_path / "theirs"))
+    shutil.rmtree(theirs.home, ignore_errors=True)
+    for stage in ("packed", "packed@2.0", "cloned", "loose"):
+        theirs.forge("fetch", stage)
 
 
 def test_a_python_packages_bounds_are_kept(project):
@@ -106,47 +129,6 @@ def test_a_python_packages_bounds_are_kept(project):
         project.edit("recipes/dep.toml", "1.0", version)
         done = project.forge("doctor", "mine", status=None)
         assert ("mine asks for dep" in done.stdout + done.stderr) == bool(status)
-
-
-def old_folder(project, name, files):
-    """A source whose files date from 2001."""
-    for file, text in files.items():
-        os.utime(project.write(f"{name}/{file}", text), (1e9, 1e9))
-    return f"./{name}"
-
-
-def test_an_old_project_gets_the_compiler_defaults_of_its_time(project):
-    files = {
-        "Makefile.linux": "CC = gcc\nCFLAGS = -Wall -Werror\nLDFLAGS = -lm\nold: old.o more.o\n",
-        "old.c": "#include <math.h>\nint n; int main(int c) { int unused; return cbrt(c) > 9; }",
-        "more.c": "int n;",
-    }
-    project.forge("new", old_folder(project, "old", files))
-    run(project.build("old") / "bin/old")
-
-
-def test_an_install_written_for_root_needs_no_root_and_keeps_its_empty_folders(project):
-    makefile = (
-        "PREFIX = /usr/local\nSBINDIR = /sbin\nhi: hi.c\ninstall: hi\n"
-        "\tinstall -o nobody-here -g nobody-here -d $(PREFIX)/var/hi\n"
-        "\ttest -d $(PREFIX)/doc || mkdir $(PREFIX)/doc\n"
-        "\tinstall -g nobody-here hi $(SBINDIR)/hi\n\tchown nobody-here $(SBINDIR)/hi\n"
-    )
-    project.forge("new", project.tarball("hi-1.0", {"Makefile": makefile, "hi.c": MAIN}))
-    prefix = project.build("hi")
-    assert run(prefix / "sbin/hi") == "hi"
-    assert (prefix / "var/hi").is_dir() and not (prefix / "games").exists()
-
-
-def test_a_library_with_no_install_target_and_a_target_for_each_platform(project):
-    makefile = (
-        "all:\n\t@echo Please specify a target\nlinux: libone.a\n"
-        "libone.a: one.o\n\tar rc $@ one.o\n"
-    )
-    files = {"Makefile": makefile, "one.c": "int one;", "one.h": "extern int one;"}
-    project.forge("new", project.tarball("one-1.0", files))
-    prefix = project.build("one")
-    assert (prefix / "lib/libone.a").exists() and (prefix / "include/one.h").exists()
 
 
 @pytest.mark.slow
@@ -169,7 +151,7 @@ def test_a_cmake_project_that_installs_nothing_gives_what_it_builds(project):
 
 
 def test_each_file_with_a_main_is_a_program_where_nothing_else_builds_them(project):
-    files = {"a.c": MAIN, "main.c": MAIN, "shared.c": "int n;", "configure": "exec ./waf configure"}
+    files = {"a.c": MAIN, "main.c": MAIN, "shared.c": "int n;"}
     project.forge("new", project.tarball("hi-1.0", files))
     assert sorted(os.listdir(project.build("hi") / "bin")) == ["a", "hi"]
 
@@ -181,7 +163,7 @@ def test_a_draft_asks_for_the_autotools_that_its_configure_script_is_made_with(p
 
 
 @pytest.mark.slow
-def test_autotools_need_neither_gnus_files_nor_the_version_that_made_configure(project):
+def test_autotools_need_none_of_gnus_files(project):
     need("autoreconf")
     files = {
         "configure.ac": "AC_INIT(hi, 1.0)\nAM_INIT_AUTOMAKE\nAC_CONFIG_FILES(Makefile)\nAC_OUTPUT",
@@ -190,15 +172,6 @@ def test_autotools_need_neither_gnus_files_nor_the_version_that_made_configure(p
     }
     project.forge("new", project.tarball("hi-1.0", files))
     assert run(project.build("hi") / "bin/hi") == "hi"
-    source = project.root / "packing/hi-1.0"
-    run("autoreconf", "--install", cwd=source, env={"AUTOMAKE": "automake --foreign"})
-    configure = source / "configure"
-    configure.write_text(
-        configure.read_text().replace("am__api_version='1.", "am__api_version='0.")
-    )
-    (source / "configure.ac").touch()
-    project.forge("new", project.tarball("hi-1.0", {}), "--name", "stale")
-    assert run(project.build("stale") / "bin/hi") == "hi"
 
 
 def test_the_requirements_of_a_package_from_the_index_are_drafted_with_it(project, server):

@@ -1,5 +1,6 @@
 """Archives and folders as they really come give the tree that their author meant."""
 
+import gzip
 import io
 import os
 import tarfile
@@ -69,8 +70,10 @@ def test_odd_archives_unpack_to_their_files(project):
         (tar({"d/" * 1200 + "f": b""}), "folders deep"),
         (tar({"f": b"", "f/g": b""}), "cannot unpack"),
         (tar({"n" * 300: b""}), "too long"),
+        (tar({"d/" * 50_000 + "f": b""}), "a name of more than"),
+        (zipped({"link": "x" * 100_000}, external_attr=0o120777 << 16), "too long"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_an_archive_that_cannot_be_unpacked_says_why(project, data, said):
     project.script("pkg", INSTALL_ALL, rest=f"[source]\n{table(project, 'p', data)}")
@@ -90,10 +93,50 @@ def test_a_file_stays_packed_by_its_name_or_on_request(project):
 
 def test_times_in_the_future_are_brought_back_in_their_order(project):
     script = 'touch now; test first -ot second; test ! now -ot second; touch "$PREFIX/ok"'
-    project.script("pkg", script, files={"first": "", "second": ""})
-    for hours, name in enumerate(("first", "second"), 1):
-        os.utime(project.root / "src/pkg" / name, (time.time() + 3600 * hours,) * 2)
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
+        for hours, name in enumerate(("first", "second"), 1):
+            (member := tarfile.TarInfo(name)).mtime = time.time() + 3600 * hours
+            archive.addfile(member)
+    project.script("pkg", script, rest=f"[source]\n{table(project, 'p', data.getvalue())}")
     project.build("pkg")
+
+
+@pytest.mark.parametrize("newer", ["in", "out"])
+def test_the_times_in_a_folder_decide_nothing(project, newer):
+    makefile = "out: in\n\tcp in out\ninstall:\n\tcp out $(PREFIX)\n"
+    files = {"Makefile": makefile, "in": "made again", "out": "as it came"}
+    project.recipe("pkg", '[build]\nsystem = "make"', files=files)
+    os.utime(project.root / "src/pkg" / newer, (time.time() + 60,) * 2)
+    assert (project.build("pkg") / "out").read_text() == "as it came"
+
+
+def huge_header(kind):
+    """A tar that starts with a gigabyte of name, or of pax fields, in a megabyte."""
+    header = tarfile.TarInfo("header")
+    header.type, header.size = kind, 1 << 30
+    megabyte = gzip.compress(b"a" * (1 << 20))
+    return gzip.compress(header.tobuf(tarfile.GNU_FORMAT)) + megabyte * 1024
+
+
+def capped(project, *args):
+    limits = 'ulimit -v 1000000 -t 6; exec "$@"'
+    project.command = ["bash", "-c", limits, "-", *project.command]
+    return project.forge(*args, status=None)
+
+
+@pytest.mark.parametrize("kind", [b"L", b"K", b"x", b"g"])
+def test_a_huge_header_is_refused_unread(project, kind):
+    project.script("pkg", INSTALL_ALL, rest=f"[source]\n{table(project, 'p', huge_header(kind))}")
+    assert "larger than any real archive's" in capped(project, "build", "pkg").stderr
+
+
+@pytest.mark.parametrize(("text", "size"), [("", 2 << 30), ("\n" * 1_000_001, 0)], ids=range(2))
+def test_a_huge_patch_is_refused_unread(project, text, size):
+    patch = project.write("patches/pkg/big.patch", "")
+    patch.write_text(text)
+    os.truncate(patch, size or len(text))
+    project.script("pkg", "true", top='patches = ["big.patch"]', files={"f": ""})
+    assert "32 MiB or 1,000,000 lines" in capped(project, "plan", "pkg").stderr
 
 
 BY_HAND = {

@@ -111,6 +111,25 @@ def test_the_mirror_in_apts_configuration_is_tried_before_the_url(project, serve
     assert server.requests == [f"/{pool}"]
 
 
+def test_a_file_that_has_left_the_pool_comes_from_a_snapshot(project, server):
+    need("apt-get")
+    tarball = project.tarball("pkg-1.0", {"file": "content"})
+    kept = project.write("served/old/20250401T000000Z/pool/main/p/pkg/pkg_1.0.orig.tar.gz", "")
+    shutil.copy(tarball, kept)
+    archive_recipe(project, [], sha256(tarball), 'debian = "pkg_1.0.orig.tar.gz"')
+
+    def fetch(archive, status):
+        setting = f'Acquire::Snapshots::URI::Origin::Debian "{archive}/@SNAPSHOTID@/";'
+        config = project.write("apt.conf", setting)
+        env = {"APT_CONFIG": str(config), "FORGEBUILD_DEBIAN_MIRROR": server.url}
+        return project.forge("fetch", "pkg", env=env, status=status).stderr
+
+    said = fetch("https://snapshots.invalid", 1)
+    assert "confined to this machine's registries" in said
+    assert "FORGEBUILD_DEBIAN_MIRROR" in said and "options.upstream" in said
+    fetch(f"{server.url}/old", 0)
+
+
 def test_a_host_without_apt_takes_debians_files_from_a_mirror_that_is_named(project, server):
     tarball = project.tarball("pkg-1.0", {"file": "content"})
     shutil.copy(tarball, project.write("served/pool/main/p/pkg/pkg_1.0.orig.tar.gz", ""))

@@ -23,14 +23,13 @@ def fetch_sources(
             stop.check()
             emit(Progress(name, done, total, "B"))
 
+        def say(text: str) -> None:
+            emit(StepStarted(name, text))
+
         stop.check()
-        emit(
-            StepStarted(
-                name, f"fetch {part.ref if isinstance(part, Repository) else file_name(part)}"
-            )
-        )
+        say(f"fetch {part.ref if isinstance(part, Repository) else file_name(part)}")
         try:
-            fetcher.fetch(part, on_bytes, update=update)
+            fetcher.fetch(part, on_bytes, update=update, say=say)
         except Stopped:
             raise
         except ForgeError as error:

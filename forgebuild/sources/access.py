@@ -51,7 +51,7 @@ class Access(msgspec.Struct, frozen=True):
 
 
 def _host(address: str) -> str | None:
-    """None for a file on this machine."""
+    """Return the address's host, or None for a file on this machine."""
     if address.startswith(("file://", "/")):
         return None
     if "://" in address:

@@ -1,19 +1,22 @@
 """Unpacking tar and zip files, keeping times: autotools regenerates whatever looks out of date."""
 
+import bz2
 import calendar
 import errno
+import gzip
 import itertools
 import lzma
 import os
+import re
 import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Any
 
 from forgebuild.sources.tidy import EARLIEST
 from forgebuild.system.errors import ForgeError
@@ -27,12 +30,20 @@ _DAMAGE = (
 )
 # What the file system says to names that contradict each other. gzip and bz2 give no number.
 _BAD_NAMES = (None, errno.ENAMETOOLONG, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOENT)
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh.1AY&SY": bz2.open,
+    rb"\xfd7zXZ|\x5d\0\0": lzma.open,
+}
 _APPLE_DOUBLE_MAGIC = b"\x00\x05\x16\x07"
 # Well above the largest real source, and low enough to refuse a bomb before it fills a disk.
 _MOST_BYTES = 16 << 30
 _MOST_FILES = 300_000
 _MOST_DEPTH = 200
+_MOST_NAME_BYTES = 4096  # Linux's own limit on a path.
+# tarfile holds a header in memory whole. A tar's may take this much, and a little for each file.
+_MOST_HEADER_BYTES = 1 << 20
+_HEADER_BYTES_PER_FILE = 4096
 _LATEST = 2**32 - 1  # The year 2106. Not every file system goes further.
 
 
@@ -40,14 +51,30 @@ class _TooLarge(Exception):
     pass
 
 
+class _MeteredStream:
+    """Refuses to read beyond an allowance, to which listing a tar adds for each of its files."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.seek, self.tell = stream.seek, stream.tell
+        self.allowance = _MOST_HEADER_BYTES
+
+    def read(self, size: int) -> bytes:
+        self.allowance -= size
+        if size < 0 or self.allowance < 0:
+            raise ValueError("its names and headers are larger than any real archive's")
+        return self._stream.read(size)
+
+
 def unpack(file: Path, name: str, destination: Path, stop: Stop) -> None:
-    """A single top folder becomes `destination`. A file that is no archive is put inside it."""
+    """Unpack it so that a single top folder becomes `destination`, or put a plain file there."""
     with scratch_folder(destination.with_name(f"{destination.name}.unpacking")) as scratch:
         try:
             _unpack(file, name, scratch, stop)
-        except _TooLarge:
+        except (_TooLarge, MemoryError):
             raise ForgeError(
-                f"{name} unpacks to more than {_MOST_BYTES >> 30} GiB or {_MOST_FILES} files",
+                f"{name} unpacks to more than {_MOST_BYTES >> 30} GiB or {_MOST_FILES} files, "
+                "or needs more memory for that than there is",
                 "If it really is a source, unpack it yourself and give the folder as `path`.",
             ) from None
         except (*_DAMAGE, OSError) as error:
@@ -65,13 +92,16 @@ def unpack(file: Path, name: str, destination: Path, stop: Stop) -> None:
 
 
 def is_archive(file: Path) -> bool:
-    with file.open("rb") as stream:
-        is_zstd = stream.read(4) == _ZSTD_MAGIC
-    return is_zstd or tarfile.is_tarfile(file) or zipfile.is_zipfile(file)
+    return _is_tar(file) or zipfile.is_zipfile(file)
 
 
 def inside(root: Path, name: str) -> Path:
-    """The path of `name`, which neither `..` nor a link on the way may lead out of `root`."""
+    """Return the path of `name`, which neither `..` nor a link may lead out of `root`."""
+    if len(name) > _MOST_NAME_BYTES:
+        raise ForgeError(
+            f"{name[:60]}... is a name of more than {_MOST_NAME_BYTES} characters",
+            "Check where this source came from.",
+        )
     path = Path(os.path.realpath(root / name))
     if not path.is_relative_to(root):
         raise ForgeError(
@@ -86,16 +116,11 @@ def inside(root: Path, name: str) -> Path:
 
 
 def _unpack(file: Path, name: str, root: Path, stop: Stop) -> None:
-    """The content tells the format, since an address often does not."""
-    with file.open("rb") as stream:
-        if stream.read(4) == _ZSTD_MAGIC:
-            with TemporaryFile(dir=root) as plain:
-                _decompress_zstd(file, plain, stop)
-                if _try_untar(plain, root, stop):
-                    return
-        elif _try_untar(stream, root, stop):
-            return
-    if zipfile.is_zipfile(file):
+    """Go by the content, since an address often does not tell the format."""
+    if _is_tar(file):
+        _require_modest(_tar_sizes(file), stop)
+        _untar(file, root, stop)
+    elif zipfile.is_zipfile(file):
         _unzip(file, root, stop)
     elif ".tar" in name or name.endswith((".tgz", ".zip")):
         raise tarfile.ReadError("its format is not one that can be read")
@@ -103,23 +128,43 @@ def _unpack(file: Path, name: str, root: Path, stop: Stop) -> None:
         shutil.copyfile(file, root / name)
 
 
-def _decompress_zstd(file: Path, to: IO[bytes], stop: Stop) -> None:
-    import zstandard
+@contextmanager
+def _decompressed(file: Path) -> Iterator[Any]:
+    """Open a file for reading from start to end, through whatever has compressed it."""
+    with file.open("rb") as stream:
+        start = stream.peek(10)
+        if opener := next((o for magic, o in _OPENERS.items() if re.match(magic, start)), None):
+            with opener(stream) as plain:
+                yield plain
+        elif start.startswith(b"\x28\xb5\x2f\xfd"):
+            import zstandard
 
+            try:
+                yield zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
+            except zstandard.ZstdError as error:
+                raise tarfile.ReadError(str(error)) from error
+        else:
+            yield stream
+
+
+def _is_tar(file: Path) -> bool:
     try:
-        with file.open("rb") as packed:
-            reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
-            while block := reader.read(1 << 20):
-                stop.check()
-                to.write(block)
-                if to.tell() > _MOST_BYTES:
-                    raise _TooLarge
-    except zstandard.ZstdError as error:
-        raise tarfile.ReadError(str(error)) from error
+        with _decompressed(file) as stream:
+            tarfile.TarInfo.frombuf(stream.read(tarfile.BLOCKSIZE), "utf-8", "surrogateescape")
+    except (*_DAMAGE, OSError):
+        return False
+    return True
+
+
+def _members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """Yield each member, and keep none: tarfile would hold every header in memory."""
+    while member := tar.next():
+        tar.members.clear()  # type: ignore[attr-defined]
+        yield member
 
 
 def _drop_mac_files(root: Path) -> None:
-    """Finder's and tar's notes on other files. They would hide that there is one top folder."""
+    """Remove Finder's notes on other files, which would hide that there is one top folder."""
     for name in ("__MACOSX", ".DS_Store", *(f"._{name}" for name in (".", *os.listdir(root)))):
         if len(os.fsencode(name)) < 256:
             remove(root / name)
@@ -133,31 +178,31 @@ def _drop_mac_files(root: Path) -> None:
 
 
 def _require_modest(sizes: Iterable[int], stop: Stop) -> None:
-    """By the listing, before anything is written."""
+    """Judge an archive by its listing, before anything is written."""
     for count, total in enumerate(itertools.accumulate(sizes), 1):
         stop.check()
         if count > _MOST_FILES or total > _MOST_BYTES:
             raise _TooLarge
 
 
-def _sizes(tar: tarfile.TarFile) -> Iterator[int]:
-    """A hard link is unpacked as a copy."""
-    known: dict[str, int] = {}
-    for member in tar:
-        linked = known.get(os.path.normpath(member.linkname), 0) if member.islnk() else 0
-        known[os.path.normpath(member.name)] = size = member.size or linked
-        yield size
+def _tar_sizes(file: Path) -> Iterator[int]:
+    """Yield what each member will take. A hard link is unpacked as a copy."""
+    known: dict[int, int] = {}  # By the name's hash, since a name may be long.
+    with _decompressed(file) as stream:
+        metered: Any = _MeteredStream(stream)
+        with tarfile.TarFile(fileobj=metered) as tar:
+            for member in _members(tar):
+                metered.allowance += _HEADER_BYTES_PER_FILE
+                size = abs(member.size)  # A negative one must not make up for the others.
+                if member.islnk():
+                    size = known.get(hash(os.path.normpath(member.linkname)), 0)
+                known[hash(os.path.normpath(member.name))] = size
+                yield size
 
 
-def _try_untar(file: IO[bytes], root: Path, stop: Stop) -> bool:
-    """False if it is no tar file."""
-    file.seek(0)
-    if not tarfile.is_tarfile(file):
-        return False
-    file.seek(0)
-    with tarfile.open(fileobj=file) as tar:
-        _require_modest(_sizes(tar), stop)
-        for member in tar:
+def _untar(file: Path, root: Path, stop: Stop) -> None:
+    with _decompressed(file) as stream, tarfile.TarFile(fileobj=stream) as tar:
+        for member in _members(tar):
             stop.check()
             if member.isdir():
                 inside(root, member.name).mkdir(parents=True, exist_ok=True)
@@ -166,9 +211,8 @@ def _try_untar(file: IO[bytes], root: Path, stop: Stop) -> bool:
             elif member.islnk():
                 if (original := inside(root, member.linkname)) != inside(root, member.name):
                     shutil.copy2(original, _vacant(root, member.name))
-            elif stream := tar.extractfile(member):
-                _write(_vacant(root, member.name), stream, member.mode, member.mtime)
-        return bool(tar.getmembers())  # Any file that starts with zeros reads as an empty tar.
+            elif content := tar.extractfile(member):
+                _write(_vacant(root, member.name), content, member.mode, member.mtime)
 
 
 def _unzip(file: Path, root: Path, stop: Stop) -> None:
@@ -183,7 +227,9 @@ def _unzip(file: Path, root: Path, stop: Stop) -> None:
             if name.endswith("/"):
                 inside(root, name).mkdir(parents=True, exist_ok=True)
             elif stat.S_ISLNK(mode):
-                _vacant(root, name).symlink_to(os.fsdecode(archive.read(member)))
+                with archive.open(member) as link:
+                    target = link.read(_MOST_NAME_BYTES)  # The system refuses one that long.
+                _vacant(root, name).symlink_to(os.fsdecode(target))
             else:
                 has_date = 1 <= member.date_time[1] <= 12
                 time = calendar.timegm(member.date_time) if has_date else EARLIEST

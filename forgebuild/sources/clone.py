@@ -54,23 +54,29 @@ class Clone(msgspec.Struct, frozen=True):
         return bool(self.commit(_kept_ref(commit)))
 
     def keep(self, commit: str) -> None:
-        """Called last, so the ref also shows that the commit was fetched whole."""
+        """Give the commit a ref. That comes last, so it also shows that the fetch was whole."""
         self.git.run("update-ref", _kept_ref(commit), commit)
 
     def real_address(self, url: str) -> str:
-        """Where git will go for `url`, after the user's `insteadOf`."""
+        """Return where git will go for `url`, after the user's `insteadOf`."""
         return self._to_server().run("ls-remote", "--get-url", "--", url)
 
-    def fetch(self, url: str, refs: Sequence[str], *, follow_redirects: bool) -> Finished:
+    def fetch(
+        self, url: str, refs: Sequence[str], *, with_history: bool, follow_redirects: bool
+    ) -> Finished:
         redirects = f"http.followRedirects={'initial' if follow_redirects else 'false'}"
-        options = ("--no-recurse-submodules", "--update-shallow")
+        options = ["--no-recurse-submodules", "--update-shallow"]
+        if not with_history:
+            options.append("--depth=1")
+        elif (self.path / "shallow").exists():
+            options.append("--unshallow")
         return self._to_server().attempt("-c", redirects, "fetch", *options, "--", url, *refs)
 
     def fetched_a_tag(self, name: str) -> bool:
         return f"\ttag '{name}' of " in os.fsdecode((self.path / "FETCH_HEAD").read_bytes())
 
     def copy_commit(self, commit: str, to: Git, *options: str) -> Finished:
-        """git refuses to fetch from another user's repository, so only its objects are borrowed."""
+        """Copy it by way of borrowed objects, as git refuses to read another user's repository."""
         with TemporaryDirectory() as scratch:
             (lender := Clone(Path(scratch, "lender.git"))).prepare()
             (lender.path / "objects/info/alternates").write_bytes(bytes(self.path / "objects"))
@@ -83,7 +89,7 @@ class Clone(msgspec.Struct, frozen=True):
             return to.attempt("fetch", "--update-shallow", *options, lender.path, f"{ref}:{ref}")
 
     def submodules(self, commit: str) -> Iterator[Submodule]:
-        """As `git clone --recurse-submodules` takes them: not those with `update = none`."""
+        """Yield the submodules, but as `git clone` does, not those with `update = none`."""
         settings = self._settings(commit, ".gitmodules")
         for key, path in settings.items():
             section = key.removesuffix(".path")
@@ -94,7 +100,7 @@ class Clone(msgspec.Struct, frozen=True):
                     yield Submodule(path.rstrip("/"), address, fields[2])
 
     def files_with(self, attribute: str, commit: str) -> list[str]:
-        """The commit's files to which its .gitattributes give this attribute."""
+        """List the commit's files to which its .gitattributes give this attribute."""
         if self.git.attempt("grep", "-qF", attribute, commit, "--", "*.gitattributes").status:
             return []
         with TemporaryDirectory() as scratch:
@@ -103,7 +109,7 @@ class Clone(msgspec.Struct, frozen=True):
             return git.names("ls-files", "-z", f":(attr:{attribute})")
 
     def lfs_files(self, commit: str) -> dict[str, str]:
-        """The sha256 of each file for which the commit holds only a Git LFS pointer."""
+        """Return the sha256 of each file for which the commit holds only a Git LFS pointer."""
         if not (names := set(self.files_with("filter=lfs", commit))):
             return {}
         files = {}
@@ -119,7 +125,7 @@ class Clone(msgspec.Struct, frozen=True):
         return self.path / "lfs/objects" / sha256[:2] / sha256[2:4] / sha256
 
     def lfs_address(self, commit: str) -> str | None:
-        """The LFS server that the commit names, if that is not its git server."""
+        """Return the LFS server that the commit names, if that is not its git server."""
         return self._settings(commit, ".lfsconfig").get("lfs.url")
 
     def fetch_lfs(self, url: str, commit: str, unwanted: Sequence[str]) -> Finished:

@@ -1,21 +1,30 @@
-"""Source tarballs from a Debian mirror: the one that the user names, or those of the host's apt."""
+"""Source tarballs from a Debian mirror: the one that the user names, or those of the host's apt.
+
+A mirror keeps only what a release lists. Debian's snapshot archive keeps what has left.
+"""
 
 import email
 import lzma
 import os
+import platform
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import msgspec
 
 from forgebuild.sources import web
-from forgebuild.sources.access import Access, Unavailable
+from forgebuild.sources.access import Access, TransientError, Unavailable
 from forgebuild.system.programs import run_program
 
 # apt's own downloader honours its proxies and credentials, and needs no root.
 _HELPER = "/usr/lib/apt/apt-helper"
 _ABSENT = re.compile(r"\b404 +\w|No such file|File not found")
+_SNAPSHOTS = "Acquire::Snapshots::URI::Origin::Debian"  # apt's setting, from version 2.7 on.
+_FIRST_SNAPSHOT_YEAR = 2021
 _NO_MIRROR = (
     "this machine has no apt with a mirror. Give a Debian mirror's address, the one that holds "
     "pool/, as FORGEBUILD_DEBIAN_MIRROR or as debian_mirror in the profile"
@@ -44,6 +53,42 @@ def download(file: str, to: Path, access: Access, on_bytes: web.OnBytes) -> None
     raise Unavailable("; ".join(problems))
 
 
+def download_snapshot(file: str, to: Path, access: Access, on_bytes: web.OnBytes) -> None:
+    """Look in the pool as it was at the start of each quarter, from the latest back.
+
+    The archive is not among this machine's registries, so `access` is asked about it.
+    """
+    template, today = _snapshot_template(), date.today()
+    for year in range(today.year, _FIRST_SNAPSHOT_YEAR - 1, -1):
+        for day in (date(year, month, 1) for month in (10, 7, 4, 1)):
+            if day > today:
+                continue
+            root = template.replace("@SNAPSHOTID@", f"{day:%Y%m%d}T000000Z").rstrip("/")
+            try:
+                web.download(f"{root}/{pool_path(file)}", to, on_bytes, access.allow)
+                return
+            except TransientError:
+                raise  # The caller waits, and asks again.
+            except Unavailable as problem:
+                if not _ABSENT.search(str(problem)):
+                    raise Unavailable(f"{root}: {problem}") from problem
+    raise Unavailable(f"none since {_FIRST_SNAPSHOT_YEAR} has it")
+
+
+def _snapshot_template() -> str:
+    """Ask apt for the archive's address. An older Debian has it beside its own home page."""
+    if os.path.exists(_HELPER):
+        setting = run_program(["apt-config", "dump", "--format", "%v", _SNAPSHOTS]).stdout
+        if "@SNAPSHOTID@" in setting:
+            return setting
+    with suppress(OSError, KeyError):
+        system = platform.freedesktop_os_release()
+        if system["ID"] == "debian":
+            domain = urlsplit(system["HOME_URL"]).netloc.removeprefix("www.")
+            return f"https://snapshot.{domain}/archive/debian/@SNAPSHOTID@"
+    raise Unavailable("this machine does not know their address")
+
+
 def find_package(name: str, index: Path, access: Access, on_bytes: web.OnBytes) -> SourcePackage:
     """Look a source package up, in the host's release or else in stable. `index` is scratch."""
     access.allow_registry()
@@ -61,7 +106,7 @@ def find_package(name: str, index: Path, access: Access, on_bytes: web.OnBytes) 
 def search(
     pattern: str, releases: Sequence[str], index: Path, access: Access, on_bytes: web.OnBytes
 ) -> tuple[list[SourcePackage], list[str]]:
-    """The source packages whose names match, and the problem with each index that was not read.
+    """Return the source packages whose names match, and the problem with each unread index.
 
     With no `releases`, it looks in the host's and in stable. apt's configuration may name
     repositories that carry no sources, so an absent index counts only if no other can serve.
@@ -89,7 +134,7 @@ def search(
 
 
 def upstream_version(file: str) -> str | None:
-    """The version in the name of a package's main tarball. None for any other file."""
+    """Return the version in the name of a package's main tarball, or None for any other file."""
     # A package of Debian's own has a single tarball, without `.orig`.
     found = re.fullmatch(r"[^_]+_(.+?)(\.orig)?\.tar\.\w+", file.rpartition("/")[2])
     return found[1] if found and not re.search(r"\.(debian$|orig-)", found[1]) else None
@@ -100,11 +145,12 @@ def package_name(file: str) -> str:
 
 
 def pool_path(file: str) -> str:
-    """`file` is a name in the main pool, or a whole path from `pool/`."""
+    """Return the path of a file of the main pool. A whole path from `pool/` stays as it is."""
     if file.startswith("pool/"):
         return file
     name, package = file.rpartition("/")[2], package_name(file)
-    return f"pool/main/{package[: 4 if package.startswith('lib') else 1]}/{package}/{name}"
+    initial = package[:4] if package.startswith("lib") else package[:1]
+    return f"pool/main/{initial}/{package}/{name}"
 
 
 def _suites(access: Access) -> list[tuple[str, str]]:
@@ -124,7 +170,7 @@ def _read_index(
 
 
 def _packages_matching(pattern: str, entries: bytes) -> Iterator[SourcePackage]:
-    """The last entry first, since an index lists a package's versions in rising order."""
+    """Yield the last entry first, since an index lists a package's versions in rising order."""
     for name, entry in reversed(
         re.findall(rb"\n\nPackage: (%s)\n((?:.+\n)*.+)" % pattern.encode(), entries)
     ):
@@ -137,7 +183,7 @@ def _packages_matching(pattern: str, entries: bytes) -> Iterator[SourcePackage]:
 
 
 def _from_named(mirror: str, path: str, to: Path, on_bytes: web.OnBytes) -> None:
-    """The user has made it one of this machine's registries, so no address is refused."""
+    """Download with no address refused, since the user has made this mirror a registry."""
     root = mirror if "://" in mirror else Path(mirror).expanduser().absolute().as_uri()
     web.download(f"{root.rstrip('/')}/{path}", to, on_bytes, lambda url: None)
 
@@ -153,7 +199,7 @@ def _through_apt(mirror: str, path: str, to: Path, on_bytes: web.OnBytes) -> Non
 
 
 def _apt_suites() -> list[tuple[str, str]]:
-    """Each mirror in apt's configuration, with a release that is taken from it."""
+    """List each mirror in apt's configuration, with a release that is taken from it."""
     argv = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"]
     lines = run_program(argv).stdout.splitlines() if os.path.exists(_HELPER) else []
     suites = [(mirror, suite) for mirror, _, suite in (line.partition(" ") for line in lines)]

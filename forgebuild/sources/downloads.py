@@ -20,6 +20,10 @@ from forgebuild.system.trees import scan
 
 OnBytes = Callable[[int, int | None], None]
 _PAUSES = (0.5, 1, 2)  # Seconds before each further try.
+_WITHOUT_THE_POOL = (
+    "Name a mirror or a snapshot of Debian that has it in FORGEBUILD_DEBIAN_MIRROR, "
+    "or set options.upstream = true for the recipe if it has that option"
+)
 
 
 class Downloads(msgspec.Struct, frozen=True):
@@ -40,8 +44,10 @@ class Downloads(msgspec.Struct, frozen=True):
         return path
 
     def is_right(self, path: Path, archive: Archive) -> bool:
-        if not path.is_file() or file_digest(path) == archive.sha256:
-            return path.is_file()
+        if not path.is_file():
+            return False
+        if file_digest(path) == archive.sha256:
+            return True
         wanted = archive.tree_sha256
         return bool(wanted) and tree_digest(path, file_name(archive), self.stop) == wanted
 
@@ -57,9 +63,10 @@ class Downloads(msgspec.Struct, frozen=True):
                 flush(part)
                 part.replace(self.path(archive))
                 return
+        remedy = _WITHOUT_THE_POOL if archive.debian and not archive.urls else "Correct the source"
         raise ForgeError(
             "\n".join([f"cannot fetch {file_name(archive)}:", *problems]),
-            f"Correct the source, or get the file otherwise and save it as {self.path(archive)}",
+            f"{remedy}, or get the file otherwise and save it as {self.path(archive)}",
         )
 
     def _insist(self, download: Callable[[Path], None], part: Path, archive: Archive) -> None:
@@ -84,17 +91,18 @@ class Downloads(msgspec.Struct, frozen=True):
                 return
             except TransientError as error:
                 size = part.stat().st_size if part.exists() else 0
-                if not (size > most or pauses):
+                if size > most:  # A try that brings more of the file does not count.
+                    pause, most = _PAUSES[0], size
+                elif pauses:
+                    pause = pauses.pop(0)
+                else:
                     raise
-                self.stop.sleep(
-                    max(error.retry_after, _PAUSES[0] if size > most else pauses.pop(0))
-                )
-                most = max(most, size)
+                self.stop.sleep(max(error.retry_after, pause))
 
     def _locations(
         self, archive: Archive, on_bytes: OnBytes
     ) -> Iterator[tuple[str, Callable[[Path], None]]]:
-        """The machine's own clients come first: they work where the internet is out of reach."""
+        """Yield each place to try. The machine's own come first, as they need no internet."""
         from forgebuild.sources import conda, debian, pypi, web
 
         def from_pypi(project: str, to: Path) -> None:
@@ -122,6 +130,11 @@ class Downloads(msgspec.Struct, frozen=True):
             )
         for url in archive.urls:
             yield url, partial(web.download, url, on_bytes=on_bytes, allow=self.access.allow)
+        if file := archive.debian:
+            snapshot = partial(
+                debian.download_snapshot, file, access=self.access, on_bytes=on_bytes
+            )
+            yield "Debian's snapshots", snapshot
 
 
 def file_name(archive: Archive) -> str:
@@ -132,7 +145,7 @@ def file_name(archive: Archive) -> str:
 
 
 def stays_packed(archive: Archive) -> bool:
-    """A Java archive or a saved model is a zip file too, but is of use only as it is."""
+    """Tell whether to leave it whole. A Java archive or a saved model is a zip file too."""
     if archive.unpack is None:
         return file_name(archive).endswith((".jar", ".war", ".npz", ".pt", ".pth"))
     return not archive.unpack
@@ -143,7 +156,7 @@ def pin_of(archive: Archive) -> str:
 
 
 def tree_digest(file: Path, name: str, stop: Stop) -> str | None:
-    """Of the names, contents and executable bits that it unpacks to. None if it does not."""
+    """Digest the names, contents and executable bits that it unpacks to, if it does unpack."""
     with TemporaryDirectory() as scratch:
         try:
             unpack(file, name, tree := real_path(scratch) / "tree", stop)

@@ -5,7 +5,7 @@ words follow that where the recipe makes another tree of the same content.
 """
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from forgebuild.sources.access import Access
@@ -44,7 +44,7 @@ class Fetcher:
         self._repositories = Repositories(home.repositories, self.lock, access, stop, mirror)
 
     def known_pin(self, source: Source) -> str | None:
-        """Changes nothing. None if the source must first be fetched or resolved."""
+        """Return the source's pin, or None if it must first be fetched or resolved."""
         match source:
             case Archive():
                 return pin_of(source)
@@ -58,17 +58,24 @@ class Fetcher:
                 return None
 
     def has(self, source: Source) -> bool:
-        """Whether there is surely nothing to download. Submodules are only known by fetching."""
+        """Tell whether there is surely nothing to download, which for git cannot be known."""
         files = (self._downloads.path(archive) for archive in self._archives(source))
         return not isinstance(source, Repository) and all(file.is_file() for file in files)
 
     def parts(self, source: Source) -> list[Archive | Repository]:
-        """What can be fetched, and can fail, on its own."""
+        """List what can be fetched, and can fail, on its own."""
         return [source] if isinstance(source, Repository) else [*self._archives(source)]
 
-    def fetch(self, source: Source, on_bytes: OnBytes, *, update: bool = False) -> None:
+    def fetch(
+        self,
+        source: Source,
+        on_bytes: OnBytes,
+        *,
+        update: bool = False,
+        say: Callable[[str], None] | None = None,
+    ) -> None:
         if isinstance(source, Repository):
-            self._repositories.fetch(source, update=update)
+            self._repositories.fetch(source, update=update, say=say)
         for archive in self._archives(source):
             self._downloads.fetch(archive, on_bytes)
 
@@ -79,7 +86,7 @@ class Fetcher:
         return self._repositories.nearest_tag(source, commit)
 
     def add_to(self, mirror: Mirror, source: Source, *, update: bool) -> None:
-        """Once it has been fetched. Others may go by the mirror's pins, so they seldom move."""
+        """Copy a fetched source to the mirror, whose pins move only with `update`."""
         if isinstance(source, Repository):
             self._repositories.add_to(mirror, source, update=update)
         for archive in self._archives(source):
@@ -88,9 +95,7 @@ class Fetcher:
                     shutil.copyfile(self._downloads.path(archive), scratch)
 
     def has_intact(self, part: Archive | Repository) -> bool:
-        return isinstance(part, Archive) and self._downloads.is_right(
-            self._downloads.path(part), part
-        )
+        return isinstance(part, Archive) and self._downloads.is_right(self.downloaded(part), part)
 
     def lay_out(self, stage: Stage, pins: Sequence[str], tree: Path) -> list[str]:
         """Make `tree` the stage's pristine source. Returns remarks on what was left out."""

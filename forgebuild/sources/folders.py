@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.sources.leftovers import Leftovers, is_compiled
+from forgebuild.sources import git
 from forgebuild.sources.mirror import is_mirror
 from forgebuild.sources.tidy import EARLIEST, matches
 from forgebuild.spec.stage import Folder
@@ -15,13 +15,33 @@ from forgebuild.system.copying import place
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import PARTIAL, real_path
 from forgebuild.system.home import Home
-from forgebuild.system.trees import Contents, describe, holds, scan, walk
+from forgebuild.system.programs import run_program
+from forgebuild.system.trees import Contents, describe, folders_of, holds, scan, walk
 
 _NOT_SOURCE = (".git", "__pycache__", ".venv", "forge.lock")
 _OURS = (".forgebuild", ".git/forgebuild.json")  # Marks of a prefix, and of a tree for patches.
 # A linked folder that is larger than this is taken for data, and stays a link.
 _MOST_LINKED_BYTES = 1 << 30
 _MOST_LINKED_FILES = 20_000
+# A copy's files all get one time, so that make rebuilds none of them from another. The files' own
+# times are in no key, and git does not keep them.
+_SOURCE_TIME = 946_684_800  # The year 2000.
+_BUILD_FILES = ("CMakeCache.txt", "CMakeFiles", "config.status", "config.cache", "autom4te.cache")
+_LIBTOOL = (".libs", ".deps")
+_SOURCE_SUFFIXES = (
+    ".c",
+    ".cc",
+    ".cpp",
+    ".cxx",
+    ".C",
+    ".cu",
+    ".f",
+    ".F",
+    ".f90",
+    ".F90",
+    ".s",
+    ".S",
+)
 
 
 class Listing(msgspec.Struct, frozen=True):
@@ -32,13 +52,13 @@ class Listing(msgspec.Struct, frozen=True):
     unread_links: list[str] = []
 
     def remarks(self) -> list[str]:
-        """On what the user may have expected to be read."""
+        """Name what the user may have expected to be read."""
         remarks = [
             f"{name} stays a link, as its folder is too large to copy. A change there is not seen"
             for name in self.unread_links
         ]
         if names := sorted(self.leftovers):
-            more = f" and {len(names) - 5} more" if names[5:] else ""
+            more = f" and {len(names) - 5} more" if len(names) > 5 else ""
             remarks.append(
                 f"left out {', '.join(names[:5])}{more}, as ignored by git or built by hand. "
                 "The source's `include` takes them"
@@ -52,14 +72,10 @@ def read_folder(source: Folder, home: Home) -> Listing:
     return listing
 
 
-def folder_contents(folder: Path, home: Home) -> Contents:
-    return read_folder(Folder(folder), home).contents
-
-
 def _read(source: Folder, home: Home, listing: Listing, at: str, trail: tuple[Path, ...]) -> None:
     """Add the last folder of `trail`, to which links in the earlier ones have led, under `at`."""
     folder = trail[-1]
-    leftovers, ours = Leftovers(folder), (home.root, *_own_output_files())
+    leftovers, ours = _Leftovers(folder), (home.root, *_own_output_files())
     left_out: set[Path] = set()
 
     def is_not_source(path: Path) -> bool:
@@ -89,9 +105,8 @@ def _read(source: Folder, home: Home, listing: Listing, at: str, trail: tuple[Pa
         ):
             _read(source, home, listing, f"{at}{name}/", (*trail, target))
         elif entry.kind != "folder" or not any((folder / name).iterdir()):
-            listing.contents[at + name] = (
-                entry  # But not a folder that holds only what is left out.
-            )
+            # A folder that holds only what is left out is itself left out.
+            listing.contents[at + name] = entry
 
 
 def _is_ours(folder: Path) -> bool:
@@ -113,17 +128,72 @@ def copy_folder(folder: Path, contents: Contents, destination: Path) -> None:
     destination.mkdir(parents=True, exist_ok=True)
     for name, entry in contents.items():
         with suppress(FileNotFoundError):
-            place(entry, folder / name, destination / name, keep_time=True)
+            place(entry, folder / name, destination / name)
         # Otherwise the result would be stored under the key of other content.
         if not holds(destination / name, entry):
             raise ForgeError(
                 f"{folder / name} changed while the source was being read",
                 "Run the same command again. If it keeps changing, move it out of the source.",
             )
-        if entry.kind == "file" and is_compiled(destination / name):
-            # A vendor's library is used as it is. Whatever make has a rule for is built again.
-            os.utime(destination / name, (EARLIEST, EARLIEST))
+        # A vendor's library is used as it is. Whatever make has a rule for is built again.
+        is_older = entry.kind == "file" and _is_compiled(destination / name)
+        time = EARLIEST if is_older else _SOURCE_TIME
+        os.utime(destination / name, (time, time), follow_symlinks=False)
 
 
 def _own_output_files() -> list[Path]:
     return [Path(os.path.realpath(f"/proc/self/fd/{descriptor}")) for descriptor in (1, 2)]
+
+
+class _Leftovers:
+    """What a build by hand has left: what git ignores, or a build system plainly wrote."""
+
+    def __init__(self, folder: Path) -> None:
+        self._tracked: set[Path] = set()
+        self._ignored: set[Path] = set()
+        if top := next((p for p in (folder, *folder.parents) if os.path.exists(p / ".git")), None):
+            self._ask_git(top, folder)
+
+    def __contains__(self, path: Path) -> bool:
+        """Tell whether it is one. A folder has to be asked about before what it holds."""
+        if path not in self._tracked and (path in self._ignored or _is_built(path)):
+            return True
+        if os.path.exists(path / ".git"):
+            self._ask_git(path, path)
+        return False
+
+    def _ask_git(self, top: Path, folder: Path) -> None:
+        def listed(*options: str) -> list[str]:
+            env = git.environment() | {"GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top)}
+            argv = ["git", "-c", "core.fsmonitor=", "ls-files", "-z", *options]
+            return run_program(argv, cwd=folder, env=env).stdout.split("\0")[:-1]
+
+        # A repository that tracks nothing here merely lies above. Its rules are for other files.
+        if tracked := listed("--cached"):
+            self._tracked |= {folder / name for name in (*tracked, *folders_of(tracked))}
+            ignored = listed("--others", "--ignored", "--exclude-standard", "--directory")
+            self._ignored |= {folder / name for name in ignored}
+
+
+def _is_built(path: Path) -> bool:
+    def exists(*names: str) -> bool:
+        return any(os.path.exists(path.parent / name) for name in names)
+
+    if path.name in (*_BUILD_FILES, *_LIBTOOL) or path.suffix == ".gch":
+        return True
+    if path.suffix in (".o", ".lo"):
+        return exists(*(path.stem + suffix for suffix in _SOURCE_SUFFIXES))
+    if not os.path.isdir(path):
+        return False
+    if path.name == "build" and exists("setup.py", "pyproject.toml"):
+        by_setuptools = ("lib", "lib.*", "temp.*", "bdist.*")
+        if any(any(path.glob(pattern)) for pattern in by_setuptools):
+            return True
+    is_configured = exists(f"{path.name}/CMakeCache.txt", f"{path.name}/meson-private")
+    return is_configured and not exists(f"{path.name}/CMakeLists.txt")
+
+
+def _is_compiled(file: Path) -> bool:
+    """Tell whether it is a program, a library or an object file."""
+    with file.open("rb") as stream:
+        return stream.read(8).startswith((b"\x7fELF", b"!<arch>\n"))

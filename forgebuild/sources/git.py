@@ -38,7 +38,10 @@ _ALWAYS = (
 
 
 def environment(*, for_server: bool = False) -> dict[str, str]:
-    """Ours without git's own variables. `for_server` keeps credentials, proxies and `insteadOf`."""
+    """Return our environment without git's own variables.
+
+    `for_server` keeps credentials, proxies and `insteadOf`.
+    """
     kept = ("GIT_EXEC_PATH", *(_FOR_SERVERS if for_server else ()))
     env = {
         name: value
@@ -57,7 +60,7 @@ class Git(msgspec.Struct, frozen=True):
     for_server: bool = False
 
     def run(self, *args: str | Path) -> str:
-        """The output of a command that has to succeed, without its last line end."""
+        """Return the output of a command that has to succeed, without its last line end."""
         return self.output(*args).removesuffix("\n")
 
     def output(self, *args: str | Path) -> str:
@@ -72,7 +75,7 @@ class Git(msgspec.Struct, frozen=True):
         return done.stdout
 
     def names(self, *args: str | Path) -> list[str]:
-        """What a command that was given -z lists."""
+        """Return what a command that was given -z lists."""
         return self.output(*args).split("\0")[:-1]
 
     def attempt(self, *args: str | Path) -> Finished:

@@ -1,5 +1,6 @@
 """`forge.lock`: the commit of each git branch or tag, and the files of a stack's pip list."""
 
+import copy
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -31,7 +32,7 @@ class Lock(msgspec.Struct, frozen=True):
         self._change(lambda pins: pins.pip.setdefault(stack, {}).update({arch: resolution}))
 
     def all_pins(self) -> list[Pins]:
-        """The user's own first."""
+        """Read both files' pins, the user's own first."""
         return [
             pins
             for path in (self.path, self.fallback)
@@ -40,7 +41,8 @@ class Lock(msgspec.Struct, frozen=True):
 
     def _change(self, change: Callable[[Pins], None]) -> None:
         with _writing:
-            before, pins = (read_record(self.path, Pins) or Pins() for _ in range(2))
+            before = read_record(self.path, Pins) or Pins()
+            pins = copy.deepcopy(before)
             change(pins)
             if pins != before:
                 write_record(self.path, msgspec.to_builtins(pins, order="deterministic"), indent=2)

@@ -48,6 +48,6 @@ class Mirror(msgspec.Struct, frozen=True):
 
 
 def is_mirror(folder: Path) -> bool:
-    """A source may have a file of the same name as a mirror's mark, but not with its content."""
+    """Tell a mirror by the content of its mark, since a source may have a file of that name."""
     mark = folder / "mirror.json"
     return os.path.isfile(mark) and mark.read_bytes() == record_text({}).encode()

@@ -8,7 +8,8 @@ import posixpath
 import re
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -28,8 +29,10 @@ from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import discard, walk
 
-_BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+_BRANCHES = "+refs/heads/*:refs/heads/*"
+_TAGS = "+refs/tags/*:refs/tags/*"
 _CHECK_ADDRESS = "Check the source's git and ref, and that this machine can reach it."
+_PARALLEL_SUBMODULES = 8
 _TRANSIENT = re.compile(r"early EOF|RPC failed|timed out|Connection reset|error: (429|50.)")
 
 
@@ -56,8 +59,13 @@ class Repositories(msgspec.Struct, frozen=True):
         locked = self._locked(source)
         return _pin(source, locked) if locked else None
 
-    def fetch(self, source: Repository, *, update: bool = False) -> str:
-        """Keep the commit and all that belongs to it here, and return its pin."""
+    def fetch(
+        self, source: Repository, *, update: bool = False, say: Callable[[str], None] | None = None
+    ) -> str:
+        """Keep the commit and all that belongs to it here, and return its pin.
+
+        `say` is told of each submodule that has to be fetched.
+        """
         locked = self._locked(source)
         if not locked or (update and not _is_commit(source.ref)):
             locked = self._fetch_ref(source.url, source.ref)
@@ -65,7 +73,9 @@ class Repositories(msgspec.Struct, frozen=True):
             self._fetch_locked(source, commit_of(locked))
         if not _is_commit(source.ref):  # Also a pin that came from a mirror.
             self.lock.pin_commit(source, locked)
-        self._fetch_module(_Module(source.url, commit_of(locked), source.exclude))
+        top = _Module(source.url, commit_of(locked), source.exclude)
+        self._fetch_lfs(top)
+        self._fetch_submodules(top, say)
         return _pin(source, locked)
 
     def add_to(self, mirror: Mirror, source: Repository, *, update: bool) -> None:
@@ -99,39 +109,43 @@ class Repositories(msgspec.Struct, frozen=True):
             _settle(folder, module, clone.time(module.commit))
 
     def nearest_tag(self, source: Repository, commit: str) -> tuple[str, int] | None:
-        """The last tag with a number that leads up to a fetched commit, and the commits since."""
+        """Find the last numbered tag before a fetched commit, and count the commits since."""
         clone = self._clone(source.url)
         if clone.fetched_a_tag(source.ref):
             return source.ref, 0
-        self._insist(source.url, _BRANCHES_AND_TAGS[1:])
+        self._insist(source.url, (source.ref, _TAGS), with_history=True)
         said = clone.git.attempt("describe", "--tags", "--long", "--match=*[0-9]*", commit).stdout
         found = re.fullmatch(r"(.*)-(\d+)-g\w+\n", said)
         return (found[1], int(found[2])) if found else None
 
     def _locked(self, source: Repository) -> str | None:
-        """A branch or tag keeps the commit that it had when it was first fetched."""
+        """Return its commit. A branch or tag keeps the one that it had when first fetched."""
         return source.ref.lower() if _is_commit(source.ref) else self.lock.commit(source)
 
-    def _fetch_module(self, module: _Module) -> None:
-        """Try every submodule, and then name each one that is missing."""
-        if not self._clone(module.url).has_whole(module.commit):
-            self._fetch_ref(module.url, module.commit)
-        self._fetch_lfs(module)
-        failures = []
-        for submodule in self._submodules(module):
+    def _fetch_submodules(self, top: _Module, say: Callable[[str], None] | None) -> None:
+        """Fetch each level of them in parallel, and then name every one that is missing."""
+        failures: dict[str, ForgeError] = {}
+
+        def fetch(module: _Module) -> list[_Module]:
+            self.stop.check()
             try:
-                self._fetch_module(submodule)
+                if not self._clone(module.url).has_whole(module.commit):
+                    if say:
+                        say(f"fetch submodule {module.path}")
+                    self._fetch_ref(module.url, module.commit)
+                self._fetch_lfs(module)
             except ForgeError as failure:
                 self.stop.check()
-                failures.append((submodule.path, failure))
+                failures[module.path] = failure
+                return []
+            return list(self._submodules(module))
+
+        level = list(self._submodules(top))
+        with ThreadPoolExecutor(_PARALLEL_SUBMODULES) as threads:
+            while level:
+                level = [module for below in threads.map(fetch, level) for module in below]
         if failures:
-            paths = ", ".join(f'"{path}"' for path, _ in failures)
-            raise ForgeError(
-                "\n".join(f"submodule {path}: {failure.message}" for path, failure in failures),
-                f"If the build does without them, add exclude = [{paths}] to the source."
-                if failures[0][1].hint == _CHECK_ADDRESS
-                else failures[0][1].hint,
-            )
+            raise _missing_submodules(failures)
 
     def _fetch_locked(self, source: Repository, commit: str) -> None:
         try:
@@ -147,7 +161,7 @@ class Repositories(msgspec.Struct, frozen=True):
             ) from error
 
     def _fetch_ref(self, url: str, ref: str) -> str:
-        """Returns what to lock: the commit, and the tag's name if that is written into files."""
+        """Return what to lock: the commit, and the tag's name if that is written into files."""
         clone = self._clone(url)
         with lease(clone.path.with_suffix(".lease"), self.stop, lambda owner: None):
             clone.prepare()
@@ -172,18 +186,28 @@ class Repositories(msgspec.Struct, frozen=True):
     def _from_origin(self, url: str, ref: str) -> str:
         clone = self._clone(url)
         self.access.allow(clone.real_address(url))
-        # Asking for the one ref is quickest, but not every server gives out a commit by its id.
-        for wanted, name in (((ref,), "FETCH_HEAD"), (_BRANCHES_AND_TAGS, ref)):
-            done = self._insist(url, wanted)
+        # The one commit alone is quickest. But not every server cuts the history short, and not
+        # every server gives out a commit by its id.
+        for wanted, with_history, name in (
+            ((ref,), False, "FETCH_HEAD"),
+            ((ref,), True, "FETCH_HEAD"),
+            ((_BRANCHES, _TAGS), True, ref),
+        ):
+            done = self._insist(url, wanted, with_history=with_history)
             if done.status == 0 and (commit := clone.commit(name)):
                 return commit
+            if _TRANSIENT.search(done.stderr):  # Asking for more would not help.
+                break
         raise Unavailable(_first_line(done) if done.status else "there is no such ref")
 
-    def _insist(self, url: str, refs: tuple[str, ...]) -> Finished:
+    def _insist(self, url: str, refs: tuple[str, ...], *, with_history: bool) -> Finished:
         for pause in (0, 1, 2, 4):
             self.stop.sleep(pause)
             done = self._clone(url).fetch(
-                url, refs, follow_redirects=not self.access.registries_only
+                url,
+                refs,
+                with_history=with_history,
+                follow_redirects=not self.access.registries_only,
             )
             if not (done.status and _TRANSIENT.search(done.stderr)):
                 break
@@ -231,13 +255,22 @@ class Repositories(msgspec.Struct, frozen=True):
                 )
 
     def _all(self, module: _Module) -> Iterator[_Module]:
-        """It, and then the submodules below it."""
+        """Yield the module, and then the submodules below it."""
         yield module
         for submodule in self._submodules(module):
             yield from self._all(submodule)
 
     def _clone(self, url: str) -> Clone:
         return Clone(self.folder / f"{data_digest(url)[:16]}.git")
+
+
+def _missing_submodules(failures: dict[str, ForgeError]) -> ForgeError:
+    paths = sorted(failures)
+    hint = failures[paths[0]].hint
+    if hint == _CHECK_ADDRESS:
+        listed = ", ".join(f'"{path}"' for path in paths)
+        hint = f"If the build does without them, add exclude = [{listed}] to the source."
+    return ForgeError("\n".join(f"submodule {p}: {failures[p].message}" for p in paths), hint)
 
 
 def commit_of(pin: str) -> str:

@@ -11,14 +11,16 @@ EARLIEST = 315_619_200  # 2 January 1980. A wheel, being a zip file, can hold no
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    """Whether a pattern fits the path or a folder above it. One without `/` fits at any depth."""
-    return any(
-        fnmatchcase(
-            path if "/" in pattern.rstrip("/") else os.path.basename(path), pattern.strip("/")
-        )
-        for pattern in patterns
-        for path in (name, *parents(name))
-    )
+    """Tell whether a pattern fits the path or a folder above it.
+
+    A pattern without `/` fits at any depth.
+    """
+    for pattern in patterns:
+        is_from_top = "/" in pattern.rstrip("/")
+        for path in (name, *parents(name)):
+            if fnmatchcase(path if is_from_top else os.path.basename(path), pattern.strip("/")):
+                return True
+    return False
 
 
 def settle_times(tree: Path) -> None:

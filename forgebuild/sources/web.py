@@ -27,9 +27,9 @@ def local_path(url: str) -> Path | None:
 def download(
     url: str, to: Path, on_bytes: OnBytes, allow: Callable[[str], None], **settings: Any
 ) -> None:
-    """`allow` is asked about the URL and about each redirect. `settings` go to requests.
+    """Save the URL as `to`. If that exists, it is taken for the start of the file.
 
-    If `to` exists, it is taken for the start of the file.
+    `allow` is asked about the URL and about each redirect. `settings` go to requests.
     """
     allow(url)
     if path := local_path(url):
@@ -87,8 +87,10 @@ def opened(
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         cause = _root_cause(error)
         # No such host, nobody listening or a bad certificate will be the same in a moment.
-        is_lasting = isinstance(cause, socket.gaierror | ConnectionRefusedError | ssl.SSLError)
-        raise (Unavailable if is_lasting else TransientError)(str(cause) or repr(cause)) from error
+        lasting = (socket.gaierror, ConnectionRefusedError, ssl.SSLCertVerificationError)
+        if isinstance(cause, lasting):
+            raise Unavailable(str(cause)) from error
+        raise TransientError(str(cause) or repr(cause)) from error
 
 
 def _copy(path: Path, to: Path, on_bytes: OnBytes) -> None:

@@ -1,8 +1,8 @@
 """Reading a diff: enough to vet it, find its files, and explain a hunk that does not fit."""
 
-import difflib
 import hashlib
 import re
+from collections import Counter, defaultdict
 from contextlib import suppress
 
 import msgspec
@@ -12,6 +12,7 @@ from forgebuild.system.text import to_bytes, to_text
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 # What follows a name whose tab was turned into spaces: a date, or a version control system's note.
 _AFTER_NAME = re.compile(r" +(\d{4}-\d\d-\d\d|[A-Z][a-z]{2} [A-Z][a-z]{2} |\(| ).*| +$")
+_MOST_PLACES = 50
 
 
 class Hunk(msgspec.Struct, frozen=True):
@@ -139,15 +140,19 @@ def parse(text: str) -> Diff:
 
 
 def closest(hunk: Hunk, lines: list[str]) -> int:
-    """Return the index at which `lines` most resemble what the hunk expects."""
-    expected = [line.strip() for line in hunk.expected]
-    stripped = [line.strip() for line in lines]
+    """Return the index at which `lines` most resemble what the hunk expects.
 
-    def likeness(at: int) -> tuple[int, int]:
-        matcher = difflib.SequenceMatcher(None, expected, stripped[at : at + len(expected)], False)
-        return sum(block.size for block in matcher.get_matching_blocks()), -abs(at + 1 - hunk.start)
-
-    return max(range(max(1, len(lines))), key=likeness)
+    Each expected line votes for the places that would put it right. A common line does not.
+    """
+    places = defaultdict(list)
+    for index, line in enumerate(lines):
+        places[line.strip()].append(index)
+    votes: Counter[int] = Counter()
+    for offset, line in enumerate(hunk.expected):
+        if len(found := places[line.strip()]) <= _MOST_PLACES:
+            votes.update(max(0, index - offset) for index in found)
+    stated = max(0, min(hunk.start, len(lines)) - 1)
+    return max(votes, key=lambda at: (votes[at], -abs(at - stated)), default=stated)
 
 
 def stripped(name: str, strip: int) -> str:

@@ -41,16 +41,18 @@ def _archive(table: SourceTable, recipe_file: Path) -> Archive:
         )
     if not (table.url or table.pypi or table.debian):
         raise InputError(f"{recipe_file}: the source has no location", "Add url, pypi or debian.")
-    for url in several(table.url):
+    urls = tuple(
+        beside(recipe_file, url).as_uri() if url.startswith(("./", "../")) else url
+        for url in several(table.url)
+    )
+    for url in urls:
         if not url.startswith(("http://", "https://", "file://")) or not _parses(url):
             raise InputError(
                 f"{recipe_file}: {url!r} is not a URL that can be fetched",
-                "Start it with https://, http:// or file://.",
+                "Start it with https://, http:// or file://, or with ./ or ../ for a path.",
             )
     tree = table.tree_sha256 and table.tree_sha256.lower()
-    return Archive(
-        table.sha256.lower(), several(table.url), table.pypi, table.debian, tree, table.unpack
-    )
+    return Archive(table.sha256.lower(), urls, table.pypi, table.debian, tree, table.unpack)
 
 
 def _parses(url: str) -> bool:

@@ -1,3 +1,5 @@
+"""CMake with Ninja, and the toolchain files that keep it from the building machine."""
+
 import platform
 
 from forgebuild.plan.builders.builder import Builder, Steps, run
@@ -32,7 +34,7 @@ def _cross_args(arch: str) -> tuple[str, ...]:
 
 
 def toolchain_file(arch: str, emulator: str, sysroot: str | None) -> str:
-    """For every CMake of a cross build, also one that a setup.py starts."""
+    """Return the file for every CMake of a cross build, also one that a setup.py starts."""
     lines = (
         "set(CMAKE_SYSTEM_NAME Linux)",
         f"set(CMAKE_SYSTEM_PROCESSOR {arch})",

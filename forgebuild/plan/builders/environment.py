@@ -83,7 +83,7 @@ def build_environment(
 def check_settings(
     stage: Stage, profile: Profile, compiler: Compiler, machine: Machine
 ) -> Assignments:
-    """Compiler settings, but none of the build's search paths: a copy must work without them."""
+    """Return the compilers' settings, but no search path, since a copy must work without."""
     settings = build_environment(stage, profile, compiler, machine)
     wanted = ((n, v) for n, v in settings if n in _FOR_CHECKS or n.startswith("FORGE_"))
     return (*wanted, *profile.env.items(), *compiler.variables.items())
@@ -107,7 +107,7 @@ def _link_flags(stage: Stage, profile: Profile, compiler: Compiler) -> tuple[str
 
 
 def target_compilers(profile: Profile, compiler: Compiler) -> tuple[str, str]:
-    """The C and C++ compilers that a cross build's result names: those of the target itself."""
+    """Return the target's own C and C++ compilers, which a cross build's result names."""
     assert profile.cross
     family = FAMILIES[compiler.family]
     flags = family.driver_flags(profile.compiler)

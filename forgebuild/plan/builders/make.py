@@ -1,15 +1,26 @@
+"""The two build systems that run make: a configure script, and a plain Makefile."""
+
 from forgebuild.plan.builders.builder import Builder, Steps, run
 from forgebuild.spec.stage import Stage
 
+# make takes these as if from its command line. A Makefile may use either name, in either step.
+_PREFIXES = (("GNUMAKEFLAGS", "prefix=$PREFIX PREFIX=$PREFIX"),)
 
-def _steps(stage: Stage) -> Steps:
+
+def _autotools_steps(stage: Stage) -> Steps:
+    return Steps(
+        configure=run("./configure", "--prefix=$PREFIX", "--libdir=$PREFIX/lib", *stage.build.args),
+        build=run("make", "-j$JOBS"),
+        install=run("make", "install"),
+    )
+
+
+def _makefile_steps(stage: Stage) -> Steps:
     return Steps(
         build=run("make", "-j$JOBS", *stage.build.args),
         install=run("make", "install", "PREFIX=$PREFIX", *stage.build.args),
     )
 
 
-# make takes these as if from its command line. A Makefile may use either name, in either step.
-_PREFIXES = (("GNUMAKEFLAGS", "prefix=$PREFIX PREFIX=$PREFIX"),)
-
-BUILDER = Builder(_steps, runs_make=True, variables=_PREFIXES, host_programs=("make",))
+AUTOTOOLS = Builder(_autotools_steps, runs_make=True, host_programs=("make",))
+MAKEFILE = Builder(_makefile_steps, runs_make=True, variables=_PREFIXES, host_programs=("make",))

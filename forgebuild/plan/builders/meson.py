@@ -1,3 +1,5 @@
+"""Meson with Ninja."""
+
 from forgebuild.plan.builders.builder import Builder, Steps, run
 from forgebuild.spec.stage import Stage
 
@@ -19,7 +21,7 @@ def _steps(stage: Stage) -> Steps:
 
 
 def cross_file(arch: str, emulator: str) -> str:
-    """The compilers and their flags come from the environment."""
+    """Describe the target. The compilers and their flags come from the environment."""
     return (
         f"[binaries]\nexe_wrapper = '{emulator}'\npkg-config = 'pkg-config'\n[host_machine]\n"
         f"system = 'linux'\ncpu_family = '{arch}'\ncpu = '{arch}'\nendian = 'little'\n"

@@ -1,20 +1,13 @@
 """A Python package whose setup.py hands the compiling to CMake through scikit-build."""
 
 import shlex
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from forgebuild.plan.builders import cmake, python
 from forgebuild.plan.builders.builder import Builder, Script, Steps
 from forgebuild.spec.stage import Stage
-
-# CMake installs into a staging folder, and that is the prefix which its files then name.
-_NAME_THE_PREFIX = """
-for staging in "$PWD"/_skbuild/*/cmake-install; do
-    grep -rlZF --include='*.pc' --include='*.cmake' "$staging" "$PREFIX" |
-        xargs -0r sed -i "s|$staging|$PREFIX|g" || true
-done
-"""
 
 
 def _steps(stage: Stage) -> Steps:
@@ -23,7 +16,8 @@ def _steps(stage: Stage) -> Steps:
         ("SKBUILD_CONFIGURE_OPTIONS", shlex.join((*cmake.SETTINGS, *stage.build.args))),
     )
     steps = python.wheel_steps()
-    return replace(steps, install=(*steps.install, Script(_NAME_THE_PREFIX)), env=env)
+    correction = Script(Path(__file__).with_name("name_the_prefix.sh").read_text())
+    return replace(steps, install=(*steps.install, correction), env=env)
 
 
 BUILDER = Builder(

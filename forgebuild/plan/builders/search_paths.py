@@ -15,13 +15,13 @@ _OTHER_NAME = {"lib": "lib64", "lib64": "lib"}
 
 
 def library_folders(prefix: Path) -> list[Path]:
-    """`lib`, and the other usual folders of libraries that the prefix has."""
+    """List `lib`, and the other usual folders of libraries that the prefix has."""
     others = (path for pattern in _OTHER_LIBRARY_FOLDERS for path in sorted(prefix.glob(pattern)))
     return [prefix / "lib", *(path for path in others if path.is_dir() and not path.is_symlink())]
 
 
 def search_paths(folders: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Variables, each with a folder of the prefix to add. `folders` are those that it has."""
+    """Yield each variable with a folder to add to it, given the folders that a prefix has."""
     for folder in sorted(folders):
         is_usual = any(fnmatch(folder, pattern) for pattern in _OTHER_LIBRARY_FOLDERS)
         if is_usual and folder.count("/") < 2:
@@ -33,7 +33,7 @@ def search_paths(folders: Collection[str]) -> Iterator[tuple[str, str]]:
 
 
 def with_search_paths(env: Mapping[str, str], work: Path, prefix: Path) -> dict[str, str]:
-    """A build's environment, with what it needs to find all that its prefix holds."""
+    """Add to a build's environment what it needs to find all that its prefix holds."""
     libraries = library_folders(prefix)[1:]
     folders = [path for path in (*libraries, prefix / "share/aclocal") if path.is_dir()]
     names = [str(path.relative_to(prefix)) for path in folders]
@@ -53,7 +53,7 @@ def with_search_paths(env: Mapping[str, str], work: Path, prefix: Path) -> dict[
 
 
 def _links_for_gcc(env: Mapping[str, str], work: Path, prefix: Path) -> list[Path]:
-    """A folder for LIBRARY_PATH by which the prefix beats the host, for a plain `gcc -lz`.
+    """Make a folder for LIBRARY_PATH by which the prefix beats the host, for a plain `gcc -lz`.
 
     GCC first tries `FOLDER/../lib64` for each folder there and then for the host's, or
     `FOLDER/../lib` on Debian. A library of ours under the other name would come after the host's.
@@ -68,7 +68,7 @@ def _links_for_gcc(env: Mapping[str, str], work: Path, prefix: Path) -> list[Pat
 
 
 def link_aliases(work: Path, prefix: Path) -> dict[str, str]:
-    """The paths by which a build may record those links, each with its folder of the prefix."""
+    """Map each path by which a build may record those links to its folder of the prefix."""
     links = work / _LINKS
     if not links.exists():
         return {}

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from forgebuild.plan.builders import autotools, cmake, make, meson, python, scikit_build, script
+from forgebuild.plan.builders import cmake, make, meson, python, scikit_build
 from forgebuild.plan.builders.builder import Builder, Command, Script, Steps
 from forgebuild.plan.builders.environment import build_environment
 from forgebuild.plan.toolchain.compiler import Compiler, Machine
@@ -12,13 +12,13 @@ from forgebuild.spec.stage import Stage
 from forgebuild.system.variables import Assignments
 
 _BUILDERS = {
-    "autotools": autotools.BUILDER,
+    "autotools": make.AUTOTOOLS,
     "cmake": cmake.BUILDER,
-    "make": make.BUILDER,
+    "make": make.MAKEFILE,
     "meson": meson.BUILDER,
     "python": python.BUILDER,
     "scikit-build": scikit_build.BUILDER,
-    "script": script.BUILDER,
+    "script": Builder(lambda stage: Steps()),  # The recipe's own shell texts are all its steps.
 }
 
 
@@ -39,7 +39,7 @@ def can_cross_compile(stage: Stage) -> bool:
 
 
 def can_be_shared(stage: Stage) -> bool:
-    """Whether other nodes can do some of its compiles."""
+    """Tell whether other nodes can do some of its compiles."""
     has_build = stage.build.build is not None or bool(builder_for(stage).steps(stage).build)
     return has_build and stage.build.jobserver is not False
 
@@ -55,13 +55,13 @@ def has_own_text(stage: Stage, step: str) -> bool:
 
 
 def step_variables(stage: Stage, step: str) -> Assignments:
-    """What the build system adds to a step, unless the recipe has replaced that step."""
+    """Return what the build system adds to a step, unless the recipe has replaced that step."""
     texts = {"build": stage.build.build, "install": stage.build.install}
     return builder_for(stage).variables if step in texts and texts[step] is None else ()
 
 
 def steps_for(stage: Stage, profile: Profile, compiler: Compiler, machine: Machine) -> Steps:
-    """The build system's steps, except where the recipe has a shell text of its own."""
+    """Return the build system's steps, except where the recipe has a shell text of its own."""
     builder = builder_for(stage)
     crossing = builder.cross_args(machine.arch) if profile.cross else ()
     is_cmake = stage.build.system in ("cmake", "scikit-build")

@@ -24,18 +24,11 @@ _LINKED_TARGET = r"(?m)^([\w+-]+)[ \t]*:(?!=)(?=.*\.[oc]\b.*\n(?!\t)|.*(?:\n\t.*
 
 
 def draft_check(tree: Path, system: str, name: str) -> str:
-    """Build files also name what is optional, so only what is named like the project counts."""
+    """Check only for what is named like the project, since the rest may be optional."""
     core = _core(name)
     files, *patterns = _TARGETS.get(system, ("[Mm]akefile", _LINKED_TARGET, "(?!)"))
     text = read_all(tree, files)
-    programs, libraries = (
-        [
-            word
-            for word in re.findall(r"[\w+.-]+", " ".join(re.findall(pattern, text)))
-            if _core(word) == core
-        ]
-        for pattern in patterns
-    )
+    programs, libraries = (_targets_named(core, pattern, text) for pattern in patterns)
     otherwise = (
         "{ echo 'Its library was not installed. Write build.install in the recipe.'; false; }"
     )
@@ -52,6 +45,11 @@ def draft_check(tree: Path, system: str, name: str) -> str:
         return f"cd \"$PREFIX\" && find * -iname '*{core}*' | grep . || {otherwise}"
     # A draft has no dependencies, so whatever is there is its own.
     return 'cd "$PREFIX" && find * ! -type d | grep -E "^(s?bin|games|lib[^/]*|include|share)/"'
+
+
+def _targets_named(core: str, pattern: str, text: str) -> list[str]:
+    words = re.findall(r"[\w+.-]+", " ".join(re.findall(pattern, text)))
+    return [word for word in words if _core(word) == core]
 
 
 def _core(name: str) -> str:

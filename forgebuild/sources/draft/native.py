@@ -6,11 +6,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
-from forgebuild.sources.draft import installs, repairs
-from forgebuild.sources.draft.makefile import draft_make, makes_folders
-from forgebuild.sources.draft.project import BuildDraft, read, read_all
+from forgebuild.sources.draft.project import read, read_all
 
 # A project that has several is usually best kept in the one that comes first.
 _MARKS = (
@@ -22,7 +21,6 @@ _MARKS = (
     ("GNUmakefile", "make"),
     ("makefile", "make"),
     ("Makefile", "make"),
-    *((f"[Mm]akefile[._-]{host}", "make") for host in ("[Ll]inux", "[Uu]nix", "unx", "gcc", "gnu")),
 )
 _FOLDERS = (".", "src", "source", "unix", "cmake", "build/cmake", "build")
 # What needs further tools or downloads, and adds nothing to the result.
@@ -38,40 +36,46 @@ _AUTOTOOLS = (
     ("libtoolize", "libtool", r"LT_INIT|A[CM]_PROG_LIBTOOL"),
     ("pkg-config", "pkg-config", r"\bPKG_[A-Z_]+\("),
 )
+# A folder of the host's in a Makefile, other than as the default of its prefix.
+_FIXED_FOLDER = (
+    r"(?im)^(?!(export\s+)?(prefix|shell)\s*[:?]?=).*([\s=]|DESTDIR[)}])"
+    r"(/usr|/opt|/etc|/s?bin|/lib|~|\$[({]HOME[)}])(?!\w)\S*\s*$"
+)
+
+
+class BuildDraft(msgspec.Struct, frozen=True):
+    """A `[build]` table, and what its reader still has to do."""
+
+    table: dict[str, object]
+    todo: list[str] = []
+    programs: dict[str, str] = {}  # That the host must have, each with its package.
 
 
 def draft_build(tree: Path, name: str) -> BuildDraft:
-    drafters = {"cmake": _cmake, "meson": _meson, "autotools": _autotools, "make": draft_make}
+    drafters = {"cmake": _cmake, "meson": _meson, "autotools": _autotools, "make": _make}
     if not (found := next(_build_files(tree), None)):
         draft, folder, system = _without_build_system(tree, name), tree, "script"
     else:
         file, system = found
         folder = file.parent
-        draft = drafters[system](file, name)
+        draft = drafters[system](file)
     place = None if folder == tree else str(folder.relative_to(tree))
-    table = {"system": system, "dir": place} | draft.table | repairs.flags_of_its_time(folder)
+    table = {"system": system, "dir": place} | draft.table
     return replace(draft, table={key: value for key, value in table.items() if value})
 
 
 def _build_files(tree: Path) -> Iterator[tuple[Path, str]]:
-    """Each with its system, the best first. A folder of any name counts if it has the code."""
+    """Yield each build file with its system, the best first, also from a sole folder of code."""
     with_code = {path.relative_to(tree).parts[0] for path in tree.glob("*/**/*.[cf]*")}
     only = list(with_code) if len(with_code) == 1 and not any(tree.glob("*.c*")) else []
     for folder in (*_FOLDERS, *only):
-        for pattern, system in _MARKS:
-            for file in sorted((tree / folder).glob(pattern)):
-                if file.is_file() and not _lacks_its_waf(file):
-                    yield file, system
-
-
-def _lacks_its_waf(file: Path) -> bool:
-    """Debian takes that packed program out of a source, and leaves the script that calls it."""
-    is_wrapper = file.name == "configure" and re.search(r"\bwaf\b", read(file))
-    return bool(is_wrapper) and not file.with_name("waf").exists()
+        for name, system in _MARKS:
+            if (tree / folder / name).is_file():
+                yield tree / folder / name, system
 
 
 def _without_build_system(tree: Path, name: str) -> BuildDraft:
-    """Each file with a `main` is a program, and the other files serve them all."""
+    """Make a program of each file with a `main`, linked with all the other files."""
     folder = "." if any(tree.glob("*.c*")) else "src"
     files = sorted(p for p in (tree / folder).glob("*") if p.suffix in (".c", ".cc", ".cpp"))
     mains = [path for path in files if re.search(r"(?m)^(int\s+|void\s+)?main\s*\(", read(path))]
@@ -94,7 +98,7 @@ def _without_build_system(tree: Path, name: str) -> BuildDraft:
     return BuildDraft(table, ["It has no build system, so the draft compiles its files itself."])
 
 
-def _cmake(file: Path, project: str) -> BuildDraft:
+def _cmake(file: Path) -> BuildDraft:
     text = read_all(file.parent, "CMakeLists.txt") + read_all(file.parent, "*.cmake")
     options = dict(re.findall(r'(?i)\boption\s*\(\s*(\w+)\s+"(?:[^"\\]|\\.)*"\s*([^\s)]*)', text))
     settings = {}
@@ -114,16 +118,14 @@ def _cmake(file: Path, project: str) -> BuildDraft:
     args = [f"-D{name}={value}" for name, value in settings.items()]
     if re.search(r"(?i)install\w*\s*\(", text):
         return BuildDraft({"args": args})
-    copying = installs.results_only(
-        "Its CMake files install nothing.", file, project, '"$FORGE_BUILD"'
-    )
+    copying = _copying("Its CMake files install nothing.", '"$FORGE_BUILD"')
     # The copies would otherwise look for their libraries in the build folder.
     return BuildDraft(
         {"args": [*args, "-DCMAKE_SKIP_BUILD_RPATH=ON"]} | copying.table, copying.todo
     )
 
 
-def _meson(file: Path, project: str) -> BuildDraft:
+def _meson(file: Path) -> BuildDraft:
     text = read(file.with_name("meson_options.txt")) + read(file.with_name("meson.options"))
     args = ["-Ddefault_library=shared"] if "library(" in read_all(file.parent, file.name) else []
     if "werror=true" in read(file):
@@ -136,35 +138,47 @@ def _meson(file: Path, project: str) -> BuildDraft:
     return BuildDraft({"args": args})
 
 
-def _autotools(file: Path, project: str) -> BuildDraft:
+def _autotools(file: Path) -> BuildDraft:
     text = read(file)
     has_libtool = re.search(r"--enable-shared|LT_INIT|A[CM]_PROG_LIBTOOL", text)
     args = ["--enable-shared"] if has_libtool else []
     if re.search(r"--(en|dis)able-werror\b", text):
         args.append("--disable-werror")
     table: dict[str, object] = {"args": args}
-    first = list(repairs.edits(file.parent))
-    todo: list[str] = []
-    programs = {}
     if file.name != "configure":
         # Without --foreign, a missing NEWS or ChangeLog is an error.
-        first.append("AUTOMAKE='automake --foreign' autoreconf --force --install")
+        table["before_configure"] = "AUTOMAKE='automake --foreign' autoreconf --force --install"
         programs = {tool: package for tool, package, sign in _AUTOTOOLS if re.search(sign, text)}
         tools = ", ".join(programs.values())
-        todo.append(f"It has no configure script, so the host needs these: {tools}.")
+        todo = f"It has no configure script, so the host needs these: {tools}."
+        return BuildDraft(table, [todo], programs)
+    if not os.access(file, os.X_OK):
+        table["before_configure"] = "chmod +x configure"
+    if not re.search("(?i)autoconf|libdir", text):  # It may refuse the usual options.
+        table["configure"] = './configure --prefix="$PREFIX" "$@"'
+    return BuildDraft(table)
+
+
+def _make(file: Path) -> BuildDraft:
+    """Use the Makefile's own install only if all of it follows PREFIX."""
+    text = read_all(file.parent, file.name) + read_all(file.parent, "*.mk")
+    # A Makefile's `CC = gcc` beats the environment, but not the command line.
+    args = [
+        f"{name}=${name}"
+        for name, usual in (("CC", "g?cc"), ("CXX", r"[gc]\+\+"))
+        if re.search(rf"(?m)^{name}\s*:?=\s*{usual}\s*$", text)
+    ]
+    if not re.search(r"(?m)^([^\t:=\n]*\s)?install(\s[^:=\n]*)?:", text):
+        install = _copying("Its Makefile has no install target.", ".")
+    elif re.search(_FIXED_FOLDER, text) or not re.search(r"(?i)\$[({]prefix[)}]", text):
+        install = _copying("Its Makefile installs into a fixed folder.", ".")
     else:
-        first += repairs.autotools_repairs(file.parent, is_edited=bool(first))
-        if not os.access(file, os.X_OK):
-            first.append("chmod +x configure")
-        if not re.search("(?i)autoconf|libdir", text):  # It may refuse the usual options.
-            table["configure"] = './configure --prefix="$PREFIX" "$@"'
-    if not file.with_name("Makefile.am").exists():  # One written by hand may take more for granted.
-        template = read(file.with_name("Makefile.in"))
-        if template and not re.search(r"(?m)^([^\t:=\n]*\s)?install\b.*:|^include|^@", template):
-            copying = installs.results_only("Its Makefile has no install target.", file, project)
-            table, todo = table | copying.table, todo + copying.todo
-        elif "configure" in table and not template:
-            table["install"] = installs.into_usual_folders("")
-        elif template and not (makes_folders(template) and "@prefix@" in template):
-            table["install"] = installs.into_usual_folders('prefix="$PREFIX" exec_prefix="$PREFIX"')
-    return BuildDraft({"before_configure": "\n".join(first)} | table, todo, programs)
+        install = BuildDraft({})
+    return BuildDraft({"args": args} | install.table, install.todo)
+
+
+def _copying(why: str, folder: str) -> BuildDraft:
+    """Draft an install that copies the programs and libraries below `folder`, a shell word."""
+    _, _, script = Path(__file__).with_name("copy_results.sh").read_text().partition("\n")
+    advice = "The draft installs what it builds. Add headers and other files to build.install."
+    return BuildDraft({"install": f"built={folder}\n{script}"}, [f"{why} {advice}"])

@@ -15,13 +15,13 @@ from forgebuild.sources.downloads import tree_digest
 from forgebuild.sources.draft.project import asks_git_for_version, declared_version
 from forgebuild.sources.lock import Lock
 from forgebuild.sources.repositories import Repositories, commit_of
+from forgebuild.spec.catalog import root_of
 from forgebuild.spec.stage import Repository
-from forgebuild.spec.versions import matches
+from forgebuild.spec.versions import matches, order
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import file_digest, real_path
 from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
-from forgebuild.system.units import numbers
 
 _SUFFIX = r"(\.orig)?\.(tar(\.\w+)?|tgz|tbz2?|txz|zip)"
 _ARCHIVE = re.compile(rf"{_SUFFIX}$")
@@ -40,7 +40,7 @@ class Origin(msgspec.Struct, frozen=True):
 def fetch_origin(given: str, ref: str | None, access: Access, scratch: Path, stop: Stop) -> Origin:
     is_path = given.startswith((".", "/", "~")) or (":" not in given and _ARCHIVE.search(given))
     if is_path and (folder := real_path(given)).is_dir() and not _is_repository(folder):
-        source: dict[str, object] = {"path": os.path.relpath(folder, "recipes")}
+        source: dict[str, object] = {"path": str(folder)}
         return Origin(folder.name, declared_version(folder) or "0", source, folder)
     address = real_path(given).as_uri() if is_path else given.removeprefix("git+")
     may_be_file = address.startswith(("http:", "https:", "file:")) and not (
@@ -64,6 +64,22 @@ def fetch_origin(given: str, ref: str | None, access: Access, scratch: Path, sto
         raise ForgeError(
             without_secrets(f"cannot fetch {given}: {problem}"), "Check the name or the address."
         ) from problem
+
+
+def as_written_in(file: Path, source: dict[str, object]) -> dict[str, object]:
+    """Name a local source from the file that will hold it, so that the project can be moved.
+
+    An archive or a repository outside the project keeps its whole path.
+    """
+    file, written = real_path(file), dict(source)
+    if "path" in source:
+        written["path"] = os.path.relpath(str(source["path"]), file.parent)
+    for key in ("url", "git"):
+        path = web.local_path(str(source.get(key, "")))
+        if path and path.is_relative_to(root_of(file)):
+            relative = os.path.relpath(path, file.parent)
+            written[key] = relative if relative.startswith("../") else f"./{relative}"
+    return written
 
 
 def _is_repository(folder: Path) -> bool:
@@ -100,7 +116,7 @@ def _unpacked(file: str, location: dict[str, object], scratch: Path, stop: Stop)
 
 
 def _from_debian(wanted: str, access: Access, scratch: Path, stop: Stop) -> Origin:
-    """`wanted` is a file in the pool, or the name of a source package."""
+    """Fetch `wanted`, which is a file in the pool or the name of a source package."""
     package = None
     if not _ARCHIVE.search(wanted):
         package = debian.find_package(wanted, scratch / "index", access, lambda *_: stop.check())
@@ -144,14 +160,14 @@ def _from_git(source: Repository, access: Access, scratch: Path, stop: Stop) -> 
 
 
 def newest_release(name: str, bounds: str, python: str) -> str | None:
-    """Of those with an sdist that are within the bounds, not yanked, and run on that Python."""
+    """Find the newest sdist that is within the bounds, not yanked, and runs on that Python."""
     versions = (
         _ARCHIVE.sub("", link.file).rpartition("-")[2]
         for link in pypi.Client().links(name)[0]
         if _ARCHIVE.search(link.file) and not link.is_yanked and _runs_on(link, python)
     )
     fitting = (v for v in versions if _FINAL.fullmatch(v) and (not bounds or matches(v, bounds)))
-    return max(fitting, key=numbers, default=None)
+    return max(fitting, key=order, default=None)
 
 
 def _runs_on(link: pypi.Link, python: str) -> bool:
@@ -169,7 +185,7 @@ def _from_index(requirement: str, scratch: Path, stop: Stop) -> Origin:
     name, files = found[1], pypi.files_of(found[1])
     sdists = {_ARCHIVE.sub("", f).rpartition("-")[2]: f for f in files if _ARCHIVE.search(f)}
     final = [version for version in sdists if _FINAL.fullmatch(version)]
-    if (version := found[2] or max(final, key=numbers, default="")) not in sdists:
+    if (version := found[2] or max(final, key=order, default="")) not in sdists:
         raise Unavailable(f"the index has no sdist of it{version and f' at {version}'}")
     pypi.download(name, files[sdists[version]], scratch / "file", lambda *_: stop.check())
     origin = _unpacked(sdists[version], {"pypi": name}, scratch, stop)

@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import msgspec
-
 from forgebuild.system.text import to_text
 
 _VERSION = r"v?(\d+(?:\.\d+)+[\w.+-]*)"
@@ -25,21 +23,13 @@ _ASKS_GIT = (
 )
 
 
-class BuildDraft(msgspec.Struct, frozen=True):
-    """A `[build]` table, and what its reader still has to do."""
-
-    table: dict[str, object]
-    todo: list[str] = []
-    programs: dict[str, str] = {}  # That the host must have, each with its package.
-
-
 def read(path: Path) -> str:
-    """A file's text, or nothing if there is no such file."""
+    """Return a file's text, or nothing if there is no such file."""
     return to_text(path.read_bytes(), errors="replace") if path.is_file() else ""
 
 
 def read_all(tree: Path, name: str) -> str:
-    """The text of every file of this name near the top, without comment lines."""
+    """Return the text of every file of this name near the top, without comment lines."""
     paths = (path for depth in range(3) for path in sorted(tree.glob("*/" * depth + name)))
     return re.sub(r"(?m)^\s*#.*", "", "\n".join(map(read, paths))).replace("\\\n", " ")
 

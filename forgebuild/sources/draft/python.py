@@ -31,19 +31,19 @@ _WITH_WHEELS = {
 
 
 def is_python_package(tree: Path) -> bool:
-    """Many a C project keeps only its linters' settings in pyproject.toml."""
+    """Look inside pyproject.toml, where many a C project keeps only its linters' settings."""
     return (tree / "setup.py").exists() or bool({"build-system", "project"} & {*_pyproject(tree)})
 
 
 def needs_of(tree: Path, python: str) -> dict[str, str]:
-    """The bounds on each package that this one needs at run time."""
+    """Return the bounds on each package that this one needs at run time."""
     listed = email.message_from_string(read(tree / "PKG-INFO")).get_all("Requires-Dist")
     declared = _pyproject(tree).get("project", {}).get("dependencies")
     return _requirements(listed or declared or _egg_requirements(tree), python)
 
 
 def draft_package(origin: Origin, name: str, catalog: Catalog) -> tuple[dict[str, Any], list[str]]:
-    """The recipe's keys, and what its reader still has to do."""
+    """Return the recipe's keys, and what its reader still has to do."""
     tree, python = origin.tree, catalog.recipe("python", "new")[0].version
     about, project = email.message_from_string(read(tree / "PKG-INFO")), _pyproject(tree)
     declared = project.get("project", {})
@@ -92,7 +92,7 @@ def _rule(name: str, need: str, bounds: str) -> dict[str, object]:
 
 
 def _lacking(wanted: dict[str, str], catalog: Catalog) -> dict[str, str]:
-    """Those that have no recipe, or one at a version out of their bounds."""
+    """Select the packages that have no recipe, or one at a version out of their bounds."""
 
     def is_there(need: str, bounds: str) -> bool:
         if need not in catalog.files("recipe"):
@@ -103,7 +103,7 @@ def _lacking(wanted: dict[str, str], catalog: Catalog) -> dict[str, str]:
 
 
 def _pure_wheels(wanted: dict[str, str], python: str) -> dict[str, str]:
-    """The checksum of each wheel that they need. Empty unless all are for any machine."""
+    """Return the checksum of each wheel that they need, if all are for any machine."""
     lines = [name + re.sub(r"([=!]=[\d.]+)", r"\1.*", bounds) for name, bounds in wanted.items()]
     with TemporaryDirectory() as folder:
         argv = [sys.executable, "-m", "pip", "download", "--no-input", "--dest", folder]
@@ -120,7 +120,7 @@ def _build_requirements(tree: Path) -> list[str]:
 
 
 def _requirements(lines: Iterable[str], python: str) -> dict[str, str]:
-    """The bounds on each package that is needed with that Python, and with no extras."""
+    """Return the bounds on each package that is needed with that Python, and with no extras."""
     short = ".".join(python.split(".")[:2])
     facts = {"extra": "", "python_version": short, "python_full_version": python}
     needed = {}
@@ -132,7 +132,7 @@ def _requirements(lines: Iterable[str], python: str) -> dict[str, str]:
 
 
 def _bounds(specifier: str) -> str:
-    """As a rule has them. A rule compares only as many numbers as its bound has."""
+    """Rewrite a specifier for a rule, which compares only as many numbers as its bound has."""
     bounds = []
     with suppress(InvalidSpecifier):
         for each in sorted(SpecifierSet(specifier), key=str, reverse=True):
@@ -152,7 +152,7 @@ def _bounds(specifier: str) -> str:
 
 
 def _egg_requirements(tree: Path) -> list[str]:
-    """Older sdists list them only here, above the first section."""
+    """Read requires.txt up to its first section, the only list that older sdists have."""
     texts = (read(path) for path in sorted(tree.glob("**/*.egg-info/requires.txt")))
     return re.split(r"(?m)^\[", next(texts, ""))[0].splitlines()
 

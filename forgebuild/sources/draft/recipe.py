@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from forgebuild.sources.access import Access
 from forgebuild.sources.draft.checks import draft_check
 from forgebuild.sources.draft.native import draft_build
-from forgebuild.sources.draft.origin import Origin, fetch_origin, newest_release
+from forgebuild.sources.draft.origin import Origin, as_written_in, fetch_origin, newest_release
 from forgebuild.sources.draft.python import draft_package, is_python_package, needs_of
 from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.document import Document
@@ -35,7 +35,7 @@ def write_draft(
 def _write(
     source: str, name: str | None, version: str | None, ref: str | None, stop: Stop, begun: set[str]
 ) -> tuple[Path, list[str]]:
-    """`begun` gathers the names of the drafts that this command has started."""
+    """Write one draft. `begun` gathers the names of those that this command has started."""
     access = Access.of(select_profile(None))
     with TemporaryDirectory() as scratch:
         origin = fetch_origin(source, ref, access, real_path(scratch), stop)
@@ -47,6 +47,7 @@ def _write(
         begun.add(name)
         # Any other project may mean a private package, whose name a stranger has on the index.
         notes = _write_needs(origin.tree, stop, begun) if "pypi" in origin.source else []
+        origin = replace(origin, source=as_written_in(path, origin.source))
         keys, todo = _draft(origin, name, Catalog((Path.cwd(),)))
     keys = {"name": name, "version": origin.version} | {k: v for k, v in keys.items() if v}
     write_durably(path.absolute(), tomlkit.dumps(_readable(keys)))
@@ -85,7 +86,7 @@ def _draft(origin: Origin, name: str, catalog: Catalog) -> tuple[dict[str, Any],
 
 
 def _readable(value: Any) -> Any:
-    """Shell text as a person would write it, with no escapes."""
+    """Have shell text written as a person would write it, with no escapes."""
     if type(value) is dict:
         return {key: _readable(item) for key, item in value.items()}
     if type(value) is list:

@@ -7,8 +7,8 @@ from typing import Any
 import tomlkit
 
 from forgebuild.sources.access import Access
-from forgebuild.sources.draft.origin import fetch_origin
-from forgebuild.spec.catalog import BUNDLED, Catalog, is_shared, root_of
+from forgebuild.sources.draft.origin import as_written_in, fetch_origin
+from forgebuild.spec.catalog import BUNDLED, Catalog, beside, is_shared, root_of
 from forgebuild.spec.document import Document
 from forgebuild.spec.fields import several
 from forgebuild.spec.recipe import Layer, Recipe, SourceTable
@@ -21,7 +21,7 @@ from forgebuild.system.stop import Stop
 def add_version(
     name: str, version: str, given: str | None, stack: Path | None, access: Access, stop: Stop
 ) -> Path:
-    """Returns the file that was changed: the stack if there is one, and else the recipe."""
+    """Add it to the stack if there is one, and else to the recipe. Return the changed file."""
     root = root_of(read_stack(stack).path) if stack else Path.cwd()
     recipe, recipe_file = Catalog((root,)).recipe(name, "add-version")
     Document("add-version", "", {"name": name, "version": version}).decode(Recipe)
@@ -33,7 +33,7 @@ def add_version(
     if not stack and version in (recipe.version, *recipe.versions):
         raise InputError(f"{recipe_file} has version {version} already", "Edit it there.")
     file = stack or recipe_file
-    source = _fetched(recipe, version, given, access, stop)
+    source = _fetched(recipe, given or _guessed(recipe, recipe_file, version), file, access, stop)
     document = tomlkit.parse(Document.read(file).text)
     if stack:
         _table(document, "recipe", name).update(version=version, source=source)
@@ -46,9 +46,12 @@ def add_version(
     return file
 
 
-def _fetched(recipe: Recipe, version: str, given: str | None, access: Access, stop: Stop) -> Any:
-    usual = recipe.versions.get(recipe.version, Layer()).source or recipe.source or SourceTable()
-    address = given or _guessed(recipe, usual, version)
+def _usual_source(recipe: Recipe) -> SourceTable:
+    return recipe.versions.get(recipe.version, Layer()).source or recipe.source or SourceTable()
+
+
+def _fetched(recipe: Recipe, address: str, file: Path, access: Access, stop: Stop) -> Any:
+    usual = _usual_source(recipe)
     with TemporaryDirectory() as scratch:
         origin = fetch_origin(address, None, access, real_path(scratch), stop)
     if usual.wheels and not origin.wheel:
@@ -57,20 +60,20 @@ def _fetched(recipe: Recipe, version: str, given: str | None, access: Access, st
             "Write the wheel's name and sha256 under source.wheels.",
         )
     table = tomlkit.inline_table()
-    table.update({"wheels": origin.wheel} if usual.wheels else origin.source)
-    if "path" in table:
-        table["path"] = str(real_path(address))
+    table.update({"wheels": origin.wheel} if usual.wheels else as_written_in(file, origin.source))
     return table
 
 
-def _guessed(recipe: Recipe, usual: SourceTable, version: str) -> str:
-    """Where the default version comes from, with the new number in it."""
+def _guessed(recipe: Recipe, recipe_file: Path, version: str) -> str:
+    """Return where the default version comes from, with the new number in it."""
+    usual = _usual_source(recipe)
     projects = [usual.pypi] if usual.pypi else [file.partition("-")[0] for file in usual.wheels]
     if len(projects) == 1:
         return f"{projects[0]}=={version}"
     for url in several(usual.url):
         if recipe.version in url:
-            return url.replace(recipe.version, version)
+            address = url.replace(recipe.version, version)
+            return address if "://" in address else str(beside(recipe_file, address))
     raise InputError(
         f"there is no telling where {recipe.name} {version} comes from",
         "Give its SOURCE: an archive's URL or path, a git repository, or debian:FILE.",

@@ -2,16 +2,15 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from forgebuild.sources.patches.explain import refusal
-from forgebuild.sources.patches.strip import strip_level
-from forgebuild.sources.patches.tools import Outcome, git_apply, gnu_patch
+from forgebuild.sources.patches.tools import Outcome, git_apply, gnu_patch, would_apply
 from forgebuild.spec import diffs
 from forgebuild.spec.stage import Patch
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.text import to_text
 
 # Changes that a diff mentions without holding them. Both programs pass over these in silence.
 _NOT_CARRIED = {
@@ -54,15 +53,18 @@ def _apply_all(patch: Patch, text: str, folder: Path) -> list[str]:
 
 
 def _apply(patch: Patch, text: str, folder: Path) -> tuple[str, ...]:
-    """GNU patch takes the most forms. git adds binary changes, and hunks with lopsided context."""
+    """Try GNU patch, which takes most forms, then git, for binary changes and lopsided context."""
     diff = diffs.parse(text)
     _require_complete(patch, diff)
-    strip = strip_level(patch, text, folder) if patch.strip is None else patch.strip
+    strip = _strip_level(patch, text, folder) if patch.strip is None else patch.strip
     named = {name for file in diff.files for name in file.names_at(strip)}
     kept_times = _times_to_keep(folder, named)
-    tools = [] if "GIT binary patch" in diff.other_lines else [gnu_patch]
-    if not (tools and any(re.match(_HIDDEN_FROM_GIT, line) for line in _after_message(diff))):
-        tools.append(git_apply)
+    if "GIT binary patch" in diff.other_lines:
+        tools = [git_apply]
+    elif any(re.match(_HIDDEN_FROM_GIT, line) for line in _after_message(diff)):
+        tools = [gnu_patch]
+    else:
+        tools = [gnu_patch, git_apply]
     failures: list[Outcome] = []
     for tool in tools:
         outcome = tool(text, folder, strip, patch.fuzz)
@@ -70,7 +72,7 @@ def _apply(patch: Patch, text: str, folder: Path) -> tuple[str, ...]:
             _settle(folder, outcome.changed, kept_times)
             return outcome.remarks
         failures.append(outcome)
-    raise refusal(patch, text, folder, strip, failures)
+    raise _refusal(patch, text, folder, strip, failures)
 
 
 def _require_complete(patch: Patch, diff: diffs.Diff) -> None:
@@ -94,14 +96,14 @@ def _require_complete(patch: Patch, diff: diffs.Diff) -> None:
 
 
 def _after_message(diff: diffs.Diff) -> list[str]:
-    """What comes before git's first header is a commit message, and may say anything."""
+    """Return the lines outside hunks, without the commit message, which may say anything."""
     lines = diff.other_lines
     first = next((n for n, line in enumerate(lines) if line.startswith("diff --git ")), 0)
     return lines[first:]
 
 
 def _times_to_keep(folder: Path, names: Collection[str]) -> dict[Path, int]:
-    """The times of autotools' inputs whose output the patch changes too.
+    """Note the times of autotools' inputs whose output the patch changes too.
 
     With a new time, make would run the very version of autotools that made the release.
     """
@@ -123,3 +125,106 @@ def _settle(folder: Path, changed: Collection[str], kept_times: Mapping[Path, in
     for path in files:
         path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
         os.utime(path, ns=(kept_times.get(path, now),) * 2)
+
+
+def _strip_level(patch: Patch, text: str, folder: Path) -> int:
+    """Find how many leading folders to drop, so that the files are there and the hunks fit."""
+    diff = diffs.parse(text)
+    changed = _changed_files(diff)
+    for file in changed:
+        if not _levels_that_fit([file], folder):
+            raise ForgeError(
+                f"{patch.path} changes {file.new}, which is not in the source",
+                "Check that the patch is for this version. If it is for a sub-folder, list it as "
+                f'{{ file = "{patch.name}", dir = "FOLDER" }}.',
+            )
+    levels = _levels_that_fit(changed, folder)
+    if len(levels) == 1:
+        return levels[0]
+    if all(map(_compares_two_trees, diff.files)):
+        return 1
+    applying = [level for level in levels if would_apply(text, folder, level, patch.fuzz)]
+    if len(applying) == 1:
+        return applying[0]
+    raise ForgeError(
+        f"{patch.path} does not show how many leading folders to strip from its paths",
+        f'List it as {{ file = "{patch.name}", strip = 0 }}, or with strip = 1.',
+    )
+
+
+def _changed_files(diff: diffs.Diff) -> list[diffs.FileDiff]:
+    """List the files that have to be in the source already."""
+    made = {file.new for file in diff.files if file.is_new}
+    with_changes = [file for file in diff.files if file.hunks or file.is_context_diff]
+    return [file for file in with_changes if not made & {file.old, file.new}]
+
+
+def _levels_that_fit(files: list[diffs.FileDiff], folder: Path) -> list[int]:
+    """List each level at which all are found, unless a lower one finds the same files."""
+    deepest = max((name.count("/") for file in files for name in (file.old, file.new)), default=-1)
+    levels: dict[tuple[frozenset[Path], ...], int] = {}
+    for level in range(deepest + 1):
+        found = tuple(
+            frozenset(folder / n for n in file.names_at(level) if os.path.isfile(folder / n))
+            for file in files
+        )
+        if all(found):
+            levels.setdefault(found, level)
+    return list(levels.values())
+
+
+def _compares_two_trees(file: diffs.FileDiff) -> bool:
+    """Tell whether it is from `diff -ru old new`."""
+    return file.old != file.new and diffs.stripped(file.old, 1) == diffs.stripped(file.new, 1) != ""
+
+
+def _refusal(
+    patch: Patch, text: str, folder: Path, strip: int, failures: Sequence[Outcome]
+) -> ForgeError:
+    """Show both sides of each hunk that does not fit, or else what the programs said."""
+    diff = diffs.parse(text)
+    misfits = next((failure.misfits for failure in failures if failure.misfits), ())
+    lines = [
+        line
+        for name, number in misfits
+        for file in _changed_files(diff)
+        if name in file.names_at(strip) and number <= len(file.hunks) and (folder / name).is_file()
+        for line in _compare(name, number, file.hunks[number - 1], folder / name)
+    ]
+    if not lines:
+        lines = [f"  hunk {number} of {name} does not fit" for name, number in misfits]
+        lines += [f"  {line}" for failure in failures for line in dict.fromkeys(failure.complaints)]
+    message = "\n".join([f"{patch.path} does not apply:", *lines])
+    return ForgeError(message, _remedy(patch, text, folder, strip))
+
+
+def _remedy(patch: Patch, text: str, folder: Path, strip: int) -> str:
+    for level in _levels_that_fit(_changed_files(diffs.parse(text)), folder):
+        if level != strip and would_apply(text, folder, level, patch.fuzz):
+            return f'It applies if you list it as {{ file = "{patch.name}", strip = {level} }}.'
+    if would_apply(text, folder, strip, 0, reverse=True):
+        return "The source already has this change. Take the patch out of the list."
+    for fuzz in range(patch.fuzz + 1, 3):
+        if would_apply(text, folder, strip, fuzz):
+            return (
+                f'It applies if you list it as {{ file = "{patch.name}", fuzz = {fuzz} }}. '
+                "Check first that the lines found are the ones that it means."
+            )
+    return "Correct the patch. `forgebuild patch refresh` moves a series to another version."
+
+
+def _compare(name: str, number: int, hunk: diffs.Hunk, file: Path) -> list[str]:
+    lines = to_text(file.read_bytes(), errors="replace").removesuffix("\n").split("\n")
+    at = diffs.closest(hunk, lines)
+    found = lines[at : at + max(1, len(hunk.expected))]
+
+    def listed(these: list[str], others: list[str]) -> list[str]:
+        visible = str.maketrans({"\r": "\\r", "\t": "\\t"})
+        return [f"    {' ' if line in others else '!'} {line.translate(visible)}" for line in these]
+
+    return [
+        f"  hunk {number} of {name} expects, at line {hunk.start}:",
+        *listed(hunk.expected, found),
+        f"  but found, at line {at + 1}:",
+        *listed(found, hunk.expected),
+    ]

@@ -1,13 +1,14 @@
 """`patch save`: from a tree's commits to patch files, and to their list in the stack."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import tomlkit
 from msgspec.structs import replace
 
-from forgebuild.sources.patches import listing
 from forgebuild.sources.patches.tree import Commit, PatchTree, TreeRecord, series_digest
 from forgebuild.spec import diffs
 from forgebuild.spec.catalog import Catalog, is_shared, root_of
@@ -16,6 +17,9 @@ from forgebuild.spec.selection import Selection
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import flush, replacing
+from forgebuild.system.text import to_bytes, to_text
+
+_Listed = Sequence[PatchTable]
 
 
 class Saved(msgspec.Struct, frozen=True):
@@ -39,7 +43,10 @@ def save_series(
     at_version: Callable[[str], Stage],
     reread: Callable[[], Stage],
 ) -> Saved:
-    """It notes first what it will write, so that a second try can tell that from a user's edit."""
+    """Write the tree's commits as patches, and list them.
+
+    It notes first what it will write, so that a second try can tell that from a user's edit.
+    """
     tree = PatchTree(folder)
     record = _require_savable(tree, stage)
     listed = _tables(stage if record.version == stage.version else at_version(record.version))
@@ -108,10 +115,10 @@ def _list(
     if new == old and not other_version:
         return None
     if stack_file.is_file():
-        listing.list_in_stack(stack_file, stage.name, old, new, other_version)
+        _list_in_stack(stack_file, stage.name, old, new, other_version)
         return stack_file
     is_own = not is_shared(stage.recipe_file)
-    if is_own and not other_version and listing.list_in_recipe(stage.recipe_file, old, new):
+    if is_own and not other_version and _list_in_recipe(stage.recipe_file, old, new):
         return stage.recipe_file
     raise InputError(
         "the new series has to be listed in a stack file",
@@ -128,10 +135,64 @@ def _tables(stage: Stage) -> list[PatchTable]:
 
 
 def _name(commit: Commit, used: Collection[str], is_taken: Callable[[str], bool]) -> str:
-    """The file that it came from, or else a new name made of its subject."""
+    """Name a patch after the file that it came from, or else after its subject."""
     words = re.findall(r"[a-z0-9]+", commit.message.partition("\n")[0].lower())
     stem = "-".join(words)[:50].strip("-") or "change"
     is_safe = commit.patch and not re.search(r"^/|(^|/)\.\./", commit.patch)
     names = [commit.patch] if commit.patch and is_safe else []
     names += [f"{stem}.patch", *(f"{stem}-{number}.patch" for number in range(2, 1000))]
     return next(name for name in names if name not in used and not is_taken(name))
+
+
+def _list_in_stack(file: Path, stage: str, old: _Listed, new: _Listed, version: str | None) -> None:
+    document = _read(file)
+    recipes = document.setdefault("recipe", tomlkit.table(is_super_table=True))
+    is_inline = isinstance(recipes, tomlkit.items.InlineTable)
+    table = recipes.setdefault(stage, tomlkit.inline_table() if is_inline else tomlkit.table())
+    if version:
+        table["version"] = version
+    if list(new[: len(old)]) == list(old):
+        # Only additions, so later changes to the recipe's own series still reach this stack.
+        if added := new[len(old) :]:
+            table.setdefault("extra_patches", tomlkit.array()).extend(map(_entry, added))
+    else:
+        table.pop("extra_patches", None)
+        table["patches"] = _array(new)
+    _write(file, document)
+
+
+def _list_in_recipe(file: Path, old: _Listed, new: _Listed) -> bool:
+    """Write the list, or return False if a version or a condition supplies some of the series."""
+    document = _read(file)
+    if len(document.get("patches", ())) != len(old):
+        return False
+    document["patches"] = _array(new)
+    _write(file, document)
+    return True
+
+
+def _array(patches: _Listed) -> Any:
+    array = tomlkit.array()
+    array.extend(map(_entry, patches))
+    return array.multiline(len(patches) > 1)
+
+
+def _entry(patch: PatchTable) -> Any:
+    plain = msgspec.structs.asdict(PatchTable(file=patch.file, strip=1))
+    unusual = {k: v for k, v in msgspec.structs.asdict(patch).items() if v not in (plain[k], None)}
+    if not unusual:
+        return patch.file
+    table = tomlkit.inline_table()
+    table.update({"file": patch.file, **unusual})
+    return table
+
+
+def _read(file: Path) -> Any:
+    return tomlkit.parse(to_text(file.read_bytes()))
+
+
+def _write(file: Path, document: Any) -> None:
+    with replacing(file.resolve()) as scratch:
+        scratch.write_bytes(to_bytes(tomlkit.dumps(document)))
+        scratch.chmod(file.stat().st_mode)
+        flush(scratch)

@@ -32,7 +32,7 @@ class Outcome(msgspec.Struct, frozen=True):
 
 
 def gnu_patch(text: str, folder: Path, strip: int, fuzz: int) -> Outcome:
-    """It changes one file after another, so a failure is undone from its backups."""
+    """Apply it, and undo a failure from the backups, as patch changes one file at a time."""
     with TemporaryDirectory(dir=folder, prefix=PARTIAL) as backups:
         outcome = _gnu_patch(text, folder, strip, fuzz, "--backup", f"--prefix={backups}/")
         saved = [name for name, _ in walk(Path(backups))]
@@ -73,7 +73,7 @@ def _gnu_patch(text: str, folder: Path, strip: int, fuzz: int, *options: str) ->
 
 
 def _restore(backup: Path, folder: Path, name: str) -> None:
-    """An empty backup stands for a file that the patch made."""
+    """Put a file back. An empty backup stands for a file that the patch made."""
     discard(folder, name)
     if backup.lstat().st_size:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

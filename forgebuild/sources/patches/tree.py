@@ -88,7 +88,7 @@ class PatchTree:
         return (conflicts or [done.complaint]) if done.status else []
 
     def stopped_at(self) -> str | None:
-        """The patch at which a rebase has stopped."""
+        """Return the patch at which a rebase has stopped."""
         head = self._git.attempt("rev-parse", "-q", "--verify", "REBASE_HEAD").stdout.strip()
         return self._commit(head).patch if head else None
 
@@ -110,7 +110,7 @@ class PatchTree:
         return to_bytes(f"{commit.message}\n\n") + os.fsencode(diff)
 
     def fingerprint(self, commit: Commit) -> str:
-        """Leaves out blob ids, which change whenever an earlier patch of the same file does."""
+        """Digest its patch without the blob ids, which change with any earlier patch of a file."""
         text = re.sub(rb"(?m)^index \w+\.\.\w+.*\n", b"", self.patch_text(commit))
         return data_digest(os.fsdecode(text))
 
@@ -135,7 +135,7 @@ class PatchTree:
             )
 
     def ignored_files(self) -> list[str]:
-        """New files that the source's own .gitignore hides from `git add`."""
+        """List the new files that the source's own .gitignore hides from `git add`."""
         listing = self._git.run(
             "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
         )
@@ -162,7 +162,7 @@ def series_digest(stage: Stage) -> str:
 
 
 def _description(patch: Path) -> str:
-    """What a patch says before its diff, without the mail headers of `git format-patch`."""
+    """Return what a patch says before its diff, without the headers of `git format-patch`."""
     text = _DIFF_START.split(
         to_text(patch.read_bytes(), errors="replace").replace("\r\n", "\n"), maxsplit=1
     )[0]

@@ -51,7 +51,7 @@ def open_tree(fetcher: Fetcher, stage: Stage, folder: Path) -> PatchTree:
 
 
 def refresh(fetcher: Fetcher, tree: PatchTree, target: Stage) -> tuple[dict[str, str], list[str]]:
-    """Returns what became of each patch, and the files in conflict."""
+    """Move a tree to another version. Return each patch's fate, and the files in conflict."""
     before, record = [commit.patch or "" for commit in tree.commits()], tree.record()
     assert record
     given, moved = _divide(before, target.patches)
@@ -75,7 +75,7 @@ def refresh(fetcher: Fetcher, tree: PatchTree, target: Stage) -> tuple[dict[str,
 
 
 def _divide(old: list[str], new: Sequence[Patch]) -> tuple[Sequence[Patch], list[str]]:
-    """The patches to take as they are, and the names of those to rebase.
+    """Return the patches to take as they are, and the names of those to rebase.
 
     A recipe with patches of its own for the new version has been ported already. Only the end that
     both series share is then left to move, and a stack's own patches are there.
