@@ -64,7 +64,7 @@ def test_a_bad_recipe(project, top, body, said):
         ('extends = "stack.toml"', ["cycle"]),
         ('extends = "gone.toml"', ["gone.toml is missing"]),
         ('from_host = ["good"]', ["cannot be taken from the host"]),
-        ('pip = ["--upgrade"]', ["pip cannot take"]),
+        ('pip = ["--upgrade"]', ["cannot take"]),
         ('pip = ["./gone"]', ["gone is missing"]),
         ('[recipe.god]\nversion = "1.0"', ["[recipe.god] matches no stage", "'good'"]),
         ('[recipe.good]\nextra_patches = ["x.patch"]', ["'x.patch' is missing"]),

@@ -1,12 +1,13 @@
 """Packages of the `pip` list that are built from source, each as a stage of its own."""
 
+import json
 import re
 import shutil
 
 import pytest
 from support import samples
-from support.packages import NATIVE, Index, source_files
-from support.project import git, repository, run
+from support.packages import FROM_TAG, NATIVE, Index, source_files
+from support.project import git, repository, run, snapshot
 
 
 @pytest.fixture
@@ -234,7 +235,10 @@ def test_a_requirement_that_a_folder_drops_leaves_the_prefix(project, index):
 @pytest.mark.slow
 def test_a_folders_version_follows_its_tags(project, index):
     index.wheel("tags_scm", "1.0")
-    folder = repository(project.root / "mine", source_files("mine", ["tags-scm"], is_dynamic=True))
+    folder = repository(
+        project.root / "mine",
+        source_files("mine", ["tags-scm"], is_dynamic=True, version_is=FROM_TAG),
+    )
     git(folder, "tag", "v1.5")
     assert installed(project.build(index.stack("./mine"))) == {"mine-1.5"}
     lock = (project.root / "forge.lock").read_text()
@@ -250,7 +254,7 @@ def test_a_checkout_of_another_version_is_developed_in_place_of_an_sdist(project
         index.wheel("dep", "1.0"),
         index.sdist("pkg", tools=["tags-scm"]),
     )
-    files = source_files("pkg", ["tags-scm"], ["dep"], is_dynamic=True)
+    files = source_files("pkg", ["tags-scm"], ["dep"], is_dynamic=True, version_is=FROM_TAG)
     git(repository(project.root / "work", files), "tag", "v3.0")
     stack = index.stack("pkg==1.0")
     done = project.forge("build", stack, "--develop", "pip-pkg=work")
@@ -275,7 +279,7 @@ def test_a_package_in_a_subdirectory_is_developed_from_either_folder(project, in
 def test_an_sdist_that_builds_another_version_than_is_asked_for_fails(project, index):
     index.sdist("pkg", version="2.0")
     said = project.forge("build", index.stack("pkg==1.0"), status=1).stderr
-    assert "needs pkg==1.0, and the prefix has 2.0" in said
+    assert "pkg 1.0 builds as version 2.0" in said
 
 
 @pytest.mark.slow
@@ -293,3 +297,112 @@ def test_the_level_is_the_profiles_but_at_most_release(project, index, level, gi
     index.sdist("pkg")
     index.fetch("pkg")
     assert project.stages("plan", "stack.toml", "--optimize", level)["pip-pkg"]["optimize"] == given
+
+
+@pytest.mark.slow
+def test_an_sdist_that_builds_as_another_version_gives_way_to_an_older_one(project, index):
+    (
+        index.sdist("pkg", "1.3"),
+        index.sdist("pkg", "1.4", version="0.0"),
+        index.sdist("pkg", "1.5", version="0.0"),
+    )
+    assert installed(project.build(index.stack("pkg"))) == {"pkg-1.3"}
+    assert index.locked() == {"pkg": "1.3"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_in_git", [True, False])
+def test_a_project_reads_its_parent_folder_and_no_data_beside_it(project, index, is_in_git):
+    seen = "open('../VERSION').read() + '+' + '.'.join(sorted(os.listdir('..')))"
+    files = source_files(
+        "mine", is_dynamic=True, version_is=seen, files={"setup.py": "'../VERSION'"}
+    )
+    files = {"VERSION": "1.2", **{f"python/{name}": text for name, text in files.items()}}
+    repository(project.root / "repo", files)
+    if not is_in_git:
+        shutil.rmtree(project.root / "repo/.git")
+    project.write("repo/data/large.bin", "")
+    assert installed(project.build(index.stack("-e repo/python"))) == {"mine-1.2+VERSION.python"}
+
+
+@pytest.mark.slow
+def test_a_git_address_is_described_by_git_and_recorded_for_pip_freeze(project, index, server):
+    said = (
+        "subprocess.check_output('git describe --tags; git rev-parse HEAD', shell=True, text=True)"
+    )
+    files = source_files(
+        "mine", is_dynamic=True, version_is=f"'1+' + re.sub(r'\\W', '.', {said}[:-1])"
+    )
+    git(origin := repository(project.root / "origin", files), "tag", "v1.2")
+    git(origin, "commit", "--allow-empty", "-qm", "two")
+    commit = git(origin, "rev-parse", "HEAD")
+    digest = index.wheel("far", "5", folder=server.folder)
+    url = f"{server.url}/far-5-py3-none-any.whl"
+    prefix = project.build(
+        index.stack(f"git+{origin.as_uri()}@main", url.replace("//", "//secret@"))
+    )
+    assert installed(prefix) == {f"mine-1+v1.2.1.g{commit[:7]}.{commit}", "far-5"}
+    (record,) = prefix.glob("lib/*/site-packages/*/direct_url.json")
+    assert json.loads(record.read_text()) == {
+        "url": url,
+        "archive_info": {"hashes": {"sha256": digest}},
+    }
+
+
+@pytest.mark.slow
+def test_a_version_from_the_stacks_variable_is_the_one_that_is_locked(project, index):
+    files = source_files("mine", is_dynamic=True, version_is="os.environ['MY_VERSION']")
+    origin = repository(project.root / "origin", files)
+    stack = index.stack(
+        f"git+{origin.as_uri()}", rest='recipe.pip-mine.build.env.MY_VERSION = "4.2"'
+    )
+    assert installed(project.build(stack)) == {"mine-4.2"}
+
+
+@pytest.mark.slow
+def test_two_packages_may_ship_a_stray_tests_folder_but_not_one_module(project, index):
+    index.wheel("a", "1.0", files={"tests/conftest.py": "A = 1", "util.py": "A = 1"})
+    index.local("mine", also_installs={"tests/conftest.py": "B = 1"})
+    project.build(stack := index.stack("a", "./mine"))
+    index.local("mine", also_installs={"util.py": "B = 1"})
+    said = project.forge("build", stack, status=1).stderr
+    assert re.search(r"util\.py\n.*\[recipe\.pip-\w+\], build.after_install", said)
+
+
+def test_each_wheel_is_unpacked_once_and_the_result_equals_a_clean_build(project, index):
+    scripts = {"a-1.0.dist-info/entry_points.txt": "[console_scripts]\nhello = a:main"}
+    index.wheel("a", "1.0", text="def main(): print('hello')", files=scripts | {"both.py": "1"})
+    index.wheel("b", "1.0", files={"both.py": "2"})
+    project.build(index.stack("a"))
+    prefix = project.build(index.stack("a", "b"))
+    assert "unpacking 1 of 2 wheels" in project.forge("log", "stack.toml", "pip-packages").stdout
+    stepwise = snapshot(prefix)
+    assert any(name.endswith(".pyc") for name in stepwise)
+    assert next(prefix.glob("lib/*/site-packages/both.py")).read_text() == "2"
+    project.build("stack.toml", "--rebuild", "pip-packages")
+    assert "unpacking 2 of 2 wheels" in project.forge("log", "stack.toml", "pip-packages").stdout
+    assert snapshot(prefix) == stepwise
+
+    index.wheel("c", "1.0")
+    project.build(index.stack("a", "c"))
+    project.forge("gc", "--yes")
+    assert len(list((project.home / "wheels").iterdir())) == 2
+    assert run(project.move_away(prefix) / "bin/hello") == "hello"
+
+
+@pytest.mark.slow
+def test_the_list_may_replace_the_stacks_setuptools_and_rebuilds_no_recipe(python_project):
+    project, index = python_project, Index(python_project)
+    project.script("user", "true", top='depends = ["setuptools"]')
+    (
+        index.wheel("a", "1.0"),
+        index.wheel("a", "2.0", "setuptools>=900"),
+        index.wheel("setuptools", "900"),
+    )
+    project.build(index.stack("a<2", stages=["user"]))
+    index.stack("a>1", stages=["user"])
+    assert rebuilt(project) == {"pip-setuptools", "pip-packages"}
+    prefix = project.root / "install/demo"
+    assert [name for name in installed(prefix) if "setuptools" in name] == ["setuptools-900"]
+    assert value(prefix, "setuptools", "V") == "900"
+    project.forge("audit", prefix)

@@ -58,7 +58,7 @@ def test_a_pin_moves_only_when_it_must(project, index):
         (["a<2", "b"], ["b 1.0 needs a>=2", "stack.toml needs a<2"]),
         (["foreign"], ["is for another Python or machine"]),
         (["future"], ["future 1.0 needs Python >=4"]),
-        (["setuptools>=2"], ["the stack has setuptools==1.0", "[recipe.setuptools]"]),
+        (["mixed"], ["mixed 1.0 needs a>=7", "there is no a>=7"]),
         ([f"a==1.0 --hash=sha256:{'0' * 64}"], ["has none of the hashes"]),
         (["--require-hashes", "a"], ["a==2.0 --hash=sha256:"]),
         (["--require-hashes", "index/a-1.0-py3-none-any.whl"], ["any.whl --hash=sha256:"]),
@@ -70,17 +70,21 @@ def test_each_failure_has_its_own_cause_and_remedy(project, index, lines, said):
     index.wheel("a", "1.0"), index.wheel("a", "2.0"), index.wheel("b", "1.0", "a>=2")
     index.wheel("foreign", "1.0", tag="py3-none-win_amd64")
     index.wheel("future", "1.0", about="Requires-Python: >=4\n")
+    index.wheel("mixed", "2.0", about="Requires-Python: >=4\n"), index.wheel("mixed", "1.0", "a>=7")
     index.sdist("needy", tools=["absent"])
     message = index.fetch(*lines, status=1)
     assert [text for text in said if text not in message] == [], message
+    assert "glibc glibc" not in message
     assert not (project.root / "forge.lock").exists()
 
 
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("-e .", "--develop"),
-        ("-r loop.txt", "loop.txt:2: pip cannot take '-r loop.txt'"),
+        ("loop.txt", '"-r loop.txt"'),
+        ("-r uv.lock", "uv export --format pylock.toml"),
+        ("-r environment.yml", "Copy the Python ones"),
+        ("-r loop.txt", "loop.txt:2: cannot take '-r loop.txt'"),
         ("-r gone.txt", "gone.txt is missing"),
         ("--upgrade", "unrecognized arguments"),
         ("a=1", "pandas==1.5.3"),

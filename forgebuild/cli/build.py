@@ -39,16 +39,24 @@ commands = click.Group()
     "--mirror", type=parse_path, metavar="DIR", help="Also collect them here, for `build --mirror`."
 )
 @click.option("--update", is_flag=True, help="Move the pins in forge.lock to what is newest.")
-def fetch(request: Request, mirror: Path | None, update: bool) -> None:
+@click.option(
+    "--lock-only", is_flag=True, help="Write forge.lock, and download no more than that takes."
+)
+def fetch(request: Request, mirror: Path | None, update: bool, lock_only: bool) -> None:
     """Download the sources, and build nothing.
 
     It takes all that STACK and its test suites need under its profile.
     """
-    from forgebuild.engine.transfers import fetch_stack
+    from forgebuild.engine.transfers import fetch_stack, lock_stack
     from forgebuild.evidence.suites.suite import suite_downloads
 
+    if lock_only and mirror:
+        raise click.UsageError("--lock-only downloads nothing for --mirror. Leave one out.")
     with watching() as (emit, stop):
-        fetch_stack(request, suite_downloads, emit, stop, mirror=mirror, update=update)
+        if lock_only:
+            lock_stack(request, emit, stop, update=update)
+        else:
+            fetch_stack(request, suite_downloads, emit, stop, mirror=mirror, update=update)
 
 
 @commands.command(cls=JobCommand)

@@ -65,6 +65,7 @@ def find_garbage(options: GcOptions) -> GarbageReport:
         busy = f"{users[0]} is building, so stored stages and downloads stay"
         return GarbageReport(items + cache.items, [busy, *cache.notes])
     items += [*_stages(Store(home.store), roots), *_downloads(home, options)]
+    items += _wheels(home, {item.path for item in items})
     if options.work and (held := _size(home.spares)):
         items.append(Garbage("work", home.spares.name, home.spares, held))
     return GarbageReport(items + cache.items, cache.notes)
@@ -138,6 +139,19 @@ def _stages(store: Store, roots: list[Root]) -> Iterator[Garbage]:
         if output not in live and _DIGEST.fullmatch(output):
             folder = store.files(output).parent
             yield Garbage("stage", names.get(output, output[:16]), folder, _size(folder))
+
+
+def _wheels(home: Home, doomed: set[Path]) -> list[Garbage]:
+    """Return the unpacked wheels to which no stage that stays has a link."""
+    record = "files/lib*/*/site-packages/*.dist-info/RECORD"
+    outputs = (folder for folder in home.store.glob("outputs/*") if folder not in doomed)
+    linked = {path.stat().st_ino for folder in outputs for path in folder.glob(record)}
+    found = []
+    for tree in home.wheels.glob("*"):
+        is_used = any(path.stat().st_ino in linked for path in tree.glob(record))
+        if tree.name.startswith(PARTIAL) or (_DIGEST.fullmatch(tree.name) and not is_used):
+            found.append(Garbage("download", f"unpacked wheel {tree.name[:12]}", tree, _size(tree)))
+    return found
 
 
 def _remove(item: Garbage, options: GcOptions, stop: Stop) -> int:

@@ -11,7 +11,7 @@ from forgebuild.engine.toolchain import fetch_ccache, fetch_toolchain
 from forgebuild.pip.locking import add_lock_to, lock_list
 from forgebuild.sources.access import Access
 from forgebuild.sources.mirror import Mirror
-from forgebuild.spec.stage import Stage
+from forgebuild.spec.stage import Repository, Stage
 from forgebuild.store.remote.cache import open_remote
 from forgebuild.store.remote.push import push_stages
 from forgebuild.system.errors import ForgeError
@@ -20,6 +20,19 @@ from forgebuild.system.stop import Stop
 
 if TYPE_CHECKING:
     from forgebuild.store.remote.signing import SigningKey
+
+
+def lock_stack(request: Request, emit: Emit, stop: Stop, *, update: bool) -> None:
+    """Lock the stack's pip list and its git refs. An archive has its checksum in its recipe."""
+    fetcher = request.fetcher(stop)
+    with request.home.in_use(stop):
+        plan = lock_list(request.plan, fetcher, emit, stop, update=update)
+        for placed in (placed for stage in plan.stages.values() for placed in stage.sources):
+            if isinstance(placed.source, Repository) and (
+                update or not fetcher.known_pin(placed.source)
+            ):
+                fetcher.fetch(placed.source, lambda done, total: stop.check(), update=update)
+        emit(Notice(plan.name, "it is locked"))
 
 
 def fetch_stack(

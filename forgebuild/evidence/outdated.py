@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
-from forgebuild.pip.finder import version_in
+from forgebuild.pip.release import version_in
 from forgebuild.pip.target import PythonTarget
 from forgebuild.plan.builders import python
 from forgebuild.plan.plan import Plan
@@ -63,8 +63,6 @@ def find_outdated(plan: Plan, debian_releases: Sequence[str], stop: Stop) -> Out
         return pin.name, pypi.Client(archive.indexes, access)
 
     projects = list(dict.fromkeys(project_of(p, a) for p, a in pins if a and p.registry == "pypi"))
-    if projects:
-        pypi.pip_settings()  # Once, before the threads all ask.
     with ThreadPoolExecutor(_PAGES_AT_ONCE) as pool:
         pages = dict(zip(projects, pool.map(page, projects), strict=True))
     in_debian = [pin for pin, _ in pins if pin.registry == "debian"]

@@ -11,13 +11,14 @@ from typing import Any
 
 import msgspec
 import pyproject_hooks
+from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from forgebuild.host.tools import tool
 from forgebuild.pip.target import PythonTarget
-from forgebuild.pip.wheels import Interpreter, install_wheels
+from forgebuild.pip.wheels import Interpreter, install_wheel
 from forgebuild.spec.python_project import BuildSystem, Metadata, build_system
-from forgebuild.system.errors import ForgeError
+from forgebuild.system.errors import CommandFailed, ForgeError
 from forgebuild.system.files import fresh_folder
 from forgebuild.system.programs import run_program
 
@@ -25,51 +26,32 @@ from forgebuild.system.programs import run_program
 _SITE_CUSTOMIZE = "import os, site\nsite.addsitedir(os.path.dirname(__file__))\n"
 # A back end asks for these only if PATH lacks them, and must give the same answer on every machine.
 _PROGRAMS = ("cmake", "ninja", "patchelf")
-_VERSION_VARIABLES = ("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION")
-
-
-class BackendFailed(ForgeError):
-    def __init__(self, output: str, status: int = 1) -> None:
-        super().__init__(output)
-        self.status = status
+_TOOL_FOLDERS = {"purelib": "packages", "platlib": "packages", "scripts": "bin", "data": "."}
 
 
 class Backend(msgspec.Struct, frozen=True):
     project: Path
     python: Interpreter
-    packages: Path  # The folder that holds its build requirements.
     env: dict[str, str]
     is_quiet: bool = False
 
-    @classmethod
-    def prepare(
-        cls,
-        project: Path,
-        python: Interpreter,
-        tools: Iterable[Path],
-        folder: Path,
-        env: Mapping[str, str],
-        scm_version: str,
-    ) -> "Backend":
-        """Installs the wheels `tools` in `folder`."""
+    def with_tools(self, wheels: Iterable[Path], folder: Path) -> "Backend":
+        """Install build requirements in `folder`, and return the back end that sees them first."""
         packages, programs = fresh_folder(folder) / "packages", folder / "bin"
-        paths = {"purelib": packages, "platlib": packages, "scripts": programs, "data": folder}
-        install_wheels(tools, python, {name: str(path) for name, path in paths.items()})
-        packages.mkdir(exist_ok=True)
+        packages.mkdir()
+        programs.mkdir()
+        for wheel in wheels:
+            install_wheel(wheel, replace(self.python, folders=_TOOL_FOLDERS), folder)
         (packages / "sitecustomize.py").write_text(_SITE_CUSTOMIZE)
-        programs.mkdir(exist_ok=True)
+        path = f"{programs}:{self.env['PATH']}"
         for name in _PROGRAMS:
-            if not shutil.which(name, path=f"{programs}:{env['PATH']}"):
+            if not shutil.which(name, path=path):
                 (programs / name).symlink_to(tool(name))
-        own = {
-            "PATH": f"{programs}:{env['PATH']}",
-            "PYTHONPATH": ":".join(filter(None, [str(packages), env.get("PYTHONPATH")])),
-        }
-        versions = dict.fromkeys(_VERSION_VARIABLES, scm_version) if scm_version else {}
-        return cls(project, python, packages, {**versions, **env, **own})
+        python_path = ":".join(filter(None, [str(packages), self.env.get("PYTHONPATH")]))
+        return replace(self, env=self.env | {"PATH": path, "PYTHONPATH": python_path})
 
     def requirements(self, config: Mapping[str, Any] | None = None) -> list[str]:
-        """What it needs beyond [build-system], and beyond the programs that every build has.
+        """Return what it needs beyond [build-system], and beyond the programs of every build.
 
         A back end asks for those too when it gives up waiting for one, as on a busy machine.
         """
@@ -82,21 +64,25 @@ class Backend(msgspec.Struct, frozen=True):
         ]
 
     def missing(self, requirements: Iterable[str]) -> list[str]:
-        """Those that are neither installed nor programs on PATH. Versions are the lock's affair."""
-        target = PythonTarget.of_this_machine(self.python.version)
-        folders = [str(self.packages), self.python.paths["purelib"], self.python.paths["platlib"]]
+        """Return those that are neither installed nor on PATH. Versions are the lock's affair."""
+        python, target = self.python, PythonTarget.of_this_machine(self.python.version)
+        folders = self.env["PYTHONPATH"].split(":")
+        folders += [f"{python.prefix}/{python.folders[name]}" for name in ("purelib", "platlib")]
         return [
             str(wanted)
             for wanted in map(Requirement, requirements)
-            if target.meets(wanted.marker)
+            if target.meets(str(wanted.marker or ""))
             and not list(metadata.distributions(name=wanted.name, path=folders))
             and not shutil.which(wanted.name, path=self.env["PATH"])
         ]
 
-    def metadata(self, folder: Path) -> Metadata:
-        """Some back ends can only tell by building the wheel."""
+    def metadata(self, folder: Path, *, may_build: bool) -> Metadata | None:
+        """Ask for the project's metadata. Some back ends can only tell by building the wheel."""
         with self._hooks() as hooks:
-            name = hooks.prepare_metadata_for_build_wheel(str(folder))
+            try:
+                name = hooks.prepare_metadata_for_build_wheel(str(folder), None, may_build)
+            except pyproject_hooks.HookMissing:
+                return None
         return Metadata.parse((folder / name / "METADATA").read_bytes())
 
     def build_wheel(self, folder: Path, config: Mapping[str, Any]) -> Path:
@@ -120,7 +106,7 @@ class Backend(msgspec.Struct, frozen=True):
         except pyproject_hooks.BackendUnavailable as error:
             raise ForgeError(
                 f"its back end {system.build_backend} cannot be imported:\n{error.traceback}",
-                "Its [build-system] must require the package that holds the back end.",
+                "Its [build-system], or a recipe's build_depends, must name that package.",
             ) from error
         except ValueError as error:  # A requirement that is none, or a back end outside the tree.
             raise ForgeError(f"its back end: {error}", "Correct its pyproject.toml.") from error
@@ -135,7 +121,7 @@ class Backend(msgspec.Struct, frozen=True):
         if self.is_quiet:
             done = run_program(cmd, cwd=cwd, env=env)
             if done.status:
-                raise BackendFailed(done.complaint, done.status)
+                raise CommandFailed(done.complaint, status=done.status)
         # Otherwise we are a build step, and its output goes to the stage's log as it comes.
         elif status := subprocess.call(cmd, cwd=cwd, env=env, close_fds=False):
-            raise BackendFailed("", status)
+            raise CommandFailed("its back end failed", status=status)

@@ -1,21 +1,21 @@
-"""Whether the packages that were built have what they require, as `pip check` would ask."""
+"""Whether the packages that were built are what the lock says, and have what they require."""
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from forgebuild.pip.finder import Release
-from forgebuild.pip.inputs import PipInputs
-from forgebuild.pip.policy import Need
+from forgebuild.pip.inputs import PipInputs, stage_name
+from forgebuild.pip.release import Need, is_same_release
 from forgebuild.spec.lock import LockedPackage, Resolution
-from forgebuild.spec.pip_list import Entry, Line, parse_entry
 from forgebuild.spec.python_project import Metadata
+from forgebuild.spec.requirement import Entry, Line, for_lock, parse_entry
 from forgebuild.store.store import Store
 
-_RECORD = re.compile(r"lib[^/]*/python[^/]+/site-packages/[^/]+\.dist-info/METADATA")
+_METADATA = re.compile(r"lib[^/]*/python[^/]+/site-packages/[^/]+\.dist-info/METADATA")
 
 
 def installed_packages(store: Store, outputs: Mapping[str, str]) -> dict[str, Metadata]:
@@ -23,76 +23,103 @@ def installed_packages(store: Store, outputs: Mapping[str, str]) -> dict[str, Me
         Metadata.parse((store.files(output) / name).read_bytes())
         for output in outputs.values()
         for name in store.contents(output)
-        if name.endswith("/METADATA") and _RECORD.fullmatch(name)
+        if name.endswith("/METADATA") and _METADATA.fullmatch(name)
     )
     return {canonicalize_name(metadata.name): metadata for metadata in found}
 
 
-def unmet(inputs: PipInputs, installed: Mapping[str, Metadata], exempt: Set[str]) -> list[str]:
-    """What is required and not there. Any version will do of the packages that are `exempt`.
+class Installation(msgspec.Struct, frozen=True):
+    inputs: PipInputs
+    resolution: Resolution
+    installed: Mapping[str, Metadata]
+    developed: Set[str]  # Any version of these will do.
 
-    A folder's version is only known once it is built, so all that names it is judged again: the
-    list, its constraints and the wheels.
-    """
-    assert inputs.resolution
-    packages, pip_list = inputs.resolution.packages, inputs.pip_list
-    built = {package.name for package in packages if package.project}
-    asked = [e for e in pip_list.requirements if e.name and inputs.meets(e.marker)]
-    asked += [e for e in pip_list.constraints if e.name in built and inputs.meets(e.marker)]
-    for package in packages:
-        if package.name in installed and (package.project or built.intersection(package.needs)):
-            asked += _required(package, installed[package.name], inputs)
-    versions = {name: metadata.version for name, metadata in installed.items()}
-    # A recipe's word stands, as it did in resolving: PyTorch 1.13.1 calls itself 1.13.0a0.
-    versions |= {package.name: package.version for package in inputs.provided}
-    problems = [
-        f"{package.name} was built, and installed no package of that name"
-        for package in packages
-        if package.name not in installed
-    ]
-    for entry in asked:
-        version = versions.get(entry.name)
-        need = Need(entry.name, "", "" if entry.name in exempt else entry.specifier)
-        if version is None or not need.accepts(Release("", version)):
-            found = f"the prefix has {version}" if version else "the prefix has none"
-            problems.append(f"{entry.origin} needs {entry.name}{entry.specifier}, and {found}")
-    return problems
+    def unmet(self) -> list[str]:
+        """Say what is required and not there, as `pip check` would.
 
+        A folder's version is only known once it is built, so all that names it is judged again:
+        the list, its constraints and the wheels.
+        """
+        inputs, packages = self.inputs, self.resolution.packages
+        built = {package.name for package in packages if package.project}
+        asked = [e for e in inputs.pip_list.requirements if e.name and inputs.meets(e.marker)]
+        asked += [
+            e for e in inputs.pip_list.constraints if e.name in built and inputs.meets(e.marker)
+        ]
+        for package in packages:
+            if package.name in self.installed and (package.project or built & set(package.needs)):
+                asked += self._required(package)
+        versions = {name: metadata.version for name, metadata in self.installed.items()}
+        # A recipe's word stands, as it did in resolving: PyTorch 1.13.1 calls itself 1.13.0a0.
+        locked = {package.name for package in packages}
+        versions |= {p.name: p.version for p in inputs.provided if p.name not in locked}
+        problems = [
+            f"{package.name} was built, and installed no package of that name"
+            for package in packages
+            if package.name not in self.installed
+        ]
+        for entry in asked:
+            version = versions.get(entry.name)
+            need = Need(entry.name, "", "" if entry.name in self.developed else entry.specifier)
+            if version is None or not need.admits(version):
+                found = f"the prefix has {version or 'none'}"
+                problems.append(f"{entry.origin} needs {entry.name}{entry.specifier}, and {found}")
+        return problems
 
-def unneeded(inputs: PipInputs, installed: Mapping[str, Metadata], exempt: Set[str]) -> list[str]:
-    """What the lock holds for the sake of a built package that no longer requires it."""
-    assert inputs.resolution
-    return [
-        f"{package.name} no longer needs {name}"
-        for package in inputs.resolution.packages
-        if package.project and package.name in installed.keys() - exempt
-        for name in package.needs
-        if all(name != entry.name for entry in _required(package, installed[package.name], inputs))
-    ]
+    def unneeded(self) -> list[str]:
+        """Say what the lock holds for the sake of a built package that no longer requires it."""
+        return [
+            f"{package.name} no longer needs {name}"
+            for package in self._built()
+            if package.name not in self.developed and package.name not in self._from_pylock()
+            for name in package.needs
+            if all(name != entry.name for entry in self._required(package))
+        ]
 
+    def misnumbered(self) -> dict[LockedPackage, str]:
+        """Return each file or commit that built as another version than is locked, with that.
 
-def corrected(
-    resolution: Resolution, installed: Mapping[str, Metadata], exempt: Set[str]
-) -> Resolution:
-    """With what each build turned out to be and to require, in place of what its source seemed to.
+        A stack that patches a package, or gives it another source, may mean it to.
+        """
+        found = {}
+        for package in self._built():
+            changes = self.inputs.changes_to(stage_name(package.name))
+            is_changed = any(each.source or each.patches or each.extra_patches for each in changes)
+            is_pinned = package.version and (package.sha256 or package.commit)
+            version = self.installed[package.name].version
+            if not is_pinned or is_changed or package.name in self.developed:
+                continue
+            if not is_same_release(version, package.version):
+                found[package] = version
+        return found
 
-    A release from an index keeps its version, which is what its file is found by.
-    """
-    packages = []
-    for package in resolution.packages:
-        if package.project and (built := installed.get(package.name)):
-            is_free = package.address and package.name not in exempt
-            project = replace(package.project, requires=built.requires)
-            version = built.version if is_free else package.version
-            packages.append(replace(package, version=version, project=project))
-        else:
-            packages.append(package)
-    return replace(resolution, packages=tuple(packages))
+    def corrected(self) -> Resolution:
+        """Return the lock with what each build turned out to be and to require.
 
+        A release from an index keeps its version, which is what its file is found by.
+        """
+        packages = {package.name: package for package in self.resolution.packages}
+        for package in self._built():
+            assert package.project
+            built = self.installed[package.name]
+            is_free = package.address and package.name not in self.developed
+            packages[package.name] = replace(
+                package,
+                version=built.version if is_free else package.version,
+                project=replace(package.project, requires=tuple(map(for_lock, built.requires))),
+            )
+        return replace(self.resolution, packages=tuple(packages.values()))
 
-def _required(package: LockedPackage, metadata: Metadata, inputs: PipInputs) -> list[Entry]:
-    if "no-deps" in inputs.pip_list.switches:
-        return []
-    entries = (parse_entry(text, Line(text, package.name, Path())) for text in metadata.requires)
-    extras = ("", *package.extras)
-    return [entry for entry in entries if any(inputs.meets(entry.marker, e) for e in extras)]
+    def _built(self) -> Iterator[LockedPackage]:
+        return (p for p in self.resolution.packages if p.project and p.name in self.installed)
+
+    def _from_pylock(self) -> set[str]:
+        return {entry.name for entry in self.inputs.pip_list.requirements if entry.is_locked}
+
+    def _required(self, package: LockedPackage) -> list[Entry]:
+        if "no-deps" in self.inputs.pip_list.switches or package.name in self._from_pylock():
+            return []
+        texts = self.installed[package.name].requires
+        entries = (parse_entry(t, Line(t, package.name, Path(), is_literal=True)) for t in texts)
+        extras = ("", *package.extras)
+        return [e for e in entries if any(self.inputs.meets(e.marker, extra) for extra in extras)]

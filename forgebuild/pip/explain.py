@@ -1,80 +1,94 @@
-"""Why a pip list cannot be resolved, and what to do: each cause has a remedy of its own."""
+"""Why requirements cannot be met, and what to do: each cause has a remedy of its own."""
 
 from collections.abc import Sequence
 
-from packaging.version import Version
+from forgebuild.pip.policy import ANOTHER_PYTHON, FOR_ANOTHER_MACHINE, Policy
+from forgebuild.pip.release import Need
+from forgebuild.system.errors import ForgeError
 
-from forgebuild.pip.finder import Finder
-from forgebuild.pip.policy import Need, Policy
-
-# Stands for the interpreter. It is asked for only by a release that cannot be used.
-PYTHON = "<python>"
+# Asked for by a release that cannot be used at all, so that the search passes it over. The need's
+# asker says why, and its specifier holds the Python that it wants, if that is the reason.
+UNUSABLE = "<unusable>"
 _MOST_SHOWN = 8
+_NEWEST_SHOWN = 5
 
 
-def explain(causes: Sequence[Need], policy: Policy, finder: Finder) -> tuple[str, str]:
-    """Returns the message and the remedy."""
-    name = causes[0].name
-    needs = [*(need for need in causes if need.name == name), *policy.constraints(name)]
-    if name == PYTHON:
-        first = needs[0]
-        text = f"{first.asker} needs Python {first.specifier}, and this is {policy.target}"
-        if not first.specifier:
-            return first.asker, "Choose another version of it."
-        return text, "Choose an older version of it, or another Python with [recipe.python]."
-    asked = list(dict.fromkeys(f"  {n.asker} needs {n}" for n in needs if n.specifier or n.exactly))
-    asked = asked or [f"  {needs[0].asker} needs {name}"]
-    if asked[_MOST_SHOWN:]:
-        asked = [*asked[: _MOST_SHOWN - 2], "  ...", *asked[-2:]]
-    problem, remedy = _cause(name, needs, policy, finder)
-    return "\n".join([f"{problem}:", *asked]), remedy
+class Unresolvable(ForgeError):
+    """No choice of releases meets the requirements."""
+
+    def __init__(self, problem: str, details: Sequence[str], hint: str) -> None:
+        if details[_MOST_SHOWN:]:
+            details = [*details[: _MOST_SHOWN - 2], "...", *details[-2:]]
+        super().__init__("\n  ".join([f"{problem}:", *details]) if details else problem, hint)
+        self.summary = f"{details[0]}, and {problem}" if details else problem
 
 
-def _cause(name: str, needs: Sequence[Need], policy: Policy, finder: Finder) -> tuple[str, str]:
-    fixed = policy.held.get(name) or next((n.exactly for n in needs if n.exactly), None)
+def at_odds(needs: Sequence[Need], policy: Policy) -> list[Need]:
+    """Return those needs, of one package that has no candidate, which the conflict rests on."""
+    bounded = {(n.specifier, n.exactly): n for n in reversed(needs) if n.specifier or n.exactly}
+    kept = list(reversed(bounded.values())) or [needs[-1]]
+    for need in list(kept) if needs[0].name != UNUSABLE else ():
+        others = [each for each in kept if each is not need]
+        if others and not any(policy.candidates(need.name, others)):
+            kept = others
+    return kept
+
+
+def explain(conflicts: Sequence[Sequence[Need]], policy: Policy) -> Unresolvable:
+    """Describe the conflicts that ruled out each release of a package, newest first.
+
+    That the newest releases are for another Python is seldom why no release fits.
+    """
+    first = next((needs for needs in conflicts if needs[0].name != UNUSABLE), conflicts[0])
+    name = first[0].name
+    if name == UNUSABLE and first[0].specifier:
+        problem = f"{first[0].asker} needs Python {first[0].specifier}, and this is {policy.target}"
+        return Unresolvable(problem, (), ANOTHER_PYTHON)
+    if name == UNUSABLE:
+        return Unresolvable(first[0].asker, (), "Choose another version of it.")
+    constraints = [need for need in policy.constraints(name) if need.specifier]
+    related = [need for needs in conflicts for need in needs if need.name == name]
+    details = dict.fromkeys(f"{need.asker} needs {need}" for need in (*related, *constraints))
+    problem, remedy = _cause(name, [*first, *constraints], policy)
+    return Unresolvable(problem, list(details), remedy)
+
+
+def _cause(name: str, needs: Sequence[Need], policy: Policy) -> tuple[str, str]:
+    fixed = policy.fixed(name, needs)
     if fixed and fixed.stage:
         return (
             f"the stack has {name}=={fixed.version}, from its stage {fixed.stage}",
             f"Choose versions that accept it, or give [recipe.{fixed.stage}] another version.",
         )
-    releases = [fixed] if fixed else finder.listed(name)
-    if not releases and finder.is_offline:
+    listed = {fixed.version: [fixed]} if fixed else policy.finder.listed(name)
+    if not listed and policy.finder.is_offline:
         return (
             f"the lock has no fitting {name}, and --offline allows no index",
             "Run `forgebuild fetch` where there is a network, or build once without --offline.",
         )
-    if problems := finder.problems.get(name):
-        return (
-            f"cannot look for {name} in {problems[0]}",
-            "Check pip's configuration and the network, or work from a mirror.",
-        )
-    if not releases:
+    if not listed:
         return (
             f"no index has a package named {name}",
             "Check the name. For a private one, add --extra-index-url or --find-links to the list. "
             "If a recipe installs it, name it in that recipe's `provides`.",
         )
-    for need in needs:
-        if not fixed and not any(map(need.accepts, releases)):
-            newest = sorted({release.version for release in releases}, key=Version)[-5:]
-            return f"there is no {need}", f"The newest versions are {', '.join(newest)}."
-    fitting = [release for release in releases if all(need.accepts(release) for need in needs)]
-    objections = [(release, policy.objection(release, finder)) for release in fitting]
-    if not fitting or not all(objection for _, objection in objections):
+    for need in () if fixed else needs:
+        if not any(map(need.admits, listed)):
+            newest = ", ".join(reversed(list(listed)[:_NEWEST_SHOWN]))
+            return f"there is no {need}", f"The newest versions are {newest}."
+    fitting = [r for files in listed.values() for r in files if all(n.accepts(r) for n in needs)]
+    objections = [(release, why) for release in fitting if (why := policy.objection(release))]
+    if usable := [release for release in fitting if not policy.objection(release)]:
+        if all(release.link and release.link.is_yanked for release in usable):
+            return f"{usable[0]} was yanked", f"To take it anyway, pin {name}=={usable[0].version}."
+        if policy.options.maturity_of(name) == "only-final":
+            return f"{usable[0]} is ruled out by --only-final", "Remove that option for it."
+    if usable or not fitting:
         return (
             f"no version of {fixed or name} meets all that is asked of it",
             "Loosen one of these, or choose another version of a package that asks for it.",
         )
     # The file that came closest: one for this machine, if there is any.
-    release, objection = max(
-        objections,
-        key=lambda pair: ("another" not in str(pair[1]), Version(pair[0].version or "0")),
-    )
-    remedies = {
-        "hashes": "If you trust the file, add its hash. `pip hash FILE` prints it.",
-        "ruled out": "Remove that option for it, or choose a version that has such a file.",
-        "needs Python": "Choose an older version of it, or another Python with [recipe.python].",
-        "another": "Choose a version with a wheel for it or an sdist, or list its git address.",
-    }
-    remedy = next(text for word, text in remedies.items() if word in str(objection))
-    return f"no file of {name} fits {policy.target}; {release.file} {objection}", remedy
+    release, objection = min(objections, key=lambda pair: pair[1] == FOR_ANOTHER_MACHINE)
+    problem = f"no file of {name} fits {policy.target}; {release.file} {objection.reason}"
+    return problem, objection.remedy

@@ -1,105 +1,79 @@
 """The releases of a package that there are to choose from, and their files."""
 
+import os
 import shlex
-from contextlib import suppress
+import threading
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
-import msgspec
-from msgspec.structs import replace
-from packaging.utils import canonicalize_name, parse_wheel_filename
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
-from forgebuild.pip.wheels import wheel_metadata
+from forgebuild.pip.release import Release, parse_version, version_in
+from forgebuild.pip.wheels import has_headers, invalid_wheel, metadata_in
 from forgebuild.sources import pypi, web
 from forgebuild.sources.access import Unavailable
 from forgebuild.sources.fetcher import Fetcher
+from forgebuild.sources.pip_settings import is_on, words_of
+from forgebuild.sources.remote_file import RemoteFile
 from forgebuild.sources.repositories import commit_of
-from forgebuild.spec.pip_list import PACKAGE_FILE, Address, Line, PipList, read_pip_list
-from forgebuild.spec.python_project import Metadata, checkout_version, tag_version
-from forgebuild.spec.stage import Archive, Folder, Indexes, Repository, Source
+from forgebuild.spec.pip_list import PipList, read_pip_list
+from forgebuild.spec.project_folder import describe_checkout, may_ask_git
+from forgebuild.spec.python_project import Metadata
+from forgebuild.spec.requirement import Address, Line
+from forgebuild.spec.stage import Archive, Folder, Repository, Source
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.events import Emit, Notice, Progress, StepStarted
-from forgebuild.system.files import file_digest, remove
+from forgebuild.system.events import Emit, Progress, StepStarted
+from forgebuild.system.files import file_digest
 from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 
+Result = TypeVar("Result")
+_REQUESTS_AT_ONCE = 6
+_MACHINE_OPTIONS = ("constraint", "no-binary", "only-binary", "all-releases", "only-final")
 
-class Release(msgspec.Struct, frozen=True):
-    """One file, commit or folder of a package, or the copy that a stage installs."""
 
-    name: str
-    version: str  # Empty if only its build can tell.
-    file: str = ""
-    sha256: str = ""  # Empty until it is fetched, if its index lists none.
-    link: pypi.Link | None = None
-    address: Address | None = None
-    commit: str = ""
-    stage: str = ""  # The one that has it in the prefix already.
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}".strip() or (
-            self.address.written if self.address else ""
-        )
-
-    @property
-    def is_wheel(self) -> bool:
-        return self.file.endswith(".whl")
-
-    @property
-    def identity(self) -> tuple[str, str, Address | None]:
-        """The same for a release from the lock as for that file in an index."""
-        return self.name, self.file, self.address
-
-    @property
-    def number(self) -> Version | None:
-        try:
-            return Version(self.version)
-        except InvalidVersion:
-            return None
+class UnreadableIndex(ForgeError):
+    """Going on without it could lock a stranger's package of the same name."""
 
 
 class Finder:
+    """Several threads may use it. Each answer is worked out once."""
+
     def __init__(
-        self, indexes: Indexes, fetcher: Fetcher, scratch: Path, emit: Emit, stop: Stop
+        self, pip_list: PipList, fetcher: Fetcher, scratch: Path, emit: Emit, stop: Stop
     ) -> None:
         self.is_offline = fetcher.access.offline
-        self.problems: dict[str, list[str]] = {}  # With the pages of each package.
-        self._indexes, self._fetcher = indexes, fetcher
-        self._client = pypi.Client(indexes, fetcher.access)
+        self._pip_list, self._fetcher = pip_list, fetcher
+        self._client = pypi.Client(pip_list.indexes, fetcher.access)
         self._scratch, self._emit, self._stop = scratch, emit, stop
-        self._listed: dict[str, list[Release]] = {}
-        self._fetched: dict[object, Release] = {}
+        self._threads = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
+        self._answers: dict[object, Any] = {}
+        self._turns: dict[object, threading.Lock] = {}
+        self._pages_read = 0
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    def in_advance(self, work: Callable[[], object]) -> None:
+        """Start what will probably be asked for. If it fails, it fails again when it is."""
+        self._threads.submit(work)
 
     def machine_options(self) -> PipList:
-        """The constraints and the choice of files in the machine's pip configuration."""
-        if self.is_offline:
-            return PipList()
-        texts = [
-            f"--{option}={shlex.quote(value)}"
-            for option in ("constraint", "no-binary", "only-binary")
-            for value in pypi.pip_settings().get(option, "").split()
-        ]
-        texts += ["--pre"] if pypi.is_on("pre") else []
-        return read_pip_list([Line(text, "pip's configuration", Path.cwd()) for text in texts])
+        """Return the constraints and the choice of files in the machine's pip configuration."""
+        return PipList() if self.is_offline else self._once("options", _machine_options)
 
-    def listed(self, name: str) -> list[Release]:
-        """Every wheel and sdist in the indexes, for whichever machine."""
+    def listed(self, name: str) -> dict[str, list[Release]]:
+        """Return the indexes' wheels and sdists, for whichever machine, newest version first."""
         self._stop.check()
-        if name not in self._listed and not self.is_offline:
-            self._emit(Progress("pip", len(self._listed), None, "packages"))
-            links, self.problems[name] = self._client.links(name)
-            for text in self.problems[name]:
-                self._emit(Notice("pip", f"warning: cannot read {text}"))
-            versions = ((link, version_in(link.file, name)) for link in links)
-            self._listed[name] = [
-                Release(name, version, link.file, link.sha256, link)
-                for link, version in versions
-                if version
-            ]
-        return self._listed.get(name, [])
+        return self._once(name, lambda: self._list(name))
 
     def at(self, address: Address, *, update: bool) -> Release:
-        """With no name or version yet."""
+        """Return the release at an address, which has no name or version yet."""
         match address.source:
             case Folder():
                 return Release("", "", address=address)
@@ -109,64 +83,142 @@ class Finder:
                 return Release("", "", address=address, commit=commit)
         return Release("", "", address.file_name, address.source.sha256, address=address)
 
-    def fetched(self, release: Release) -> Release:
-        """With its checksum, and its file among the downloads."""
-        if release.file and release.identity not in self._fetched:
-            if not (release.sha256 and self._fetcher.has(self._source(release))):
-                self._emit(StepStarted("pip", f"fetch {release.file}"))
-            if release.sha256:
-                self._fetcher.fetch(self._source(release), self._on_bytes)
-                self._fetched[release.identity] = release
-            else:
-                sha256 = file_digest(file := self._download(release))
-                self._fetcher.fetch(Archive(sha256, (file.as_uri(),)), self._on_bytes)
-                self._fetched[release.identity] = replace(release, sha256=sha256)
-        known = self._fetched.get(release.identity, release)
-        return replace(release, sha256=known.sha256)
+    def checksum(self, release: Release) -> str:
+        """Return a file's sha256. It is downloaded only if nothing else can tell."""
+        if release.sha256 or not release.file:
+            return release.sha256
+        return self._once(("checksum", release.identity[1:]), lambda: self._measure(release))
 
     def path(self, release: Release) -> Path:
-        return self._fetcher.downloaded(Archive(self.fetched(release).sha256))
+        """Return a file's place among the downloads, fetching it if need be."""
+        source = self._source(release)
+        assert isinstance(source, Archive)
+        if not self._fetcher.has(source):
+            self._emit(StepStarted("pip", f"fetch {release.file}"))
+        self._fetcher.fetch(source, self._on_bytes)
+        return self._fetcher.downloaded(source)
 
     def wheel_metadata(self, release: Release) -> Metadata:
-        """From the index where it has that apart, since a wheel may be gigabytes and not fit."""
-        if release.link and release.link.has_metadata:
-            with suppress(ForgeError):
-                return Metadata.parse(self._download(release, ".metadata").read_bytes())
-        return wheel_metadata(self.path(release), release.file)
+        """Read a wheel's metadata, if possible without the wheel, which may be gigabytes."""
+        if found := self.light_metadata(release):
+            return found
+        with _opened(self.path(release), release) as wheel:
+            return Metadata.parse(metadata_in(wheel))
 
-    def unpack(self, release: Release, tree: Path) -> Path:
-        """Returns the project's folder in `tree`."""
-        source = self._source(self.fetched(release))
+    def light_metadata(self, release: Release) -> Metadata | None:
+        """Return a wheel's metadata, or None if that would take the whole wheel's download."""
+        return self._once(("metadata", release.identity), lambda: self._read_lightly(release))
+
+    def has_headers(self, release: Release) -> bool:
+        with _opened(self._without_download(release) or self.path(release), release) as wheel:
+            return has_headers(wheel)
+
+    def unpack(self, release: Release, tree: Path) -> None:
+        if release.file:
+            self.path(release)
+        source = self._source(release)
         self._fetcher.unpack(source, self._fetcher.known_pin(source) or "", tree)
-        return tree / release.address.subdirectory if release.address else tree
 
-    def version_from_tags(self, release: Release) -> str:
-        """For a back end that would look in `.git`, which builds lack. Empty outside of git."""
-        source = release.address.source if release.address else None
-        if isinstance(source, Repository):
-            found = None if self.is_offline else self._fetcher.nearest_tag(source, release.commit)
-            return tag_version(*(found or ("0.0", 1)), release.commit)
-        return checkout_version(source.path) if isinstance(source, Folder) else ""
+    def describe(self, release: Release) -> str:
+        """Return what `git describe` says of a source. Empty if its build will not ask."""
+        address = release.address
+        if address and isinstance(address.source, Repository):
+            tag = (
+                None
+                if self.is_offline
+                else self._fetcher.nearest_tag(address.source, release.commit)
+            )
+            return f"{tag[0]}-{tag[1]}-g{release.commit}" if tag else release.commit
+        if address and address.path and not release.file and may_ask_git(address.path):
+            return describe_checkout(address.path)
+        return ""
 
-    def _source(self, release: Release) -> Source:
-        if not release.address:
-            return Archive(release.sha256, pypi=release.name, indexes=self._indexes)
-        return release.address.pinned(release.sha256, release.commit)
+    def _once(self, key: object, work: Callable[[], Result]) -> Result:
+        if key not in self._answers:
+            with self._turns.setdefault(key, threading.Lock()):
+                if key not in self._answers:
+                    self._answers[key] = _outcome(work)
+        answer: Result | ForgeError = self._answers[key]
+        if isinstance(answer, ForgeError):
+            raise answer
+        return answer
 
-    def _download(self, release: Release, suffix: str = "") -> Path:
-        remove(file := self._scratch / "download")
+    def _list(self, name: str) -> dict[str, list[Release]]:
+        by_number: dict[Version | None, list[Release]] = {}
+        for link in self._links(name):
+            if version := version_in(link.file, name):
+                release = Release(name, version, link.file, link.sha256, link)
+                by_number.setdefault(parse_version(version), []).append(release)
+        newest_first = sorted(filter(None, by_number), reverse=True)
+        return {str(number): by_number[number] for number in newest_first}
+
+    def _links(self, name: str) -> list[pypi.Link]:
+        if locked := self._pip_list.locked_files(name):
+            return [pypi.Link(f.name, f.archive.urls[0], "", "", f.archive.sha256) for f in locked]
+        if self.is_offline:
+            return []
+        links, problems = self._client.links(name, self._stop.sleep)
+        if problems:
+            raise UnreadableIndex(
+                f"cannot look for {name} in {problems[0]}",
+                "Check the list's indexes, pip's configuration and the network, or use a mirror.",
+            )
+        self._pages_read += 1
+        self._emit(Progress("pip", self._pages_read, None, "packages"))
+        return links
+
+    def _read_lightly(self, release: Release) -> Metadata | None:
+        is_here = release.sha256 and self._fetcher.has(Archive(release.sha256))
+        if release.link and release.link.has_metadata and not is_here:
+            with suppress(Unavailable):
+                return Metadata.parse(self._download(release, ".metadata").read_bytes())
+        if file := self._without_download(release):
+            with suppress(Unavailable), _opened(file, release) as wheel:
+                return Metadata.parse(metadata_in(wheel))
+        return None
+
+    def _without_download(self, release: Release) -> Path | RemoteFile | None:
+        """Return a wheel that is on this machine, or whose server sends parts of it."""
+        if release.sha256 and self._fetcher.has(Archive(release.sha256)):
+            return self.path(release)
+        if not (link := _link_of(release)):
+            return None
+        if path := web.local_path(link.url):
+            return path if path.is_file() else None
+        if release.sha256:  # Otherwise it must be downloaded anyway.
+            with suppress(Unavailable):
+                settings = self._client.settings(link.url, link.page)
+                return RemoteFile(link.url, self._client.guard(link.page), **settings)
+        return None
+
+    def _measure(self, release: Release) -> str:
+        link = _link_of(release)
+        if link and (path := web.local_path(link.url)) and path.is_file():
+            return file_digest(path)
+        self._emit(StepStarted("pip", f"fetch {release.file}"))
         try:
-            if release.link:
-                self._client.download(release.link, file, self._on_bytes, suffix)
-            else:
-                assert release.address and isinstance(release.address.source, Archive)
-                url = release.address.source.urls[0]
-                web.download(url, file, self._on_bytes, self._fetcher.access.allow)
+            file = self._download(release)
         except Unavailable as problem:
             raise ForgeError(
                 without_secrets(f"cannot fetch {release.file}: {problem}"),
                 "Check the address, and that this machine can reach it.",
             ) from problem
+        sha256 = file_digest(file)
+        self._fetcher.fetch(Archive(sha256, (file.as_uri(),)), self._on_bytes)
+        file.unlink()
+        return sha256
+
+    def _source(self, release: Release) -> Source:
+        if release.address:
+            return release.address.pinned(self.checksum(release), release.commit)
+        return self._pip_list.archive(release.name, release.file, self.checksum(release))
+
+    def _download(self, release: Release, suffix: str = "") -> Path:
+        link, file = _link_of(release), self._scratch / os.urandom(8).hex()
+        assert link
+        pypi.patiently(
+            lambda: self._client.download(link, file, self._on_bytes, suffix), self._stop.sleep
+        )
         return file
 
     def _on_bytes(self, done: int, total: int | None) -> None:
@@ -174,12 +226,29 @@ class Finder:
         self._emit(Progress("pip", done, total, "B"))
 
 
-def version_in(file: str, name: str) -> str | None:
-    """None if it is no wheel or sdist of this package."""
-    with suppress(ValueError):
-        if file.endswith(".whl"):
-            project, version, _, _ = parse_wheel_filename(file)
-            return str(version) if project == name else None
-        if PACKAGE_FILE.search(file) and canonicalize_name(file[: len(name)]) == name:
-            return str(Version(PACKAGE_FILE.sub("", file)[len(name) + 1 :]))
-    return None
+def _machine_options() -> PipList:
+    texts = [f"--{key}={shlex.quote(word)}" for key in _MACHINE_OPTIONS for word in words_of(key)]
+    texts += [f"--{switch}" for switch in ("pre", "prefer-binary") if is_on(switch)]
+    return read_pip_list([Line(text, "pip's configuration", Path.cwd()) for text in texts])
+
+
+def _link_of(release: Release) -> pypi.Link | None:
+    if release.address and isinstance(release.address.source, Archive):
+        return pypi.Link(release.file, release.address.source.urls[0], "", "")
+    return release.link
+
+
+def _outcome(work: Callable[[], Result]) -> Result | ForgeError:
+    try:
+        return work()
+    except ForgeError as error:
+        return error
+
+
+@contextmanager
+def _opened(file: Path | RemoteFile, release: Release) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(file) as wheel:
+            yield wheel
+    except (zipfile.BadZipFile, zlib.error, ValueError) as error:
+        raise invalid_wheel(release.file, error) from error

@@ -6,11 +6,13 @@ import msgspec
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
+from forgebuild.pip.release import Release
 from forgebuild.pip.target import PythonTarget
 from forgebuild.plan.builders import python
 from forgebuild.plan.layers import Target
 from forgebuild.plan.plan import Plan
 from forgebuild.spec.lock import (
+    PIP_STAGES,
     ListedPackages,
     LockedPackage,
     Pins,
@@ -18,18 +20,17 @@ from forgebuild.spec.lock import (
     ResolveInputs,
     read_pins,
 )
-from forgebuild.spec.pip_list import Address, Line, read_pip_list
-from forgebuild.spec.python_project import (
-    checkout_version,
-    metadata_digest,
-    reads_tags,
-)
+from forgebuild.spec.pip_list import read_pip_list
+from forgebuild.spec.python_project import addressed_requirements
+from forgebuild.spec.requirement import Address, Line, parse_address, parse_entry
 from forgebuild.spec.selection import Selection
-from forgebuild.spec.stage import Archive, Folder, Indexes, PackageFile, Stage, Wheels
+from forgebuild.spec.stack import Adjustment
+from forgebuild.spec.stage import Archive, Folder, PackageFile, Stage, Wheels
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import data_digest
-from forgebuild.system.secrets import without_secrets
 from forgebuild.system.units import numbers
+
+WHEELS_STAGE = f"{PIP_STAGES}packages"
 
 
 class NeedsStackPython(ForgeError):
@@ -48,6 +49,11 @@ class StackPackage(msgspec.Struct, frozen=True):
     def is_pure(self) -> bool:
         return bool(self.wheel and self.wheel.name.endswith("-any.whl"))
 
+    @property
+    def release(self) -> Release:
+        file, sha256 = (self.wheel.name, self.wheel.archive.sha256) if self.wheel else ("", "")
+        return Release(self.name, self.version, file, sha256, stage=self.stage)
+
 
 class PipInputs(ListedPackages, frozen=True):
     selection: Selection
@@ -58,8 +64,16 @@ class PipInputs(ListedPackages, frozen=True):
     provided: tuple[StackPackage, ...]
     key: ResolveInputs
 
+    @property
+    def provided_names(self) -> set[str]:
+        return {package.name for package in self.provided}
+
+    def changes_to(self, stage: str) -> list[Adjustment]:
+        changes = (file.stack.recipe.get(stage) for file in self.selection.lineage)
+        return [change for change in changes if change]
+
     def earlier(self, pins: Pins) -> Resolution | None:
-        """What a lock holds for this stack and machine, whatever it was resolved from."""
+        """Return what a lock holds for this stack and machine, whatever it was resolved from."""
         return pins.pip.get(self.selection.name, {}).get(self.arch)
 
     def covered_by(self, pins: Pins) -> Resolution | None:
@@ -69,22 +83,40 @@ class PipInputs(ListedPackages, frozen=True):
         return found if found.resolved_for == self.key else None
 
     def meets(self, marker: str, extra: str = "") -> bool:
-        """Whether a marker holds for the Python and the machine that the lock is for."""
+        """Say whether a marker holds for the Python and the machine that the lock is for."""
         assert self.resolution
         return PythonTarget(self.resolution.python, self.arch, self.glibc).meets(marker, extra)
 
     def address_of(self, package: LockedPackage) -> Address | None:
-        """As the list has it. Two stacks may each list `.`, so a folder is known by its digest."""
-        entries = (*self.pip_list.requirements, *self.pip_list.constraints)
-        same = [e.address for e in entries if e.address and e.address.written == package.address]
+        """Return a package's address as the user wrote it, since the lock holds no credential."""
+        if not package.address:
+            return None
+        same = [address for address in self._addresses() if address.written == package.address]
         digest = package.project.digest if package.project else package.sha256
-        for address in same if len(same) > 1 else ():
-            if address.path and digest in (
-                metadata_digest(address.path / address.subdirectory),
-                address.source.sha256 if isinstance(address.source, Archive) else "",
-            ):
+        for address in same if len(same) > 1 else ():  # Two stacks may each list `.`.
+            is_file = isinstance(address.source, Archive) and address.source.sha256 == digest
+            if is_file or address.digest == digest:
                 return address
-        return next(iter(same), None)
+        lock = self.selection.lock
+        line = Line(package.address, str(lock), lock.parent)
+        return same[0] if same else parse_address(package.address, line)
+
+    def _addresses(self) -> Iterator[Address]:
+        """Yield those in the list, and those that its local projects require."""
+        for entry in (*self.pip_list.requirements, *self.pip_list.constraints):
+            if not entry.address:
+                continue
+            yield entry.address
+            if isinstance(entry.address.source, Folder) and (folder := entry.address.path):
+                for text in addressed_requirements(folder):
+                    line = Line(text, str(folder), folder, is_literal=True)
+                    if address := parse_entry(text, line).address:
+                        yield address
+
+
+def stage_name(package: str) -> str:
+    name = f"{PIP_STAGES}{canonicalize_name(package)}"
+    return f"{name}-package" if name == WHEELS_STAGE else name
 
 
 def inputs_of(plan: Plan) -> PipInputs:
@@ -94,8 +126,7 @@ def inputs_of(plan: Plan) -> PipInputs:
 
 def pip_inputs(selection: Selection, target: Target, of_recipes: Plan) -> PipInputs:
     """Gather the list, the stack's own packages and, if it covers them, the lock."""
-    recipes, machine = of_recipes.delivered, target.machine
-    files = selection.lineage
+    recipes, files = of_recipes.delivered, selection.lineage
     lines = [Line(text, file.origin, file.path.parent) for file in files for text in file.stack.pip]
     pip_list = read_pip_list(lines)
     build_requires: dict[str, tuple[str, ...]] = {}
@@ -103,62 +134,47 @@ def pip_inputs(selection: Selection, target: Target, of_recipes: Plan) -> PipInp
         if change.build_requires:
             build_requires[name] = (*build_requires.get(name, ()), *change.build_requires)
     provided = [package for stage in recipes for package in _packages(stage)]
-    pins = tuple(sorted(f"{package.name}=={package.version}" for package in provided))
-    version = next((s.version for s in recipes if s.name in python.BUILDER.depends), "")
     entries = (*pip_list.requirements, *pip_list.constraints)
-    addresses = [entry.address for entry in entries if entry.address]
     settings = (
         sorted(map(str, pip_list.constraints)),
         sorted(entry.hashes for entry in entries if entry.hashes),
-        pip_list.formats,
+        pip_list.choices,
         pip_list.switches,
         build_requires,
     )
+    key = ResolveInputs(
+        requirements=tuple(sorted(map(str, pip_list.requirements))),
+        local_metadata=tuple(
+            sorted(e.address.digest for e in entries if e.address and e.address.path)
+        ),
+        python=next(
+            (stage.version for stage in recipes if stage.name in python.BUILDER.depends), ""
+        ),
+        provided=tuple(sorted(f"{package.name}=={package.version}" for package in provided)),
+        settings=data_digest(settings)[:16],
+        indexes=pip_list.index_names,
+    )
     inputs = PipInputs(
+        pip_list=pip_list,
+        arch=target.machine.arch,
+        resolution=None,
         selection=selection,
         target=target,
-        resolution=None,
-        arch=machine.arch,
-        glibc=selection.profile.glibc or machine.libc,
-        pip_list=pip_list,
+        glibc=selection.profile.glibc or target.machine.libc,
         build_requires=build_requires,
         wanted=of_recipes.wanted,
         provided=tuple(replace(p, name=canonicalize_name(p.name)) for p in provided),
-        key=ResolveInputs(
-            tuple(sorted(map(str, pip_list.requirements))),
-            tuple(sorted(metadata_digest(a.path / a.subdirectory) for a in addresses if a.path)),
-            version,
-            pins,
-            data_digest(settings)[:16],
-            _index_names(pip_list.indexes),
-        ),
+        key=key,
     )
-    if not (resolution := inputs.covered_by(read_pins(selection.lock))):
-        return inputs
-    packages = tuple(_with_current_tags(p, inputs.address_of(p)) for p in resolution.packages)
-    return replace(inputs, resolution=replace(resolution, packages=packages))
-
-
-def _index_names(indexes: Indexes) -> tuple[str, ...]:
-    """The same on another machine: with no credential, and a folder by its name alone."""
-    urls = filter(None, (indexes.index_url, *indexes.extra_index_urls, *indexes.find_links))
-    names = (without_secrets(url).rstrip("/") for url in urls)
-    return tuple(name.rpartition("/")[2] if name.startswith("file:") else name for name in names)
-
-
-def _with_current_tags(package: LockedPackage, address: Address | None) -> LockedPackage:
-    """A folder's version moves with its commits. The lock's serves for a copy without `.git`."""
-    project, source = package.project, address.source if address else None
-    if not (project and project.scm_version and reads_tags(project.build_requires)):
-        return package
-    version = checkout_version(source.path) if isinstance(source, Folder) else ""
-    return replace(package, project=replace(project, scm_version=version)) if version else package
+    return replace(inputs, resolution=inputs.covered_by(read_pins(selection.lock)))
 
 
 def _packages(stage: Stage) -> Iterator[StackPackage]:
     sets = [placed.source for placed in stage.sources if isinstance(placed.source, Wheels)]
     wheels = {"==".join(file.name.split("-")[:2]): file for each in sets for file in each.files}
-    is_package = stage.build.system in ("python", "scikit-build")
-    for pin in stage.provides or wheels or ([f"{stage.name}=={stage.version}"] * is_package):
+    pins = stage.provides or tuple(wheels)
+    if not pins and stage.build.system in ("python", "scikit-build"):
+        pins = (f"{stage.name}=={stage.version}",)
+    for pin in pins:
         name, _, version = pin.partition("==")
         yield StackPackage(name, version, stage.name, wheels.get(pin))

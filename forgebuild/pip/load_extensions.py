@@ -14,14 +14,14 @@ from importlib import metadata
 
 
 def undefined_symbol(code: str, argument: str) -> str:
-    """The loader's complaint, from a process of its own, as one module may help the next."""
+    """Return the loader's complaint. Each try has a process, as one module may help the next."""
     done = subprocess.run([sys.executable, "-c", code, argument], capture_output=True, text=True)
     found = re.search(r".*undefined symbol.*", done.stderr)
     return found[0] if done.returncode and found else ""
 
 
 def extensions(package: str) -> Iterator[tuple[str, str]]:
-    """Each module's name and file. Python 3.9 cannot look a package up by its normalised name."""
+    """Yield each module's name and file. Python 3.9 cannot find a package by a normalised name."""
     for found in metadata.distributions():
         if re.sub(r"[-_.]+", "-", found.metadata["Name"] or "").lower() == package:
             for file in found.files or ():

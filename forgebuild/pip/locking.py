@@ -10,17 +10,16 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from forgebuild.pip.check import corrected, installed_packages, unmet, unneeded
-from forgebuild.pip.inputs import NeedsStackPython, inputs_of
+from forgebuild.pip.check import Installation, installed_packages
+from forgebuild.pip.inputs import WHEELS_STAGE, NeedsStackPython, PipInputs, inputs_of, stage_name
 from forgebuild.pip.planning import plan_with_pip_list
-from forgebuild.pip.stages import WHEELS_STAGE, stage_name
-from forgebuild.pip.wheels import Interpreter, interpreter_at
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix import layout
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.sources.lock import Lock
 from forgebuild.sources.mirror import Mirror
-from forgebuild.spec.lock import Resolution, read_pins
+from forgebuild.spec.lock import LockedPackage, Resolution, read_pins
+from forgebuild.spec.requirement import Entry
 from forgebuild.store.store import Store
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit, Notice
@@ -35,8 +34,8 @@ def lock_list(
         return plan
     for pins in () if update else fetcher.lock.all_pins():
         if resolution := inputs_of(plan).covered_by(pins):  # A mirror's.
-            return _locked(plan, resolution, fetcher, emit)
-    return _resolved(plan, fetcher, emit, stop, update=update)
+            return _locked(inputs_of(plan), resolution, fetcher, emit)
+    return _resolved(inputs_of(plan), fetcher, emit, stop, update=update)
 
 
 def lock_before_build(plan: Plan, fetcher: Fetcher, emit: Emit, stop: Stop) -> Plan:
@@ -65,17 +64,19 @@ def relock_after_build(
         with TemporaryDirectory(dir=store.root.parent) as folder:
             layout.sync_layout(layout.combine(store, outputs), Path(folder), stop)
             own = Path(folder, "bin/python3")
-            python = interpreter_at(own if own.exists() else "python3")
-            return _resolved(plan, fetcher, emit, stop, python=python)
+            return _resolved(inputs, fetcher, emit, stop, python=own if own.exists() else "python3")
+    if not any(package.project for package in inputs.resolution.packages):
+        return None  # Wheels are what they say.
 
     installed = installed_packages(store, outputs)
     developed = {name for name in installed if stage_name(name) in plan.develop}
-    problems = unmet(inputs, installed, developed)
-    reasons = problems or unneeded(inputs, installed, developed)
-    truth = corrected(inputs.resolution, installed, developed)
-    if reasons and truth != inputs.resolution:
+    found = Installation(inputs, inputs.resolution, installed, developed)
+    misnumbered, problems, truth = found.misnumbered(), found.unmet(), found.corrected()
+    reasons = [f"{p.name} {p.version} builds as version {v}" for p, v in misnumbered.items()]
+    reasons += problems or found.unneeded()
+    if reasons and (misnumbered or truth != inputs.resolution):
         emit(Notice("pip", f"resolving again, since {reasons[0]}"))
-        again = _resolved(plan, fetcher, emit, stop, earlier=truth)
+        again = _resolved(_below(inputs, misnumbered), fetcher, emit, stop, earlier=truth)
         if inputs_of(again).resolution != inputs.resolution:
             return again
     if problems:
@@ -83,7 +84,7 @@ def relock_after_build(
             "\n  ".join(["the pip packages do not fit together:", *problems]),
             "Run `forgebuild fetch --update`, or choose other versions.",
         )
-    for problem in unmet(inputs, installed, set()) if developed else ():
+    for problem in replace(found, developed=set()).unmet() if developed else ():
         emit(Notice("pip", f"warning: {problem}, from --develop"))
     return None
 
@@ -96,29 +97,43 @@ def add_lock_to(mirror: Mirror, plan: Plan, *, update: bool) -> None:
         Lock(mirror.lock).pin_resolution(plan.name, plan.pip.arch, plan.pip.resolution)
 
 
+def _below(inputs: PipInputs, misnumbered: Mapping[LockedPackage, str]) -> PipInputs:
+    """Rule out each sdist that builds as another version, since pip would take an older one."""
+    bounds = tuple(
+        Entry(
+            f"{package.file}, which builds as {built},",
+            package.name,
+            specifier=f"<{package.version}",
+        )
+        for package, built in misnumbered.items()
+        if not package.address
+    )
+    constraints = (*inputs.pip_list.constraints, *bounds)
+    return replace(inputs, pip_list=replace(inputs.pip_list, constraints=constraints))
+
+
 def _resolved(
-    plan: Plan,
+    inputs: PipInputs,
     fetcher: Fetcher,
     emit: Emit,
     stop: Stop,
     *,
     earlier: Resolution | None = None,
-    python: Interpreter | None = None,
+    python: Path | str | None = None,
     update: bool = False,
 ) -> Plan:
     from forgebuild.pip.resolution import resolve_list  # Most runs find their list locked.
 
-    inputs = inputs_of(plan)
     earlier = earlier or next(filter(None, map(inputs.earlier, fetcher.lock.all_pins())), None)
     resolution = resolve_list(inputs, earlier, fetcher, emit, stop, python=python, update=update)
-    return _locked(plan, resolution, fetcher, emit)
+    return _locked(inputs, resolution, fetcher, emit)
 
 
-def _locked(plan: Plan, resolution: Resolution, fetcher: Fetcher, emit: Emit) -> Plan:
-    inputs = inputs_of(plan)
-    fetcher.lock.pin_resolution(plan.name, inputs.arch, resolution)
+def _locked(inputs: PipInputs, resolution: Resolution, fetcher: Fetcher, emit: Emit) -> Plan:
+    """Write the lock, and return the plan that follows from it."""
+    fetcher.lock.pin_resolution(inputs.selection.name, inputs.arch, resolution)
     emit(Notice("pip", f"{len(resolution.packages)} locked in {fetcher.lock.path}"))
-    again = plan_with_pip_list(inputs.selection, inputs.target)
-    if not inputs_of(again).resolution:
+    plan = plan_with_pip_list(inputs.selection, inputs.target)
+    if not inputs_of(plan).resolution:
         raise ForgeError("the pip list changed while it was resolved", "Run the command again.")
-    return again
+    return plan

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from forgebuild.pip.inputs import inputs_of, pip_inputs
-from forgebuild.pip.stages import PipStages, stage_name
+from forgebuild.pip.inputs import inputs_of, pip_inputs, stage_name
+from forgebuild.pip.stages import DESCRIBE, PipStages
 from forgebuild.plan.builders import python
 from forgebuild.plan.choices import choices_in
 from forgebuild.plan.develop import developing, parse_choice
 from forgebuild.plan.layers import Target
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.resolve import refuse_idle_changes, walk_recipes
-from forgebuild.spec.python_project import checkout_version, is_project, reads_tags
+from forgebuild.spec.project_folder import describe_checkout, may_ask_git
+from forgebuild.spec.python_project import is_project
 from forgebuild.spec.selection import Selection
 from forgebuild.system.errors import InputError
 
@@ -45,11 +46,12 @@ def developing_packages(plan: Plan, choices: Sequence[str]) -> Plan:
                 f'Add "--no-binary={package.name}" to the pip list, or list the folder instead.',
             )
         build = stages[name].build
-        if reads_tags(package.project.build_requires):  # Unlike an sdist, it has no PKG-INFO.
-            version = checkout_version(folder) or package.project.scm_version or package.version
-            env = build.env | {"FORGE_SCM_VERSION": version}
-            stages[name] = replace(stages[name], build=replace(build, env=env))
         # The package may be in a subdirectory, and the folder either that or the whole repository.
-        if build.dir and not is_project(folder / build.dir):
-            places[name] = build.dir
+        project = folder / (build.dir or ".")
+        if not is_project(project):
+            project, places[name] = folder, build.dir or "."
+        if may_ask_git(project):  # Unlike an sdist, it has no PKG-INFO.
+            description = describe_checkout(folder) or package.project.describe or package.version
+            env = build.env | {DESCRIBE: description}
+            stages[name] = replace(stages[name], build=replace(build, env=env))
     return developing(replace(plan, stages=stages), choices, places)

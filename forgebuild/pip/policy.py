@@ -1,114 +1,141 @@
 """Which releases may meet a requirement, and in what order they are tried."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import msgspec
-from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_wheel_filename
 
-from forgebuild.pip.finder import Finder, Release
+from forgebuild.pip.finder import Finder
+from forgebuild.pip.release import Need, Release
 from forgebuild.pip.target import PythonTarget
-from forgebuild.spec.pip_list import Entry, PipList
+from forgebuild.spec.pip_list import PipList
+from forgebuild.spec.requirement import Entry
+
+ANOTHER_PYTHON = "Choose an older version of it, or another Python with [recipe.python]."
 
 
-class Need(msgspec.Struct, frozen=True):
-    """A requirement on one package, or on one extra of it."""
+class Objection(msgspec.Struct, frozen=True):
+    """Why a file cannot be used, whatever its version."""
 
-    name: str
-    asker: str
-    specifier: str = ""
-    extra: str = ""
-    exactly: Release | None = None  # For an address, and to tie an extra to its package.
-
-    def __str__(self) -> str:
-        address = self.exactly.address if self.exactly else None
-        return f"{self.name} @ {address.written}" if address else f"{self.name}{self.specifier}"
-
-    def accepts(self, release: Release) -> bool:
-        if self.exactly and self.exactly.identity != release.identity:
-            return False
-        # A version that is not known yet is checked once it is built.
-        number = release.number
-        return not number or SpecifierSet(self.specifier).contains(number, prereleases=True)
+    reason: str
+    remedy: str
 
 
-class Policy(msgspec.Struct, frozen=True):
+FOR_ANOTHER_MACHINE = Objection(
+    "is for another Python or machine",
+    "Choose a version with a wheel for it or an sdist, or list its git address.",
+)
+
+
+class Policy(msgspec.Struct, frozen=True, dict=True):
     target: PythonTarget
-    options: PipList  # Its constraints, hashes, formats and switches apply.
+    finder: Finder
+    options: PipList  # Its constraints, hashes, choices and switches apply.
     held: Mapping[str, Release] = {}  # No other release of these may be chosen.
     overruled: frozenset[str] = frozenset()  # Those that are held whatever version is asked for.
     preferred: Mapping[str, Sequence[Release]] = {}
 
-    def candidates(self, name: str, needs: Sequence[Need], finder: Finder) -> Iterator[Release]:
-        """Best first. The indexes are not asked while a preferred release will do."""
+    def candidates(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
+        """Yield the best first. The indexes are not asked while a preferred release will do."""
         needs = [*needs, *self.constraints(name)]
-        fixed = self.held.get(name) or next((n.exactly for n in needs if n.exactly), None)
+        fixed = self.fixed(name, needs)
         for release in [fixed] if fixed else self.preferred.get(name, ()):
-            if all(self.accepts(need, release) for need in needs) and not self.objection(
-                release, finder
-            ):
+            if all(self.accepts(need, release) for need in needs) and not self.objection(release):
                 yield release
         if fixed:
             return
-        is_pinned = any("==" in need.specifier and "*" not in need.specifier for need in needs)
-        fitting = [
-            release
-            for release in finder.listed(name)
-            if all(need.accepts(release) for need in needs)
-            and (is_pinned or not (release.link and release.link.is_yanked))
-            and not self.objection(release, finder)
-        ]
-        wants_early = any(SpecifierSet(need.specifier).prereleases for need in needs)
-        if not (wants_early or "pre" in self.options.switches):
-            fitting = [r for r in fitting if r.number and not r.number.is_prerelease] or fitting
-        yield from self._best_of_each_version(fitting)
+        releases = self._from_indexes(name, needs)
+        if "prefer-binary" in self.options.switches:
+            releases = iter(sorted(releases, key=lambda release: not release.is_wheel))
+        yield from releases
+
+    def fixed(self, name: str, needs: Sequence[Need]) -> Release | None:
+        """Return the one release that is in question, if there is no choice."""
+        return self.held.get(name) or next((need.exactly for need in needs if need.exactly), None)
 
     def accepts(self, need: Need, release: Release) -> bool:
         return need.name in self.overruled or need.accepts(release)
 
     def constraints(self, name: str) -> list[Need]:
-        entries = self._applying(self.options.constraints, name)
+        entries = self._constraints.get(name, ())
         return [Need(name, f"the constraint at {e.origin}", e.specifier) for e in entries]
 
-    def objection(self, release: Release, finder: Finder) -> str | None:
-        """Why this file cannot be used, whatever its version."""
+    def constrained_address(self, name: str) -> Entry | None:
+        return next((entry for entry in self._constraints.get(name, ()) if entry.address), None)
+
+    def objection(self, release: Release) -> Objection | None:
         if release.stage or not release.file:
             return None
+        if release.is_wheel and self.target.rank(release.file) is None:
+            return FOR_ANOTHER_MACHINE
+        if release.link and not self.target.runs(release.link.requires_python):
+            return Objection(f"needs Python {release.link.requires_python}", ANOTHER_PYTHON)
         option = None if release.address else self.options.format_of(release.name)
         if option == ("no-binary" if release.is_wheel else "only-binary"):
-            return f"is ruled out by --{option}"
-        if release.link and not self.target.runs(release.link.requires_python):
-            return f"needs Python {release.link.requires_python}"
-        if release.is_wheel and self.target.rank(release.file) is None:
-            return "is for another Python or machine"
-        entries = (*self.options.requirements, *self.options.constraints)
-        for entry in self._applying(entries, release.name, release):
-            if (
-                entry.hashes
-                and (release.sha256 or finder.fetched(release).sha256) not in entry.hashes
-            ):
-                return f"has none of the hashes at {entry.origin}"
+            return Objection(
+                f"is ruled out by --{option}",
+                "Remove that option for it, or choose a version that has such a file.",
+            )
+        for entry in self._hashed:
+            is_meant = entry.name == release.name or (
+                entry.address and entry.address == release.address
+            )
+            if is_meant and self.finder.checksum(release) not in entry.hashes:
+                return Objection(
+                    f"has none of the hashes at {entry.origin}",
+                    "If you trust the file, add its hash. `pip hash FILE` prints it.",
+                )
         return None
 
-    def _applying(
-        self, entries: Iterable[Entry], name: str, release: Release | None = None
-    ) -> Iterator[Entry]:
-        address = release.address if release else None
-        for entry in entries:
-            is_meant = entry.name == name or (address and entry.address == address)
-            if is_meant and self.target.meets(entry.marker):
-                yield entry
+    def _from_indexes(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
+        """Yield the best file of each version, newest first.
 
-    def _best_of_each_version(self, releases: Sequence[Release]) -> Iterable[Release]:
-        """Any wheel comes before any sdist, as with pip's --prefer-binary."""
+        As with pip, a pre-release is taken if it is asked for, or if there is nothing else.
+        """
+        maturity = self.options.maturity_of(name)
+        if not maturity and any(need.names_a_prerelease for need in needs):
+            maturity = "all-releases"
+        is_pinned = any(need.is_pin for need in needs)
+        early, has_final = [], False
+        for version, files in self.finder.listed(name).items():
+            if not all(need.admits(version) for need in needs):
+                continue
+            if not (best := self._best_file(files, with_yanked=is_pinned)):
+                continue
+            if maturity != "all-releases" and best.number and best.number.is_prerelease:
+                early.append(best)
+            else:
+                has_final = True
+                yield best
+        if not has_final and maturity != "only-final":
+            yield from early
 
+    def _best_file(self, files: Sequence[Release], *, with_yanked: bool) -> Release | None:
         def merit(release: Release) -> tuple[object, ...]:
-            if not release.is_wheel:
-                return False, release.number
-            rank = self.target.rank(release.file) or 0
-            return True, release.number, -rank, parse_wheel_filename(release.file)[2]
+            is_yanked = bool(release.link and release.link.is_yanked)
+            rank = self.target.rank(release.file) if release.is_wheel else 0
+            build = re.match(r"(?:[^-]*-){2}(\d+)", release.file) if release.is_wheel else None
+            return is_yanked, not release.is_wheel, rank, -int(build[1]) if build else 1
 
-        best: dict[object, Release] = {}
-        for release in sorted(releases, key=merit, reverse=True):
-            best.setdefault(release.number, release)
-        return best.values()
+        runnable = (r for r in files if not r.is_wheel or self.target.rank(r.file) is not None)
+        for release in sorted(runnable, key=merit):
+            is_yanked = release.link and release.link.is_yanked
+            if (with_yanked or not is_yanked) and not self.objection(release):
+                return release
+        return None
+
+    @cached_property
+    def _constraints(self) -> dict[str, list[Entry]]:
+        by_name: dict[str, list[Entry]] = {}
+        for entry in self._applying(self.options.constraints):
+            by_name.setdefault(entry.name, []).append(entry)
+        return by_name
+
+    @cached_property
+    def _hashed(self) -> list[Entry]:
+        entries = self._applying((*self.options.requirements, *self.options.constraints))
+        return [entry for entry in entries if entry.hashes]
+
+    def _applying(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        return (entry for entry in entries if self.target.meets(entry.marker))

@@ -1,20 +1,22 @@
 """The Python and the machine that packages are chosen for, which need not be the ones here."""
 
 import platform
-from functools import cached_property
+from functools import cache
 
 import msgspec
 from packaging import tags
 from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import parse_wheel_filename
 
 from forgebuild.system.units import numbers
 
 _OLD_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_ASSUMED_GLIBC = (2, 17)
 
 
-class PythonTarget(msgspec.Struct, frozen=True, dict=True):
+class PythonTarget(msgspec.Struct, frozen=True):
+    """Its answers are remembered, since thousands of files ask the same few questions."""
+
     version: str
     arch: str
     glibc: str
@@ -24,41 +26,65 @@ class PythonTarget(msgspec.Struct, frozen=True, dict=True):
         return cls(version, platform.machine(), platform.libc_ver()[1])
 
     def __str__(self) -> str:
-        return f"Python {self.version} on {self.arch} with glibc {self.glibc or '2.17'}"
+        return f"Python {self.version} on {self.arch} with glibc 2.{_glibc_minor(self)}"
 
-    def meets(self, marker: Marker | str | None, extra: str = "") -> bool:
-        environment = {
-            "extra": extra,
-            "implementation_name": "cpython",
-            "implementation_version": self.version,
-            "platform_machine": self.arch,
-            "platform_python_implementation": "CPython",
-            "python_full_version": self.version,
-            "python_version": ".".join(self.version.split(".")[:2]),
-        }
-        return not marker or Marker(str(marker)).evaluate(environment)
+    def meets(self, marker: str, extra: str = "") -> bool:
+        return not marker or _meets(self, marker, extra)
 
     def runs(self, requires_python: str) -> bool:
-        try:
-            return SpecifierSet(requires_python).contains(self.version, prereleases=True)
-        except InvalidSpecifier:  # pip passes over these too.
-            return True
+        return not requires_python or _runs(self.version, requires_python)
 
     def rank(self, wheel: str) -> int | None:
-        """Lower is a closer fit. None if the wheel does not run here."""
-        fitting = (self._ranks.get(tag) for tag in parse_wheel_filename(wheel)[3])
-        return min((rank for rank in fitting if rank is not None), default=None)
+        """Return how closely a wheel fits, the closest being 0. None if it does not run here."""
+        return _rank(self, "-".join(wheel.removesuffix(".whl").split("-")[-3:]))
 
-    @cached_property
-    def _ranks(self) -> dict[tags.Tag, int]:
-        minors = range((*numbers(self.glibc), 17, 17)[1], 4, -1)
-        names = [name for n in minors for name in (f"manylinux_2_{n}", _OLD_NAMES.get(n)) if name]
-        platforms = [f"{name}_{self.arch}" for name in (*names, "linux")]
-        version = numbers(self.version)[:2]
-        short = "cp{}{}".format(*version)
-        abi = f"{short}m" if version < (3, 8) else short
-        ordered = (
-            *tags.cpython_tags(version, [abi], platforms),
-            *tags.compatible_tags(version, short, platforms),
-        )
-        return {tag: rank for rank, tag in reversed(list(enumerate(ordered)))}
+
+def _glibc_minor(target: PythonTarget) -> int:
+    version = numbers(target.glibc)
+    return (version if len(version) > 1 else _ASSUMED_GLIBC)[1]
+
+
+@cache
+def _meets(target: PythonTarget, marker: str, extra: str) -> bool:
+    environment = {
+        "extra": extra,
+        "implementation_name": "cpython",
+        "implementation_version": target.version,
+        "platform_machine": target.arch,
+        "platform_python_implementation": "CPython",
+        "python_full_version": target.version,
+        "python_version": ".".join(target.version.split(".")[:2]),
+    }
+    return Marker(marker).evaluate(environment)
+
+
+@cache
+def _runs(version: str, requires_python: str) -> bool:
+    try:
+        return SpecifierSet(requires_python).contains(version, prereleases=True)
+    except InvalidSpecifier:  # pip passes over these too.
+        return True
+
+
+@cache
+def _rank(target: PythonTarget, wheel_tags: str) -> int | None:
+    try:
+        ranks = [_ranks(target).get(tag) for tag in tags.parse_tag(wheel_tags)]
+    except ValueError:
+        return None
+    return min((rank for rank in ranks if rank is not None), default=None)
+
+
+@cache
+def _ranks(target: PythonTarget) -> dict[tags.Tag, int]:
+    minors = range(_glibc_minor(target), 4, -1)
+    names = [name for n in minors for name in (f"manylinux_2_{n}", _OLD_NAMES.get(n)) if name]
+    platforms = [f"{name}_{target.arch}" for name in (*names, "linux")]
+    version = numbers(target.version)[:2]
+    short = "cp{}{}".format(*version)
+    abi = f"{short}m" if version < (3, 8) else short
+    ordered = (
+        *tags.cpython_tags(version, [abi], platforms),
+        *tags.compatible_tags(version, short, platforms),
+    )
+    return {tag: rank for rank, tag in enumerate(dict.fromkeys(ordered))}

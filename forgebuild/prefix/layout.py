@@ -1,6 +1,7 @@
 """Several stages' outputs as one tree, in which each path has one owner."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -48,8 +49,9 @@ def combine(store: Store, outputs: Mapping[str, str]) -> Layout:
 
 def collision(name: str, first: str, second: str) -> ForgeError:
     hint = "Each path has one owner. Stop one of them from installing it."
-    if second.startswith(PIP_STAGES):
-        hint += f" In [recipe.{second}], build.after_install can remove it from $PREFIX."
+    name = re.sub(r"__pycache__/([^./]+)\.[^/]+\.pyc$", r"\1.py", name)
+    if stage := next((each for each in (first, second) if each.startswith(PIP_STAGES)), None):
+        hint += f" In [recipe.{stage}], build.after_install can remove it from $PREFIX."
     return ForgeError(f"{first} and {second} both install {name}", hint)
 
 

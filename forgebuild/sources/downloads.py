@@ -108,7 +108,7 @@ class Downloads(msgspec.Struct, frozen=True):
         def from_pypi(project: str, to: Path) -> None:
             self.access.allow_registry()
             client = pypi.Client(archive.indexes, self.access)
-            pypi.download(project, archive.sha256, to, on_bytes, client)
+            pypi.download(project, archive.sha256, to, on_bytes, client, archive.listed_as)
 
         if self.mirror:
             url = self.mirror.file(archive.sha256).as_uri()

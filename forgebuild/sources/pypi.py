@@ -4,44 +4,43 @@
 supplies its settings, and the file is looked up by its checksum.
 """
 
-import ast
-import os
 import re
-import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
-from html.parser import HTMLParser
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+from typing import Any, TypeVar
+from urllib.parse import unquote, urljoin, urlsplit
 
 import msgspec
 from packaging.utils import canonicalize_name
 
 from forgebuild.sources import web
 from forgebuild.sources.access import Access, TransientError, Unavailable
+from forgebuild.sources.pip_settings import is_on, pip_settings, words_of
 from forgebuild.spec.stage import Indexes
-from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import file_digest
-from forgebuild.system.programs import run_program
 from forgebuild.system.secrets import without_secrets
 
-_SECTIONS = ("global", "download", "install", ":env:")  # Of pip's settings. The last one wins.
-_NOT_LISTED = re.compile(r"HTTP 40[34]")  # Some indexes answer 403 for a name they do not know.
+Result = TypeVar("Result")
+_JSON = "application/vnd.pypi.simple.v1+json"
+_PAGE_HEADERS = {"Accept": f"{_JSON}, text/html;q=0.5, */*;q=0.1", "Accept-Encoding": "gzip"}
+_PAUSES = (0.25, 0.5, 1, 2, 4)  # Seconds before each further try, unless the server asks for more.
 
 
 class Link(msgspec.Struct, frozen=True):
-    url: str
-    page: str  # The one that lists it.
+    file: str
+    href: str  # Joined to `base` only when it is needed, since a page may have thousands.
+    base: str
+    page: str  # The one that lists it, with its password. Empty if a lock does.
     sha256: str = ""
     requires_python: str = ""
     is_yanked: bool = False
     has_metadata: bool = False  # In a small file beside it.
 
     @property
-    def file(self) -> str:
-        return unquote(self.url.partition("?")[0].rpartition("/")[2])
+    def url(self) -> str:
+        return urljoin(self.base, self.href).partition("#")[0]
 
 
 class Client(msgspec.Struct, frozen=True):
@@ -50,33 +49,31 @@ class Client(msgspec.Struct, frozen=True):
     own: Indexes = Indexes()
     access: Access = Access()
 
-    def links(self, project: str) -> tuple[list[Link], list[str]]:
-        """The project's files, and what went wrong with each page that could not be read."""
+    def links(
+        self, project: str, sleep: Callable[[float], None] = time.sleep
+    ) -> tuple[list[Link], list[str]]:
+        """Return the project's files, and what went wrong with each page that cannot be read."""
         name, links, problems = canonicalize_name(project), [], []
         for page in self.pages(name):
             try:
-                links += self.listed(page, name)
+                links += patiently(partial(self.listed, page, name), sleep)
             except Unavailable as problem:
-                if not _NOT_LISTED.match(str(problem)):
+                if not self._is_unknown_there(page, problem):
                     problems.append(without_secrets(f"{page}: {problem}"))
         return links, problems
 
     def pages(self, name: str) -> list[str]:
-        own = self.own
-        indexes = []
+        own, indexes = self.own, []
         if not (own.no_index or is_on("no-index")):
             first = own.index_url or pip_settings().get("index-url") or _default_index()
-            indexes = [first, *_words("extra-index-url"), *own.extra_index_urls]
-        pages = [*_words("find-links"), *own.find_links]
+            indexes = [first, *words_of("extra-index-url"), *own.extra_index_urls]
+        pages = [*words_of("find-links"), *own.find_links]
         pages += [f"{index.rstrip('/')}/{name}/" for index in indexes]
         return sorted(map(_as_url, pages), key=lambda url: not url.startswith("file:"))
 
     def listed(self, page: str, name: str) -> list[Link]:
-        return [
-            link
-            for link in _links(self, page)
-            if canonicalize_name(link.file).startswith(f"{name}-")
-        ]
+        start = re.compile(name.replace("-", "[-_.]+") + "-", re.IGNORECASE)
+        return [link for link in _links(self, page) if start.match(link.file)]
 
     def download(self, link: Link, to: Path, on_bytes: web.OnBytes, suffix: str = "") -> None:
         path, mark, query = link.url.partition("?")
@@ -84,17 +81,17 @@ class Client(msgspec.Struct, frozen=True):
         web.download(url, to, on_bytes, self.guard(link.page), **self.settings(url, link.page))
 
     def guard(self, page: str) -> Callable[[str], None]:
-        """The machine's own indexes may keep their files on any host. A stack's are any URL."""
+        """Return what vets the URLs of a page. The machine's own indexes may use any host."""
         own = (self.own.index_url, *self.own.extra_index_urls, *self.own.find_links)
-        is_own = any(page.startswith(url.rstrip("/")) for url in own if url)
+        is_own = not page or any(page.startswith(url.rstrip("/")) for url in own if url)
         return self.access.allow if is_own else lambda url: None
 
     def settings(self, url: str, page: str) -> dict[str, Any]:
-        """For requests. As with pip, an index's password also serves the files on its host."""
+        """Return requests' settings. As with pip, an index's password serves its host's files."""
         parts, index, pip = urlsplit(url), urlsplit(page), pip_settings()
         host = parts.netloc.rpartition("@")[2]
         settings: dict[str, Any] = {"cert": pip.get("client-cert")}
-        if {parts.hostname, host} & {*_words("trusted-host"), *self.own.trusted_hosts}:
+        if {parts.hostname, host} & {*words_of("trusted-host"), *self.own.trusted_hosts}:
             settings["verify"] = False
         elif pip.get("cert"):
             settings["verify"] = pip["cert"]
@@ -104,78 +101,148 @@ class Client(msgspec.Struct, frozen=True):
             settings["auth"] = (unquote(index.username), unquote(index.password or ""))
         return settings
 
+    def _is_unknown_there(self, page: str, problem: Unavailable) -> bool:
+        """Say whether an index merely lacks the project, and is not out of order.
+
+        Some answer 403 for a name that they do not know. After a password, that is a refusal.
+        """
+        if page in self.own.find_links:
+            return False
+        statuses = ("HTTP 404",) if urlsplit(page).username else ("HTTP 404", "HTTP 403")
+        return page.startswith("file:") or str(problem).startswith(statuses)
+
 
 def download(
-    project: str, sha256: str, to: Path, on_bytes: web.OnBytes, client: Client | None = None
+    project: str,
+    sha256: str,
+    to: Path,
+    on_bytes: web.OnBytes,
+    client: Client | None = None,
+    file: str = "",
 ) -> None:
+    """Fetch the file with this checksum. Its name, if known, finds it where none is listed."""
     client, name = client or Client(), project_name(project)
-    problems, is_transient = [], False
+    problems, waits = [], []
     for page in client.pages(name):
         try:
-            for link in _candidates(client, page, name, sha256):
+            for link in _candidates(client, page, name, sha256, file):
                 client.download(link, to, on_bytes)
                 if file_digest(to) == sha256:
                     return
                 to.unlink()
         except Unavailable as problem:
-            is_transient |= isinstance(problem, TransientError)
-            problems.append(f"{page}: {problem}")
-    kind = TransientError if is_transient else Unavailable
-    raise kind("; ".join(["no index of pip's has a file with this sha256", *problems]))
+            if isinstance(problem, TransientError):
+                waits.append(problem.retry_after)
+            if not page.startswith("file:"):
+                problems.append(f"{page}: {problem}")
+    message = "; ".join(["no index of pip's has a file with this sha256", *problems])
+    raise TransientError(message, max(waits)) if waits else Unavailable(message)
+
+
+def patiently(request: Callable[[], Result], sleep: Callable[[float], None]) -> Result:
+    """Make a request, and again after each failure that may pass."""
+    for pause in _PAUSES:
+        try:
+            return request()
+        except TransientError as problem:
+            sleep(max(pause, problem.retry_after))
+    return request()
 
 
 def files_of(project: str) -> dict[str, str]:
-    """The checksum of each file that the indexes list with one."""
+    """Return the checksum of each file that the indexes list with one."""
     return {link.file: link.sha256 for link in Client().links(project)[0] if link.sha256}
 
 
 def project_name(project: str) -> str:
-    """A recipe's `pypi` may give a version after the name."""
+    """Return the name in a recipe's `pypi`, which may go on with a version."""
     return canonicalize_name(re.split(r"[=@\s]", project)[0])
 
 
-def _candidates(client: Client, page: str, name: str, sha256: str) -> Iterator[Link]:
+def _candidates(client: Client, page: str, name: str, sha256: str, file: str) -> Iterator[Link]:
     yield from (link for link in _links(client, page) if link.sha256 == sha256)
     # Listed without a checksum, so only the content can tell.
-    yield from (link for link in client.listed(page, name) if not link.sha256)
-
-
-class _Anchors(HTMLParser):
-    def __init__(self, text: str) -> None:
-        super().__init__()
-        self.found: list[dict[str, str | None]] = []
-        self.feed(text)
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a":
-            self.found.append(dict(attrs))
+    unsure = (link for link in client.listed(page, name) if not link.sha256)
+    yield from (link for link in unsure if file in ("", link.file))
 
 
 @cache
 def _links(client: Client, page: str) -> list[Link]:
     if path := web.local_path(page):
-        listing = path / "index.html" if path.is_dir() else path
-        if not listing.is_file():
-            return [Link(file.as_uri(), page) for file in sorted(path.glob("*")) if file.is_file()]
-        base, text = listing.as_uri(), listing.read_text(errors="replace")
-    else:
-        client.guard(page)(page)
-        with web.opened(page, client.guard(page), **client.settings(page, page)) as response:
-            base, text = response.url, response.text
+        return _local_links(path, page)
+    client.guard(page)(page)
+    settings = client.settings(page, page)
+    with web.opened(page, client.guard(page), headers=_PAGE_HEADERS, **settings) as response:
+        if response.headers.get("Content-Type", "").startswith(_JSON):
+            return _links_in_json(response.content, response.url, page)
+        return _links_in_html(response.content, response.url, page)
+
+
+def _local_links(path: Path, page: str) -> list[Link]:
+    listing = path / "index.html" if path.is_dir() else path
+    if listing.is_file() and listing.suffix in (".html", ".htm"):
+        return _links_in_html(listing.read_bytes(), listing.as_uri(), page)
+    if not path.exists():
+        raise Unavailable("there is no such folder")
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return [Link(file.name, file.as_uri(), "", page) for file in files if file.is_file()]
+
+
+class _File(msgspec.Struct, rename="kebab", gc=False):
+    filename: str
+    url: str
+    hashes: dict[str, str] = {}
+    requires_python: str | None = None
+    yanked: bool | str = False
+    core_metadata: bool | dict[str, str] | None = False
+
+
+class _Page(msgspec.Struct):
+    files: list[_File]
+
+
+def _links_in_json(data: bytes, base: str, page: str) -> list[Link]:
+    try:
+        files = msgspec.json.decode(data, type=_Page).files
+    except msgspec.DecodeError as error:
+        raise Unavailable(f"that is no page of an index: {error}") from error
+    return [
+        Link(
+            file.filename,
+            file.url,
+            base,
+            page,
+            sha256=file.hashes.get("sha256", "").lower(),
+            requires_python=file.requires_python or "",
+            is_yanked=bool(file.yanked),
+            has_metadata=bool(file.core_metadata),
+        )
+        for file in files
+    ]
+
+
+def _links_in_html(data: bytes, base: str, page: str) -> list[Link]:
+    import pypi_simple
+
+    try:
+        anchors = list(pypi_simple.parse_links_stream([data.decode(errors="replace")], base))
+    except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+        raise Unavailable(f"that is no page of an index: {error}") from error
     links = []
-    for anchor in _Anchors(text).found:
-        with suppress(ValueError):  # A link that is no URL.
-            url, fragment = urldefrag(urljoin(base, anchor.get("href") or ""))
-            links.append(
-                Link(
-                    url,
-                    page,
-                    sha256=fragment[7:].lower() if fragment.startswith("sha256=") else "",
-                    requires_python=anchor.get("data-requires-python") or "",
-                    is_yanked="data-yanked" in anchor,
-                    has_metadata="data-core-metadata" in anchor,
-                )
+    for anchor in anchors:
+        url, _, fragment = anchor.url.partition("#")
+        links.append(
+            Link(
+                unquote(url.partition("?")[0].rpartition("/")[2]),
+                url,
+                "",
+                page,
+                sha256=fragment[7:].lower() if fragment.startswith("sha256=") else "",
+                requires_python=str(anchor.attrs.get("data-requires-python", "")),
+                is_yanked="data-yanked" in anchor.attrs,
+                has_metadata="data-core-metadata" in anchor.attrs,
             )
+        )
     return links
 
 
@@ -183,42 +250,7 @@ def _as_url(place: str) -> str:
     return place if "://" in place else Path(place).expanduser().absolute().as_uri()
 
 
-@cache
-def pip_settings() -> dict[str, str]:
-    """What pip's files and variables say, by the name of the option."""
-    listed: dict[str, str] = {}
-    for line in _ask_pip("config", "list").splitlines():
-        key, _, text = line.partition("=")
-        # Of a key that two files set, the list does not show which one wins.
-        listed[key] = _ask_pip("config", "get", key) if key in listed else ast.literal_eval(text)
-    return {
-        key.removeprefix(f"{section}."): value
-        for section in _SECTIONS
-        for key, value in listed.items()
-        if key.startswith(f"{section}.") and value
-    }
-
-
-def is_on(option: str) -> bool:
-    return pip_settings().get(option, "").lower() in ("1", "y", "yes", "t", "true", "on")
-
-
-def _words(option: str) -> list[str]:
-    return pip_settings().get(option, "").split()
-
-
-@cache
 def _default_index() -> str:
-    if not (found := re.search(r"\(default\s+(\S+://[^\s)]+)", _ask_pip("download", "--help"))):
-        raise ForgeError("pip does not say which index it uses", "Set PIP_INDEX_URL.")
-    return found[1]
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-
-def _ask_pip(*words: str) -> str:
-    env = {name: value for name, value in os.environ.items() if name != "FORCE_COLOR"}
-    # A `quiet` among the settings would silence the answer, and a `verbose` add to it.
-    env |= {"COLUMNS": "1000", "NO_COLOR": "1", "PIP_QUIET": "0", "PIP_VERBOSE": "0"}
-    done = run_program([sys.executable, "-m", "pip", *words], cwd="/", env=env)
-    if done.status:
-        raise ForgeError(f"cannot read pip's settings: {done.complaint}", "Correct them.")
-    return done.stdout.strip()
+    return PYPI_SIMPLE_ENDPOINT

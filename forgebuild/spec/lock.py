@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import force_setattr
 
-from forgebuild.system.files import read_record
+from forgebuild.system.files import data_digest, read_record
 
 if TYPE_CHECKING:
     from forgebuild.spec.pip_list import PipList
@@ -24,7 +25,14 @@ class ResolveInputs(msgspec.Struct, frozen=True, omit_defaults=True):
     # A digest of the constraints, hashes and options. The first release's locks have none, so
     # they match no list, and are converted: the list is resolved again with their pins held.
     settings: str = ""
-    indexes: tuple[str, ...] = ()  # Those that the list itself names.
+    indexes: tuple[str, ...] = ()  # A digest of each that the list names: a path may hold a token.
+
+    def __post_init__(self) -> None:
+        """Hash the names of indexes, which the list gives, and earlier releases wrote down."""
+        digests = (
+            n if n.startswith("sha256:") else f"sha256:{data_digest(n)[:16]}" for n in self.indexes
+        )
+        force_setattr(self, "indexes", tuple(digests))
 
 
 class Project(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -36,7 +44,8 @@ class Project(msgspec.Struct, frozen=True, omit_defaults=True):
     build_requires: tuple[str, ...] = ()
     has_build_system: bool = True  # Without that table, it may import anything in the stack.
     compiles: bool = False
-    scm_version: str = ""  # From git's tags, which its build cannot see.
+    # What `git describe` says of it. Earlier releases wrote a version, which serves as a tag.
+    describe: str = msgspec.field(default="", name="scm_version")
 
 
 class LockedPackage(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,83 +1,85 @@
-"""Reads a stack's `pip` list and the requirements files that it names, in pip's own syntax."""
+"""Reads a stack's `pip` list and the files that it names, in pip's own syntax."""
 
 import argparse
-import hashlib
 import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
-from urllib.parse import parse_qs, unquote, urlsplit
 
 import msgspec
 from msgspec.structs import replace
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from forgebuild.spec.stage import Archive, Folder, Indexes, Repository
+from forgebuild.spec.project_lists import PyProject, read_pylock
+from forgebuild.spec.requirement import Entry, Line, parse_entry
+from forgebuild.spec.stage import Archive, Indexes, PackageFile
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import file_digest, real_path, user_path
-from forgebuild.system.secrets import lock_address, without_secrets
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.text import to_text
 
-PACKAGE_FILE = re.compile(r"\.(whl|zip|tar(\.(gz|bz2|xz))?|tgz)$")
-_NAMED_ADDRESS = re.compile(r"([\w.-]+)\s*(\[[^]]*\])?\s*@\s*(\S.*)")
+# Far above any real list's. A lock of a thousand packages, with every hash, has about 5 MiB.
+_MOST_BYTES = 16 << 20  # Of all its files together.
+_MOST_LINES = 10_000  # That hold a requirement or an option.
+_MOST_DEPTH = 32
+_MOST_OPTION_CHARACTERS = 4096  # On one line, beside its hashes.
 
-
-class Address(msgspec.Struct, frozen=True):
-    """Where a package comes from, if not from an index."""
-
-    written: str  # As in the lock: with no credential, and the same on another machine.
-    source: Archive | Repository | Folder  # An archive's sha256 is empty until it is known.
-    subdirectory: str = "."
-    path: Path | None = None  # If it is on this machine.
-
-    def pinned(self, sha256: str, commit: str) -> Archive | Repository | Folder:
-        if isinstance(self.source, Archive):
-            return replace(self.source, sha256=sha256)
-        if isinstance(self.source, Repository):
-            return replace(self.source, ref=commit)
-        return self.source
-
-    @property
-    def file_name(self) -> str:
-        assert isinstance(self.source, Archive)
-        return unquote(urlsplit(self.source.urls[0]).path.rpartition("/")[2])
-
-
-class Entry(msgspec.Struct, frozen=True):
-    """One requirement or constraint."""
-
-    origin: str
-    name: str  # Normalised. Empty for an address that does not say what it holds.
-    extras: tuple[str, ...] = ()
-    specifier: str = ""
-    marker: str = ""
-    address: Address | None = None
-    hashes: tuple[str, ...] = ()
-    config_settings: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        extras = f"[{','.join(self.extras)}]" if self.extras else ""
-        address = f" @ {self.address.written}" if self.address else ""
-        text = f"{self.name}{extras}{self.specifier}{address}".removeprefix(" @ ")
-        return f"{text} ; {self.marker}" if self.marker else text
+_FORMATS = ("no-binary", "only-binary")
+_MATURITIES = ("all-releases", "only-final")
+_SWITCHES = ("no-index", "pre", "no-deps", "require-hashes", "no-require-hashes", "prefer-binary")
+_HASH = re.compile(r"(?<!\S)--hash[=\s]\s*(\w+):(\w+)")
+_LIST_FILE = re.compile(r"[^@]*\.(txt|in|toml|lock|ya?ml)(\[[^]]*\])?|(.*/)?Pipfile")
+_USE_PYLOCK = 'and list "-r pylock.toml".'
+_USE_TEXT = 'and list "-r requirements.txt".'
+_CONVERSIONS = {
+    r"uv\.lock": f"Run `uv export --format pylock.toml -o pylock.toml`, {_USE_PYLOCK}",
+    r"pdm\.lock": f"Run `pdm export -f pylock -o pylock.toml`, {_USE_PYLOCK}",
+    r"poetry\.lock": f"Run `poetry export -o requirements.txt`, {_USE_TEXT}",
+    r"Pipfile(\.lock)?": f"Run `pipenv requirements >requirements.txt`, {_USE_TEXT}",
+    r".*\.ya?ml": "Its packages are conda's. Copy the Python ones and its `pip:` part to a "
+    'requirements.txt, with == for conda\'s =, and list "-r requirements.txt". Python and C '
+    "libraries belong in the stack's `stages`.",
+}
 
 
 class PipList(msgspec.Struct, frozen=True):
     requirements: tuple[Entry, ...] = ()
     constraints: tuple[Entry, ...] = ()
     indexes: Indexes = Indexes()
-    formats: tuple[tuple[str, str], ...] = ()  # In order, each as ("no-binary", name).
-    switches: tuple[str, ...] = ()  # Of "pre", "no-deps" and "require-hashes".
-    files: tuple[Path, ...] = ()  # The requirements files that were read.
+    index_names: tuple[str, ...] = ()  # The same on another machine, and with no credential.
+    choices: tuple[tuple[str, str], ...] = ()  # In order, each as ("no-binary", name).
+    switches: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()  # Those that were read.
+    conditions: tuple[tuple[str, str], ...] = ()  # Each pylock.toml, with the machines it is for.
+    remarks: tuple[str, ...] = ()  # On what the user may have expected to take effect.
 
     def format_of(self, name: str) -> str | None:
-        """Returns "no-binary", "only-binary" or None. As in pip, a name outranks `:all:`."""
+        """Return "no-binary", "only-binary" or None."""
+        return self._choice(name, _FORMATS)
+
+    def maturity_of(self, name: str) -> str | None:
+        """Return "all-releases", "only-final" or None."""
+        return self._choice(name, _MATURITIES) or (
+            "all-releases" if "pre" in self.switches else None
+        )
+
+    def locked_files(self, name: str) -> list[PackageFile]:
+        """Return the files of a package that a `pylock.toml` lists."""
+        return [file for entry in self.requirements if entry.name == name for file in entry.files]
+
+    def archive(self, name: str, file: str, sha256: str) -> Archive:
+        """Return a package's file, with the places that may have it."""
+        listed = [each.archive for each in self.locked_files(name) if each.archive.sha256 == sha256]
+        urls = listed[0].urls if listed else ()
+        return Archive(sha256, urls, name, indexes=self.indexes, listed_as=Path(file).name)
+
+    def _choice(self, name: str, options: Sequence[str]) -> str | None:
+        """Return which of two rival options holds. As in pip, a name outranks `:all:`."""
         chosen: dict[str, str] = {}
-        for option, subject in self.formats:
+        for option, subject in self.choices:
+            if option not in options:
+                continue
             if subject == ":none:":
                 chosen = {key: value for key, value in chosen.items() if value != option}
             elif subject == ":all:":
@@ -87,25 +89,17 @@ class PipList(msgspec.Struct, frozen=True):
         return chosen.get(name, chosen.get(":all:"))
 
 
-class Line(msgspec.Struct, frozen=True):
-    text: str
-    origin: str
-    folder: Path  # The stack's: paths of packages start there, as if pip were run in it.
-    trail: tuple[Path, ...] = ()  # The requirements files that led here.
-    is_constraint: bool = False
-
-    def beside(self, reference: str) -> Path:
-        """The path of another requirements file, or of a folder of links."""
-        folder = self.trail[-1].parent if self.trail else self.folder
-        return real_path(folder / user_path(reference))
-
-    def mistake(self, problem: str, hint: str) -> InputError:
-        text = without_secrets(self.text)
-        return InputError(f"{self.origin}: pip cannot take {text!r}: {problem}", hint)
+def read_pip_list(lines: Sequence[Line]) -> PipList:
+    reader = _Reader()
+    for line in lines:
+        reader.read(line)
+    return reader.result()
 
 
-def _format_pairs(option: str, names: str) -> list[tuple[str, str]]:
-    return [(option, name) for name in names.split(",")]
+def conversion_advice(file_name: str) -> str | None:
+    """Say how to turn another tool's list into one that can be read. None if it is no such list."""
+    found = (advice for name, advice in _CONVERSIONS.items() if re.fullmatch(name, file_name))
+    return next(found, None)
 
 
 class _Options(argparse.ArgumentParser):
@@ -114,217 +108,243 @@ class _Options(argparse.ArgumentParser):
         for names in (
             *("-r --requirement", "-c --constraint", "-e --editable", "-C --config-settings"),
             *("-i --index-url", "--extra-index-url", "-f --find-links", "--trusted-host"),
-            *("--hash", "--use-feature"),
+            *("--group", "--use-feature"),
         ):
             self.add_argument(*names.split(), action="append", default=[])
-        for name in ("no-binary", "only-binary"):
-            pairs = partial(_format_pairs, name)
-            self.add_argument(f"--{name}", dest="formats", action="extend", default=[], type=pairs)
-        for name in ("no-index", "pre", "no-deps", "require-hashes", "prefer-binary"):
+        for name in (*_FORMATS, *_MATURITIES):
+            self.add_argument(
+                f"--{name}", dest="choices", action=_AddChoices, const=name, default=[]
+            )
+        for name in _SWITCHES:
             self.add_argument(f"--{name}", dest="switches", action="append_const", const=name)
 
     def error(self, message: str) -> NoReturn:
         raise ValueError(message)
 
 
-def read_pip_list(lines: Sequence[Line], found: PipList | None = None) -> PipList:
-    """Adds the lines to what was `found` before."""
-    found, parser, waiting = found or PipList(), _Options(), list(reversed(lines))
-    while waiting:
-        line = waiting.pop()
-        wanted, options = _split(line, parser)
-        if wanted:
-            entry = parse_entry(wanted, line)
-            entry = replace(
-                entry, hashes=_hashes(options, line), config_settings=(*options.config_settings,)
-            )
-            if entry.hashes and entry.address and not isinstance(entry.address.source, Archive):
-                raise line.mistake(
-                    "only a file has a hash", "Remove --hash. For git, name a commit after the @."
-                )
-            if not line.is_constraint:
-                found = replace(found, requirements=(*found.requirements, entry))
-            elif entry.name:
-                found = replace(found, constraints=(*found.constraints, entry))
-            else:
-                raise line.mistake("a constraint needs a name", "Write it as NAME @ ADDRESS.")
-        elif options.hash or options.config_settings:
+class _AddChoices(argparse.Action):
+    def __call__(
+        self, _: object, options: argparse.Namespace, names: object, __: object = None
+    ) -> None:
+        options.choices = options.choices + [(self.const, name) for name in str(names).split(",")]
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._parser = _Options()
+        self._list = PipList()
+        self._requirements: list[Entry] = []
+        self._constraints: list[Entry] = []
+        self._included: set[tuple[Path, str, bool]] = set()
+        self._index_names: dict[str, str] = {}  # By URL.
+        self._bytes_left, self._lines_left = _MOST_BYTES, _MOST_LINES
+
+    def result(self) -> PipList:
+        indexes = self._list.indexes
+        urls = filter(None, (indexes.index_url, *indexes.extra_index_urls, *indexes.find_links))
+        return replace(
+            self._list,
+            requirements=tuple(self._requirements),
+            constraints=tuple(self._constraints),
+            index_names=tuple(self._index_names[url] for url in urls),
+        )
+
+    def read(self, line: Line) -> None:
+        self._count(1, line)
+        wanted, hashes, options = self._split(line)
+        settings = tuple(map(line.expand, options.config_settings))
+        # A prefix holds its own files, so an editable project is built as any other.
+        for text in filter(None, [wanted, *options.editable]):
+            _refuse_list_as_package(text, line)
+            entry = parse_entry(text, line)
+            self._add(replace(entry, hashes=hashes, config_settings=settings), line)
+        if (hashes or settings) and not (wanted or options.editable):
             raise line.mistake(
                 "this option is for one package", "Put it after that package, on the same line."
             )
-        found = _with_options(found, options, line)
-        for references, is_constraint in ((options.constraint, True), (options.requirement, False)):
-            for reference in reversed(references):
-                waiting += reversed(list(_included(reference, line, is_constraint)))
-                found = replace(found, files=(*found.files, line.beside(reference)))
-    return found
+        self._take_options(options, line)
+        for reference in options.requirement:
+            self._include(reference, replace(line, is_constraint=False))
+        for reference in options.constraint:
+            self._include(reference, replace(line, is_constraint=True))
+        for reference in options.group:
+            file, _, group = reference.rpartition(":")
+            self._include(file or "pyproject.toml", line, group)
 
-
-def parse_entry(text: str, line: Line) -> Entry:
-    """A requirement as PEP 508 has it, or a path or an address with or without a name."""
-    is_bare = text.startswith((".", "/", "~")) or "://" in text.partition("@")[0]
-    named = None if is_bare else _NAMED_ADDRESS.fullmatch(text)
-    first = re.split(r"[;\[]", text)[0].strip()
-    if not (is_bare or named or "/" in first or PACKAGE_FILE.search(first)):
-        return _parsed(text, line)
-    separator = "; " if "://" in text else ";"  # A URL may hold one without the space.
-    place, _, marker = (part.strip() for part in (named[3] if named else text).partition(separator))
-    extras = ending[0] if (ending := re.search(r"\[[\w\s,.-]*\]$", place)) else ""
-    place = place.removesuffix(extras)
-    egg = re.search(r"[#&]egg=([\w.-]+)(\[[^]]*\])?", place)
-    name, own_extras = (found[1], found[2] or "") if (found := named or egg) else ("", "")
-    condition = f"; {marker}" if marker else ""
-    entry = _parsed(f"{name or 'unnamed'}{own_extras or extras}{condition}", line)
-    return replace(entry, name=entry.name if name else "", address=parse_address(place, line))
-
-
-def parse_address(written: str, line: Line) -> Address:
-    text = _expanded(written)
-    if not re.match(r"[\w+]+:/", text):
-        return _local(written, real_path(line.folder / user_path(text)), ".", line)
-    url, _, fragment = text.partition("#")
-    details = {key: values[0] for key, values in parse_qs(fragment).items()}
-    if details.keys() & hashlib.algorithms_guaranteed - {"sha256"}:
-        raise line.mistake("only sha256 hashes can be checked", "Write #sha256=DIGEST.")
-    sha256 = details.get("sha256", "").lower()
-    subdirectory = os.path.normpath(details.get("subdirectory", "."))
-    if subdirectory.startswith(("/", "..")):
-        raise line.mistake("its subdirectory is outside the source", "Give a path inside it.")
-    if url.startswith("git+"):
-        start = len(url.partition("://")[0]) + 3 + len(url.partition("://")[2].partition("/")[0])
-        path, _, ref = url[start:].partition("@")
-        if ref.startswith("-"):
-            raise line.mistake("that is no branch, tag or commit", "Correct what follows the @.")
-        source = Repository(url[len("git+") : start] + path, unquote(ref) or "HEAD")
-        return Address(_for_lock(written), source, subdirectory)
-    if url.startswith("file:"):
-        path = re.sub(r"^file:(//(localhost)?)?", "", url)
-        address = _local(written, Path(unquote(path)), subdirectory, line)
-        if sha256 and not (isinstance(address.source, Archive) and address.source.sha256 == sha256):
+    def _split(self, line: Line) -> tuple[str, tuple[str, ...], argparse.Namespace]:
+        """Return the line's requirement, which may be empty, its hashes and its other options."""
+        if line.text.startswith((".", "/", "~")) and os.path.exists(line.folder / line.text):
+            return line.text, (), self._parser.parse_args([])  # A name may hold anything.
+        text = re.sub(r"(^|\s)#.*", "", line.text).strip()
+        wanted, *rest = re.split(r"(?:^|\s)(?=-)", text, maxsplit=1)
+        hashes = _HASH.findall("".join(rest))
+        usable = sorted(digest.lower() for kind, digest in hashes if kind == "sha256")
+        if hashes and not usable:
+            raise line.mistake("only sha256 hashes can be checked", "Write --hash=sha256:DIGEST.")
+        words = _HASH.sub("", "".join(rest)).strip()
+        try:
+            if len(words) > _MOST_OPTION_CHARACTERS:
+                raise ValueError(
+                    f"its options are longer than {_MOST_OPTION_CHARACTERS:,} characters"
+                )
+            options = self._parser.parse_args(shlex.split(words))
+        except ValueError as error:
             raise line.mistake(
-                "what is there has another hash", "If you trust it, give what `pip hash` prints."
+                without_secrets(str(error)),
+                "Keep to the options of a requirements file, each with its value.",
+            ) from error
+        return wanted.strip(), tuple(usable), options
+
+    def _add(self, entry: Entry, line: Line) -> None:
+        if entry.hashes and entry.address and not isinstance(entry.address.source, Archive):
+            raise line.mistake(
+                "only a file has a hash", "Remove --hash. For git, name a commit after the @."
             )
-        return address
-    if not url.startswith(("http://", "https://")):
-        raise line.mistake(
-            "only git, http, https and file addresses can be locked",
-            "Check it out yourself, and give the folder.",
+        if not line.is_constraint:
+            self._requirements.append(entry)
+        elif entry.name:
+            self._constraints.append(entry)
+        else:
+            raise line.mistake("a constraint needs a name", "Write it as NAME @ ADDRESS.")
+
+    def _take_options(self, options: argparse.Namespace, line: Line) -> None:
+        def urls(places: list[str], *, are_indexes: bool = True) -> tuple[str, ...]:
+            return tuple(self._index_url(place, line, are_indexes) for place in places)
+
+        old, switches = self._list.indexes, {*self._list.switches, *(options.switches or ())}
+        indexes = Indexes(
+            index_url=urls(options.index_url)[-1] if options.index_url else old.index_url,
+            extra_index_urls=old.extra_index_urls + urls(options.extra_index_url),
+            find_links=old.find_links + urls(options.find_links, are_indexes=False),
+            trusted_hosts=(*old.trusted_hosts, *map(line.expand, options.trusted_host)),
+            no_index=old.no_index or "no-index" in switches,
         )
-    return Address(_for_lock(written), Archive(sha256, (url,)), subdirectory)
-
-
-def _for_lock(written: str) -> str:
-    """An address that holds no credential, and still changes when it names something else.
-
-    So variables are filled in only after the last slash, where the file or the git ref is.
-    """
-    place, tail = re.split(r"(?=[?#]|$)", written, maxsplit=1)
-    if found := re.fullmatch(r"(.*://[^/]*/(?:[^@]*/)?)(.*)", place):
-        place = found[1] + _expanded(found[2])
-    return lock_address(place + tail)
-
-
-def _local(written: str, path: Path, subdirectory: str, line: Line) -> Address:
-    if not path.exists():
-        raise InputError(
-            f"{line.origin}: the pip package {path} is missing",
-            "A relative path starts from the folder that holds the stack.",
+        # Hashes are never demanded unless --require-hashes asks, so its opposite changes nothing.
+        switches -= {"no-index", "no-require-hashes"}
+        choices = (
+            *self._list.choices,
+            *((key, line.expand(name)) for key, name in options.choices),
         )
-    source = Folder(path) if path.is_dir() else Archive(file_digest(path), (path.as_uri(),))
-    return Address(written, source, subdirectory, path)
-
-
-def _parsed(text: str, line: Line) -> Entry:
-    try:
-        wanted = Requirement(_expanded(text))
-    except InvalidRequirement as error:
-        raise line.mistake(
-            str(error).partition("\n")[0],
-            'Write a requirement such as "pandas==1.5.3", or a path that starts with "./".',
-        ) from error
-    return Entry(
-        line.origin,
-        canonicalize_name(wanted.name),
-        tuple(sorted(map(canonicalize_name, wanted.extras))),
-        str(wanted.specifier),
-        str(wanted.marker or ""),
-    )
-
-
-def _split(line: Line, parser: _Options) -> tuple[str, argparse.Namespace]:
-    """Into a requirement, which may be empty, and the options after it."""
-    text = re.sub(r"(^|\s)#.*", "", line.text).strip()
-    if line.text.startswith((".", "/", "~")) and os.path.exists(line.folder / line.text):
-        return line.text, parser.parse_args([])  # A name may hold anything.
-    wanted, *rest = re.split(r"(?:^|\s)(?=-)", text, maxsplit=1)
-    try:
-        options = parser.parse_args(shlex.split(_expanded("".join(rest))))
-    except ValueError as error:
-        raise line.mistake(
-            str(error), "Keep to the options of a requirements file, each with its value."
-        ) from error
-    for target in options.editable:
-        raise line.mistake(
-            "a prefix holds its own files, so nothing in it is editable",
-            f'List "{without_secrets(target)}" without -e. For a quick edit loop, build with '
-            "--develop pip-NAME=DIR.",
+        self._list = replace(
+            self._list, indexes=indexes, choices=choices, switches=tuple(sorted(switches))
         )
-    return wanted.strip(), options
+
+    def _index_url(self, written: str, line: Line, is_index: bool) -> str:
+        url = line.expand(written)
+        if "://" not in url:
+            if is_index and not line.beside(url).is_dir():
+                raise line.mistake(
+                    "the index is neither a URL nor a folder", "Correct its address."
+                )
+            url = line.beside(url).as_uri()
+        if url.startswith("file:"):
+            self._index_names[url] = url.rstrip("/").rpartition("/")[2]
+        else:  # A variable in its path may be a token.
+            self._index_names[url] = without_secrets(written if "://" in written else url).rstrip(
+                "/"
+            )
+        return url
+
+    def _include(self, reference: str, line: Line, group: str = "") -> None:
+        """Read a file of requirements, a `pyproject.toml` or a `pylock.toml`."""
+        reference, chosen = line.expand(reference), ""
+        if with_extras := re.fullmatch(r"(.*\.toml)\[(.*)\]", reference):
+            reference, chosen = with_extras.groups()
+        path = _included_path(reference, line)
+        if (key := (path, group or chosen, line.is_constraint)) in self._included:
+            return
+        self._included.add(key)
+        if path not in self._list.files:
+            self._list = replace(self._list, files=(*self._list.files, path))
+        text = self._text_of(path, line)
+        inside = replace(line, origin=str(path), trail=(*line.trail, path))
+        if path.suffix != ".toml":
+            for number, each in _logical_lines(text):
+                self.read(replace(inside, text=each, origin=f"{path}:{number}"))
+            return
+        extras = [
+            str(canonicalize_name(name.strip())) for name in chosen.split(",") if name.strip()
+        ]
+        entries = self._entries_in(text, path, extras, group, replace(inside, is_literal=True))
+        self._count(len(entries), line)
+        for entry in entries:
+            self._add(entry, line)
+
+    def _entries_in(
+        self, text: str, path: Path, extras: list[str], group: str, line: Line
+    ) -> list[Entry]:
+        if re.fullmatch(r"pylock\.(.+\.)?toml", path.name):
+            entries, condition = read_pylock(text, path, extras, line)
+            self._list = replace(
+                self._list, conditions=(*self._list.conditions, (str(path), condition))
+            )
+            return entries
+        project = PyProject.parse(text, path)
+        entries = project.group(group, line) if group else project.dependencies(extras, line)
+        if elsewhere := sorted(project.uv_sources() & {entry.name for entry in entries}):
+            remark = f"as with pip, [tool.uv.sources] has no effect on {', '.join(elsewhere)}"
+            self._list = replace(self._list, remarks=(*self._list.remarks, f"{path}: {remark}"))
+        return entries
+
+    def _text_of(self, path: Path, line: Line) -> str:
+        try:
+            with path.open("rb") as file:
+                data = file.read(self._bytes_left + 1)
+            self._bytes_left -= len(data)
+            if self._bytes_left < 0:
+                raise line.mistake(
+                    f"a list's files may hold {_MOST_BYTES >> 20} MiB together",
+                    f"Check that {path} is the file that you mean.",
+                )
+            return to_text(data)
+        except (OSError, UnicodeDecodeError) as error:
+            raise line.mistake(
+                str(error), "Check that it is a text file that you may read."
+            ) from error
+
+    def _count(self, lines: int, line: Line) -> None:
+        self._lines_left -= lines
+        if self._lines_left < 0:
+            raise InputError(
+                f"{line.origin}: a pip list may have {_MOST_LINES:,} requirements and options",
+                "Check that this is the file that you mean.",
+            )
 
 
-def _hashes(options: argparse.Namespace, line: Line) -> tuple[str, ...]:
-    hashes = [each[7:].lower() for each in options.hash if each.startswith("sha256:")]
-    if options.hash and not hashes:
-        raise line.mistake("only sha256 hashes can be checked", "Write --hash=sha256:DIGEST.")
-    return tuple(sorted(hashes))
+def _refuse_list_as_package(text: str, line: Line) -> None:
+    if _LIST_FILE.fullmatch(text) and os.path.isfile(line.folder / text.partition("[")[0]):
+        advice = conversion_advice(os.path.basename(text)) or f'Write it as "-r {text}".'
+        raise line.mistake("that is a list of packages, and not a package", advice)
 
 
-def _with_options(found: PipList, options: argparse.Namespace, line: Line) -> PipList:
-    old, switches = found.indexes, set(options.switches or ())
-    for url in (*options.index_url, *options.extra_index_url):
-        if "://" not in url and not line.beside(url).is_dir():
-            raise line.mistake("the index is neither a URL nor a folder", "Correct its address.")
-
-    def urls(places: list[str]) -> tuple[str, ...]:
-        return tuple(each if "://" in each else line.beside(each).as_uri() for each in places)
-
-    indexes = Indexes(
-        index_url=urls(options.index_url)[-1] if options.index_url else old.index_url,
-        extra_index_urls=old.extra_index_urls + urls(options.extra_index_url),
-        find_links=old.find_links + urls(options.find_links),
-        trusted_hosts=(*old.trusted_hosts, *options.trusted_host),
-        no_index=old.no_index or "no-index" in switches,
-    )
-    return replace(
-        found,
-        indexes=indexes,
-        formats=(*found.formats, *options.formats),
-        switches=tuple(sorted({*found.switches, *switches} - {"no-index", "prefer-binary"})),
-    )
-
-
-def _included(reference: str, line: Line, is_constraint: bool) -> Iterator[Line]:
+def _included_path(reference: str, line: Line) -> Path:
     if "://" in reference and not reference.startswith("file://"):
         raise line.mistake(
             "a file on a server could change unnoticed", "Download it, and give its path."
         )
     path = line.beside(reference.removeprefix("file://"))
+    if advice := conversion_advice(path.name):
+        raise line.mistake(f"{path.name} is in another tool's format", advice)
     if path in line.trail:
         raise line.mistake(f"{path.name} includes itself", "Remove this line.")
-    if not path.is_file():
+    if len(line.trail) >= _MOST_DEPTH:
+        raise line.mistake(
+            f"files may include one another {_MOST_DEPTH} deep", "Include it from nearer the top."
+        )
+    if not os.path.isfile(path):
         raise line.mistake(f"{path} is missing", "A path starts from the file that names it.")
-    joined, first = "", 1
-    for number, text in enumerate([*to_text(path.read_bytes()).splitlines(), ""], 1):
-        is_comment = text.lstrip().startswith("#")
-        if text.endswith("\\") and not is_comment:
-            joined += text[:-1]
+    return path
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each line that says something, joined with its continuations, and its number."""
+    parts: list[str] = []
+    for number, part in enumerate([*text.splitlines(), ""], 1):
+        is_comment = part.lstrip().startswith("#")
+        if part.endswith("\\") and not is_comment:
+            parts.append(part[:-1])
             continue
-        whole = joined if is_comment else joined + text
+        whole = "".join(parts) + ("" if is_comment else part)
         if whole.strip():
-            yield Line(whole, f"{path}:{first}", line.folder, (*line.trail, path), is_constraint)
-        joined, first = "", number + 1
-
-
-def _expanded(text: str) -> str:
-    """pip fills in `${NAME}`, so that a file need hold no token."""
-    return re.sub(r"\$\{([A-Z0-9_]+)\}", lambda found: os.environ.get(found[1], found[0]), text)
+            yield number - len(parts), whole
+        parts = []

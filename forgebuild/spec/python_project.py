@@ -2,27 +2,22 @@
 
 import ast
 import configparser
-import email
+import email.parser
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from packaging.version import InvalidVersion, Version
 
 from forgebuild.spec.document import Document
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import data_digest, file_digest
-from forgebuild.system.programs import run_program
 
 TOOLS_FOLDER = ".forge-tools"  # In the source of a pip stage: its build requirements.
-_METADATA_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "requirements.txt")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".f", ".f90", ".pyx", ".rs", ".i", ".s")
 _NATIVE_BUILD_FILES = ("meson.build", "CMakeLists.txt")
 _EXTENSIONS = ("ext_modules", "cffi_modules", "rust_extensions")
-_TAG_READERS = re.compile(r"scm|vcs|pdm", re.IGNORECASE)
 
 
 class BuildSystem(msgspec.Struct, frozen=True, rename="kebab"):
@@ -38,28 +33,27 @@ class Metadata(msgspec.Struct, frozen=True):
     version: str  # Empty if only a build can tell.
     requires: tuple[str, ...]  # As in Requires-Dist, with extras as markers.
     requires_python: str = ""
+    is_certain: bool = True  # Whether any build of the project must agree with it.
 
     @classmethod
     def parse(cls, data: bytes) -> "Metadata":
-        """From a wheel's METADATA or an sdist's PKG-INFO."""
-        fields = email.message_from_bytes(data)
-        name, version, python = (
-            str(fields.get(key, "")).strip() for key in ("Name", "Version", "Requires-Python")
+        """Parse a wheel's METADATA or an sdist's PKG-INFO."""
+        headers = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0]  # A long description follows.
+        fields = email.parser.BytesHeaderParser().parsebytes(headers)
+        name, version, python, kind = (
+            str(fields.get(key, "")).strip()
+            for key in ("Name", "Version", "Requires-Python", "Metadata-Version")
         )
         requires = (" ".join(str(each).split()) for each in fields.get_all("Requires-Dist", []))
-        return cls(name, version, tuple(requires), python)
-
-
-def metadata_digest(path: Path) -> str:
-    """Hash a package file, or the files in which a folder usually states its requirements."""
-    usual = [path / name for name in _METADATA_FILES] if path.is_dir() else [path]
-    more = sorted([*path.glob("requirements*.txt"), *path.glob("requirements/*.txt")])
-    digests = [file_digest(file) for file in usual if file.is_file()]
-    return data_digest([data_digest(digests), *map(file_digest, more)])
+        dynamic = {str(field).lower() for field in fields.get_all("Dynamic", [])}
+        is_certain = (
+            kind not in ("1.0", "1.1", "1.2", "2.0", "2.1") and "requires-dist" not in dynamic
+        )
+        return cls(name, version, tuple(requires), python, is_certain)
 
 
 def build_system(tree: Path) -> BuildSystem | None:
-    """None if the project has no such table."""
+    """Return the project's [build-system], or None if it has no such table."""
     table = _pyproject(tree).get("build-system")
     try:
         return None if table is None else msgspec.convert(table, BuildSystem)
@@ -72,37 +66,15 @@ def is_project(tree: Path) -> bool:
 
 
 def compiles(tree: Path) -> bool:
-    """Whether it may. Its sources can be templates, as `x.pyx.in`, or come from a generator."""
+    """Say whether it may compile code. Sources can be templates, as `x.pyx.in`, or generated."""
     return any(key in _setup_arguments(tree) for key in _EXTENSIONS) or any(
         path.name in _NATIVE_BUILD_FILES or any(s.lower() in _COMPILED for s in path.suffixes[-2:])
         for path in tree.rglob("*")
     )
 
 
-def reads_tags(build_requires: Iterable[str]) -> bool:
-    """Whether one of these tools, such as setuptools-scm, takes the version from git's tags."""
-    return any(map(_TAG_READERS.search, build_requires))
-
-
-def checkout_version(folder: Path) -> str:
-    """The version that git's tags give a working folder. Empty outside of git."""
-    argv = ["git", "describe", "--tags", "--long", "--always", "--match=*[0-9]*"]
-    said = run_program(argv, cwd=folder).stdout.strip()
-    if parts := re.fullmatch(r"(.*)-(\d+)-g(\w+)", said):
-        return tag_version(parts[1], int(parts[2]), parts[3])
-    return tag_version("0.0", 1, said) if said else ""
-
-
-def tag_version(tag: str, distance: int, commit: str) -> str:
-    try:
-        version = Version(re.sub(r"^\D*", "", tag))
-    except InvalidVersion:
-        version = Version("0.0")
-    return f"{version.base_version}.post{distance}+g{commit[:7]}" if distance else str(version)
-
-
 def declared_metadata(tree: Path) -> Metadata | None:
-    """From [project], or from what an sdist recorded when it was made."""
+    """Return what [project] says, or what an sdist recorded when it was made."""
     project = _pyproject(tree).get("project", {})
     recorded = tree / "PKG-INFO"
     found = Metadata.parse(recorded.read_bytes()) if recorded.is_file() else None
@@ -114,18 +86,23 @@ def declared_metadata(tree: Path) -> Metadata | None:
             project.get("version") or (found.version if found else ""),
             _with_extras({"": project.get("dependencies", [])} | extras),
             project.get("requires-python", ""),
+            is_certain="version" in project or bool(found and found.is_certain),
         )
-    if found and not found.requires:
-        for listing in (
-            *tree.glob("*.egg-info/requires.txt"),
-            *tree.glob("*/*.egg-info/requires.txt"),
-        ):
-            return msgspec.structs.replace(found, requires=_egg_requirements(listing))
+    listings = [*tree.glob("*.egg-info/requires.txt"), *tree.glob("*/*.egg-info/requires.txt")]
+    if found and listings and not found.requires:
+        return msgspec.structs.replace(found, requires=_egg_requirements(listings[0]))
     return found
 
 
+def addressed_requirements(tree: Path) -> list[str]:
+    """Return the requirements with a URL that the project's files spell out."""
+    stated = declared_metadata(tree) or literal_metadata(tree)
+    texts = (*(stated.requires if stated else ()), *(build_system(tree) or BuildSystem()).requires)
+    return [text for text in texts if re.search(r"@\s*(git\+\w+|https?)://", text)]
+
+
 def literal_metadata(tree: Path) -> Metadata | None:
-    """From setup.py and setup.cfg, if they spell the name and the requirements out."""
+    """Return what setup.py and setup.cfg say, if they spell the name and the requirements out."""
     given = _setup_arguments(tree)
     name, requires = given.get("name"), given.get("install_requires", [])
     extras, version = given.get("extras_require"), given.get("version")
@@ -135,6 +112,7 @@ def literal_metadata(tree: Path) -> Metadata | None:
         name,
         version if isinstance(version, str) and ":" not in version else "",
         _with_extras({"": requires} | (extras if isinstance(extras, dict) else {})),
+        is_certain=False,
     )
 
 
@@ -143,7 +121,7 @@ def setup_requirements(tree: Path) -> list[str]:
 
 
 def setup_imports(tree: Path) -> set[str]:
-    """The top-level modules that setup.py imports."""
+    """Return the top-level modules that setup.py imports."""
     names = []
     for node in _setup_nodes(tree):
         if isinstance(node, ast.Import):
@@ -164,7 +142,7 @@ def _setup_nodes(tree: Path) -> Iterator[ast.AST]:
 
 
 def _setup_arguments(tree: Path) -> dict[str, Any]:
-    """An argument that is computed is None."""
+    """Return the arguments of `setup()`. One that is computed is None."""
     config = configparser.ConfigParser(interpolation=None)
     with suppress(configparser.Error, ValueError):
         config.read(tree / "setup.cfg", encoding="utf-8")
@@ -195,7 +173,7 @@ def _egg_requirements(listing: Path) -> tuple[str, ...]:
 
 
 def _with_extras(sections: dict[str, Any]) -> tuple[str, ...]:
-    """Each section is named as in setuptools: `extra`, `extra:marker` or `:marker`."""
+    """Flatten sections that are named as in setuptools: `extra`, `extra:marker` or `:marker`."""
     lines = []
     for heading, requirements in sections.items():
         extra, _, condition = heading.partition(":")

@@ -10,7 +10,7 @@ from support.project import sha256
 
 # It builds the modules and C files of a folder. `build.json` there says what else to do.
 BACKEND = """
-import glob, json, os, subprocess, zipfile
+import glob, json, os, re, subprocess, zipfile
 job = json.load(open("build.json"))
 
 def get_requires_for_build_wheel(config_settings=None):
@@ -19,10 +19,11 @@ def get_requires_for_build_wheel(config_settings=None):
 def build_wheel(folder, config_settings=None, metadata_directory=None):
     told = {name: __import__(name).V for name in job.get("imports", [])}
     name, version = job["name"], job.get("version")
-    version = version or os.environ.get("SETUPTOOLS_SCM_PRETEND_VERSION", "1.0")
+    version = eval(job["version_is"]) if "version_is" in job else version or "1.0"
     info = f"{name}-{version}.dist-info"
     more = f"\\nBUILT = {told}\\nSET = {config_settings}"
     files = {f"{name}.py": open(f"{name}.py").read() + more}
+    files.update(job.get("also_installs", {}))
     for source in glob.glob("*.c"):
         subprocess.check_call(f"$CC $CFLAGS -shared {source} $LDFLAGS -o x.so", shell=True)
         files[f"_{name}.so"] = open("x.so", "rb").read()
@@ -36,6 +37,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
             wheel.writestr(zipfile.ZipInfo(path), data)
     return file
 """
+FROM_TAG = "subprocess.check_output(['git', 'describe', '--tags', '--abbrev=0']).decode()[1:-1]"
 NATIVE = f"py3-none-manylinux1_{platform.machine()}.manylinux2014_{platform.machine()}"
 
 
@@ -66,10 +68,10 @@ class Index:
             wheel.writestr(f"{info}.dist-info/RECORD", "")
         return sha256(path)
 
-    def sdist(self, name, **keywords):
-        with tarfile.open(self.folder / f"{name}-1.0.tar.gz", "w:gz") as tar:
-            for file, text in source_files(name, **keywords).items():
-                member = tarfile.TarInfo(f"{name}-1.0/{file}")
+    def sdist(self, name, number="1.0", **keywords):
+        with tarfile.open(self.folder / f"{name}-{number}.tar.gz", "w:gz") as tar:
+            for file, text in source_files(name, number=number, **keywords).items():
+                member = tarfile.TarInfo(f"{name}-{number}/{file}")
                 member.size = len(text.encode())
                 tar.addfile(member, io.BytesIO(text.encode()))
 
@@ -89,12 +91,12 @@ class Index:
         return self.project.forge("fetch", self.stack(*lines, **keywords), status=status).stderr
 
 
-def source_files(name, tools=(), requires=(), files=None, is_dynamic=False, **job):
-    """If `is_dynamic`, only the back end knows the version."""
+def source_files(name, tools=(), requires=(), files=None, is_dynamic=False, number="1.0", **job):
+    """If `is_dynamic`, only the back end knows the version. `version_is` is code that gives it."""
     system = f'requires = {json.dumps(["backend", *tools])}\nbuild-backend = "backend"'
-    version = 'dynamic = ["version"]' if is_dynamic else 'version = "1.0"'
+    version = 'dynamic = ["version"]' if is_dynamic else f'version = "{number}"'
     about = f'name = "{name}"\n{version}\ndependencies = {json.dumps(requires)}'
-    job = {"name": name, "requires": job.pop("really_requires", requires), **job}
+    job = {"name": name, "version": number, "requires": job.pop("really_requires", requires), **job}
     return {
         "pyproject.toml": f"[build-system]\n{system}\n[project]\n{about}\n",
         "build.json": json.dumps(job),

@@ -1,4 +1,7 @@
-"""pip, run by the stack's own Python: offline, and with build tools that are stages themselves."""
+"""Python packages: a project's PEP 517 back end builds a wheel, and forgebuild installs wheels.
+
+Nothing is downloaded. A recipe's build tools are stages themselves.
+"""
 
 from msgspec.structs import replace
 
@@ -6,34 +9,44 @@ from forgebuild.plan.builders.builder import Builder, Script, Steps
 from forgebuild.spec.stage import Stage, Wheels
 from forgebuild.system.variables import Assignments
 
-_OFFLINE = "--no-index --no-deps --no-build-isolation"
-# Bytecode is compiled later, by relocation.
-_INSTALL = f"python3 -m pip install {_OFFLINE} --no-compile --ignore-installed"
+_STEPS = "forge-python -m forgebuild.pip.steps"
+BUILD_WHEEL = f'{_STEPS} build "$@"'
+INSTALL_BUILT_WHEEL = f'{_STEPS} install "$FORGE_BUILD/wheel"'
+# Part of the key of every stage that runs those steps, and of every wheel that is kept unpacked.
+# Raise it when the same project or wheel would be installed differently.
+STEPS_VERSION = {"FORGE_WHEEL_STEPS": "1"}
 
 
 def wheel_steps(args: tuple[str, ...] = ()) -> Steps:
-    build = (
-        'rm -rf "$FORGE_BUILD/wheel"\n'
-        f'python3 -m pip wheel --verbose {_OFFLINE} --wheel-dir "$FORGE_BUILD/wheel" "$@" .'
-    )
     return Steps(
-        build=(Script(build, args),), install=(Script(f'{_INSTALL} "$FORGE_BUILD"/wheel/*.whl'),)
+        build=(Script(BUILD_WHEEL, args),),
+        install=(Script(INSTALL_BUILT_WHEEL),),
+        env=tuple(STEPS_VERSION.items()),
     )
 
 
 def holds_packages(stage: Stage) -> bool:
-    """Whether the source folder holds a set of packages, and is not one project."""
+    """Say whether the source folder holds a set of wheels, and is not one project."""
     return any(isinstance(placed.source, Wheels) for placed in stage.sources[:1])
 
 
+def install_packages(stage: Stage) -> str:
+    """Return the command that installs a set of wheels.
+
+    Wheels that are kept unpacked go straight to the store, where `after_install` cannot reach.
+    """
+    return f'{_STEPS} {"install" if stage.build.after_install else "take"} . "$@"'
+
+
 def _steps(stage: Stage) -> Steps:
-    if holds_packages(stage):
-        return Steps(install=(Script(f'{_INSTALL} "$@" ./*', stage.build.args),))
-    return wheel_steps(stage.build.args)
+    if not holds_packages(stage):
+        return wheel_steps(stage.build.args)
+    install = Script(install_packages(stage), stage.build.args)
+    return Steps(install=(install,), env=tuple(STEPS_VERSION.items()))
 
 
 def cross_settings(stage: Stage) -> Assignments:
-    """Python's own settings would link an extension with the compiler of the target."""
+    """Return the linkers of extensions, for which Python would name the target's own compiler."""
     linkers = (("LDSHARED", "$CC -shared"), ("LDCXXSHARED", "$CXX -shared"))
     return linkers if "python" in stage.depends else ()
 

@@ -1,0 +1,67 @@
+"""Makes a copied source answer git's questions as its own repository would.
+
+Many projects take their version from `git describe`, and their list of data files from
+`git ls-files`. A build gets the files alone, with the description in its key. So it is given a
+small repository with that tag, that many commits since, and the real commit's id at its head.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from forgebuild.spec.python_project import TOOLS_FOLDER
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.files import remove
+from forgebuild.system.programs import run_program
+
+_SIGNATURE = "forgebuild <> 315532800 +0000"
+
+
+def make_checkout(tree: Path, description: str) -> None:
+    """Give `tree` a repository. `description` is TAG-DISTANCE-gCOMMIT, a commit or a tag."""
+    found = re.fullmatch(r"(?:(.*)-(\d+)-g)?([0-9a-f]{40})", description)
+    tag, distance, commit = found.groups() if found else (description, None, None)
+    remove(folder := tree / ".git")
+    _git(tree, "init", "--quiet", "--template=")
+    (folder / "info").mkdir()
+    (folder / "info/exclude").write_text(f"{TOOLS_FOLDER}\n")
+    _git(
+        tree,
+        "-c",
+        "core.compression=0",
+        "add",
+        "--force",
+        ".",
+        f":(exclude,glob)**/{TOOLS_FOLDER}/**",
+    )
+    one_commit = (
+        f"commit refs/heads/main\ncommitter {_SIGNATURE}\ndata 0\n"
+        f'M 040000 {_git(tree, "write-tree")} ""\n'
+    )
+    _git(tree, "fast-import", "--quiet", stdin=one_commit * (int(distance or 0) + 1))
+    history = _git(tree, "rev-list", "main").split()
+    if commit:  # git reads our last commit wherever it would read the real one.
+        _write_ref(folder / "refs/replace" / commit, history[0])
+        history[0] = commit
+    _write_ref(folder / "HEAD", history[0])
+    if tag:
+        text = f"object {history[-1]}\ntype commit\ntag {tag}\ntagger {_SIGNATURE}\n\n"
+        tag_object = _git(tree, "hash-object", "-w", "-t", "tag", "--stdin", stdin=text)
+        _git(tree, "update-ref", f"refs/tags/{tag}", tag_object)
+
+
+def _write_ref(path: Path, commit: str) -> None:
+    """Write the file directly, since git refuses to name a commit that it does not hold."""
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"{commit}\n")
+
+
+def _git(tree: Path, *arguments: str, stdin: str = "") -> str:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    env |= {"GIT_CONFIG_NOSYSTEM": "1", "HOME": os.devnull, "XDG_CONFIG_HOME": os.devnull}
+    done = run_program(["git", *arguments], cwd=tree, env=env, stdin=stdin)
+    if done.status:
+        raise ForgeError(
+            f"cannot make a git checkout of the source: {done.complaint}", "Check that git works."
+        )
+    return done.stdout.strip()
