@@ -55,11 +55,11 @@ def provide_ccache(
 
     After a failure the network is left alone for a day, since each try may take minutes.
     """
-    if not _wants_ccache(request) or _has_ccache(request):
+    folder = request.home.own_ccache / platform.machine()
+    if not _wants_ccache(request) or folder.is_dir() or _has_ccache(request):
         return
     from forgebuild.sources import conda
 
-    folder = request.home.own_ccache / platform.machine()
     failure = folder.with_suffix(".failed")
     has_failed = failure.exists() and time.time() - failure.stat().st_mtime < _RETRY_SECONDS
     offline = offline or has_failed or not _may_ask_for_ccache(request)
