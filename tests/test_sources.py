@@ -5,6 +5,7 @@ import io
 import json
 import random
 import shutil
+import socket
 import ssl
 import tarfile
 import time
@@ -156,7 +157,7 @@ def test_a_server_gets_the_pause_that_it_asks_for_and_is_not_asked_for_a_page(pr
     assert times[1] - times[0] >= 2
 
 
-def test_the_hosts_certificates_are_trusted_and_no_others(project, server):
+def test_only_the_hosts_certificates_are_trusted_and_a_cut_handshake_is_repeated(project, server):
     need("openssl")
     key, certificate = project.root / "key.pem", project.write("authorities/site.pem", "")
     names = ("-subj", "/CN=site", "-addext", "subjectAltName=IP:127.0.0.1")
@@ -169,7 +170,18 @@ def test_the_hosts_certificates_are_trusted_and_no_others(project, server):
     tarball = project.tarball("pkg-1.0", {"file": "content"}).rename(server.folder / "p.tar.gz")
     archive_recipe(project, f"{server.url.replace('http', 'https')}/p.tar.gz", sha256(tarball))
     assert "CERTIFICATE_VERIFY_FAILED" in project.forge("fetch", "pkg", status=1).stderr
-    project.forge("fetch", "pkg", env={"SSL_CERT_DIR": str(certificate.parent)})
+    accept = server.get_request
+
+    def cut_one_handshake():
+        server.get_request = accept
+        connection, _ = socket.socket.accept(server.socket)
+        with connection:
+            connection.recv(65536)
+        raise OSError
+
+    server.get_request = cut_one_handshake
+    done = project.forge("fetch", "pkg", env={"SSL_CERT_DIR": str(certificate.parent)})
+    assert "fetch again in" in done.stderr
 
 
 def test_extra_sources_land_inside_the_tree_before_patches(project):

@@ -19,6 +19,8 @@ from forgebuild.system.stop import Stop
 from forgebuild.system.trees import scan
 
 OnBytes = Callable[[int, int | None], None]
+Say = Callable[[str], None]
+_Download = Callable[[Path], None]
 _PAUSES = (0.5, 1, 2)  # Seconds before each further try.
 _WITHOUT_THE_POOL = (
     "Name a mirror or a snapshot of Debian that has it in FORGEBUILD_DEBIAN_MIRROR, "
@@ -35,12 +37,13 @@ class Downloads(msgspec.Struct, frozen=True):
     def path(self, archive: Archive) -> Path:
         return self.folder / archive.sha256
 
-    def fetch(self, archive: Archive, on_bytes: OnBytes) -> Path:
+    def fetch(self, archive: Archive, on_bytes: OnBytes, say: Say) -> Path:
+        """Return the verified file. `say` is told of each wait for another try."""
         path = self.path(archive)
         if not self.is_right(path, archive):
             with lease(self.folder / f"{archive.sha256}.lease", self.stop, lambda owner: None):
                 if not self.is_right(path, archive):
-                    self._download(archive, on_bytes)
+                    self._download(archive, on_bytes, say)
         return path
 
     def is_right(self, path: Path, archive: Archive) -> bool:
@@ -51,12 +54,12 @@ class Downloads(msgspec.Struct, frozen=True):
         wanted = archive.tree_sha256
         return bool(wanted) and tree_digest(path, file_name(archive), self.stop) == wanted
 
-    def _download(self, archive: Archive, on_bytes: OnBytes) -> None:
+    def _download(self, archive: Archive, on_bytes: OnBytes, say: Say) -> None:
         # With a fixed name, so that a later run continues it.
         part, problems = self.folder / f"{PARTIAL}{archive.sha256}", []
         for location, download in self._locations(archive, on_bytes):
             try:
-                self._insist(download, part, archive)
+                self._verify(partial(self._insist, location, download, archive, say), part, archive)
             except Unavailable as problem:
                 problems.append(without_secrets(f"  {location}: {problem}"))
             else:
@@ -69,11 +72,11 @@ class Downloads(msgspec.Struct, frozen=True):
             f"{remedy}, or get the file otherwise and save it as {self.path(archive)}",
         )
 
-    def _insist(self, download: Callable[[Path], None], part: Path, archive: Archive) -> None:
+    def _verify(self, download: _Download, part: Path, archive: Archive) -> None:
         # A second time from its start, if what an earlier try had left may have been at fault.
         for _ in range(2 if part.exists() else 1):
             try:
-                self._complete(download, part, archive)
+                download(part)
             except BadStart:
                 wrong = "it is shorter than what had already arrived"
             else:
@@ -83,7 +86,9 @@ class Downloads(msgspec.Struct, frozen=True):
             part.unlink()
         raise Unavailable(wrong)
 
-    def _complete(self, download: Callable[[Path], None], part: Path, archive: Archive) -> None:
+    def _insist(
+        self, location: str, download: _Download, archive: Archive, say: Say, part: Path
+    ) -> None:
         pauses, most = list(_PAUSES), 0
         while not self.is_right(part, archive):
             try:
@@ -97,11 +102,11 @@ class Downloads(msgspec.Struct, frozen=True):
                     pause = pauses.pop(0)
                 else:
                     raise
-                self.stop.sleep(max(error.retry_after, pause))
+                pause = max(error.retry_after, pause)
+                say(without_secrets(f"fetch again in {pause:.1f} s from {location}: {error}"))
+                self.stop.sleep(pause)
 
-    def _locations(
-        self, archive: Archive, on_bytes: OnBytes
-    ) -> Iterator[tuple[str, Callable[[Path], None]]]:
+    def _locations(self, archive: Archive, on_bytes: OnBytes) -> Iterator[tuple[str, _Download]]:
         """Yield each place to try. The machine's own come first, as they need no internet."""
         from forgebuild.sources import conda, debian, pypi, web
 

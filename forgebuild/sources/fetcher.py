@@ -5,12 +5,12 @@ words follow that where the recipe makes another tree of the same content.
 """
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from forgebuild.sources.access import Access
 from forgebuild.sources.archives import inside, unpack
-from forgebuild.sources.downloads import Downloads, OnBytes, file_name, pin_of, stays_packed
+from forgebuild.sources.downloads import Downloads, OnBytes, Say, file_name, pin_of, stays_packed
 from forgebuild.sources.folders import Listing, copy_folder, read_folder
 from forgebuild.sources.lock import Lock
 from forgebuild.sources.mirror import Mirror
@@ -72,12 +72,12 @@ class Fetcher:
         on_bytes: OnBytes,
         *,
         update: bool = False,
-        say: Callable[[str], None] | None = None,
+        say: Say = lambda text: None,
     ) -> None:
         if isinstance(source, Repository):
             self._repositories.fetch(source, update=update, say=say)
         for archive in self._archives(source):
-            self._downloads.fetch(archive, on_bytes)
+            self._downloads.fetch(archive, on_bytes, say)
 
     def downloaded(self, archive: Archive) -> Path:
         return self._downloads.path(archive)

@@ -8,7 +8,7 @@ import posixpath
 import re
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +17,7 @@ import msgspec
 from forgebuild.sources.access import Access, Unavailable
 from forgebuild.sources.archives import inside
 from forgebuild.sources.clone import Clone
+from forgebuild.sources.downloads import Say
 from forgebuild.sources.lock import Lock
 from forgebuild.sources.mirror import Mirror
 from forgebuild.sources.tidy import matches
@@ -60,7 +61,7 @@ class Repositories(msgspec.Struct, frozen=True):
         return _pin(source, locked) if locked else None
 
     def fetch(
-        self, source: Repository, *, update: bool = False, say: Callable[[str], None] | None = None
+        self, source: Repository, *, update: bool = False, say: Say = lambda text: None
     ) -> str:
         """Keep the commit and all that belongs to it here, and return its pin.
 
@@ -122,7 +123,7 @@ class Repositories(msgspec.Struct, frozen=True):
         """Return its commit. A branch or tag keeps the one that it had when first fetched."""
         return source.ref.lower() if _is_commit(source.ref) else self.lock.commit(source)
 
-    def _fetch_submodules(self, top: _Module, say: Callable[[str], None] | None) -> None:
+    def _fetch_submodules(self, top: _Module, say: Say) -> None:
         """Fetch each level of them in parallel, and then name every one that is missing."""
         failures: dict[str, ForgeError] = {}
 
@@ -130,8 +131,7 @@ class Repositories(msgspec.Struct, frozen=True):
             self.stop.check()
             try:
                 if not self._clone(module.url).has_whole(module.commit):
-                    if say:
-                        say(f"fetch submodule {module.path}")
+                    say(f"fetch submodule {module.path}")
                     self._fetch_ref(module.url, module.commit)
                 self._fetch_lfs(module)
             except ForgeError as failure:
