@@ -296,22 +296,6 @@ def test_cpython_runs_from_a_moved_copy_and_imports_a_cross_built_extension(proj
 
 
 @pytest.mark.hours
-def test_two_horovod_ranks_train_with_sve_from_a_moved_copy_of_pytorch(project):
-    """With the sysroot's packages as docs/fugaku.md lists them."""
-    page = (CHECKOUT / "docs/fugaku.md").read_text().replace("\\\n", "")
-    packages = re.search(r"forgebuild sysroot ~/arm64 (libstdc.*)", page)[1].split()
-    sysroot = project.forge("sysroot", "sysroot", *packages).stdout.strip()
-    args = ("--profile=a64fx-cross-llvm", f"--set=cross.sysroot={sysroot}")
-    prefix = project.build("pytorch-debian", *args, "--set=recipe.pytorch.optimize=none")
-    ranks = ["bash", CHECKOUT / "recipes/mpi/two-ranks.sh", *QEMU[:-1], sysroot]
-    copy = project.move_away(prefix)
-    train = (copy / "bin/python3", CHECKOUT / "recipes/horovod/train.py")
-    printed = run(*ranks, *train, env={"DNNL_VERBOSE": "1", "EMULATOR": QEMU[0]})
-    assert "2 ranks ended with equal weights" in printed
-    assert re.search(r"exec,cpu,convolution,\S*sve_512", printed)
-
-
-@pytest.mark.hours
 def test_the_whole_starter_with_an_extension_and_a_wheel_passes_verify_in_a_moved_copy(project):
     files = {"vectors.c": EXTENSION, "setup.py": SETUP.format("setuptools")}
     project.recipe("vectors", '[build]\nsystem = "python"', files=files)

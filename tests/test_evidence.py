@@ -97,13 +97,15 @@ def test_the_bill_of_materials_validates(python_project):
     prefix = project.build(project.stack("pkg", "zlib", "pip"))
     text = project.forge("report", prefix, "--format=cyclonedx").stdout
     assert JsonStrictValidator(SchemaVersion.V1_5).validate_str(text) is None
-    assert "pkg:pypi/pip@23.2.1" in [each["purl"] for each in json.loads(text)["components"]]
+    version = project.stages("plan", "pip")["pip"]["version"]
+    assert f"pkg:pypi/pip@{version}" in [each["purl"] for each in json.loads(text)["components"]]
 
 
 def test_the_notes_name_python_packages_and_claim_no_flags_for_wheels(python_project):
     prefix = python_project.build(python_project.stack("pip"))
     notes = python_project.forge("report", prefix).stdout
-    assert "| pip | 23.2.1 | pip |" in notes
+    version = python_project.stages("plan", "pip")["pip"]["version"]
+    assert f"| pip | {version} | pip |" in notes
     assert "| pip | none: it came as wheels |" in notes
     assert "| python | -O2 |" in notes.replace("\\", "")
 

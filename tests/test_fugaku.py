@@ -3,10 +3,13 @@
 import re
 import shutil
 import sys
+import tarfile
+from pathlib import Path
 
 import pytest
+import tomlkit
 from support import samples
-from support.project import CHECKOUT, git, repository, run
+from support.project import CHECKOUT, Project, git, repository, run
 
 AT_KFAST = {"onednn", "pytorch", "torchvision", "horovod", "pillow", "libjpeg", "mpi4py"}
 CAPPED = {"python", "numpy", "scipy", "sqlite", "tcmalloc"}
@@ -54,33 +57,36 @@ def test_state_goes_to_the_data_area(project):
     assert (project.root / "vol/group/me/forgebuild/store").is_dir()
 
 
-def files_that_fit(patches):
-    """Made up of the lines that our own patches expect, at the places where they expect them."""
+@pytest.fixture(scope="module")
+def real_files(tmp_path_factory):
+    """The text of each file that the stack's patches change, in Debian's PyTorch 1.13.1.
+
+    Fujitsu's branch is out of reach, and is a fork of that release.
+    """
+    project = Project(tmp_path_factory.mktemp("pytorch"))
+    debians = tomlkit.parse(project.forge("recipe", "show", "pytorch-debian", "pytorch").stdout)
+    samples.note(project, "upstream", rest=tomlkit.dumps({"source": debians["source"]}))
+    project.forge("fetch", "upstream")
+    ours = tomlkit.parse(project.forge("recipe", "show", "pytorch-a64fx", "pytorch").stdout)
+    patches = "".join(Path(patch["file"]).read_text() for patch in ours["patches"])
+    names = set(re.findall(r"(?m)^--- a/(\S+)", patches))
     files = {}
-    for patch in patches:
-        for line in (CHECKOUT / "patches/pytorch" / patch).read_text().splitlines():
-            if line.startswith("--- a/"):
-                lines, number = files.setdefault(line[6:], {}), None
-            elif found := re.match(r"@@ -(\d+)", line):
-                number = int(found[1])
-            elif files and number and line[:1] in (" ", "-") and not line.startswith("---"):
-                lines[number], number = line[1:], number + 1
-            elif line.startswith("diff "):
-                number = None
-        number = None
-    return {
-        name: "".join(f"{lines.get(n, '')}\n" for n in range(1, max(lines) + 4))
-        for name, lines in files.items()
-    }
+    with tarfile.open(project.home / "downloads" / debians["source"]["sha256"], "r|xz") as tar:
+        for member in tar:
+            if (name := member.name.partition("/")[2]) in names:
+                files[name] = tar.extractfile(member).read().decode()
+    assert files.keys() == names
+    return files
 
 
-def test_atens_cmake_file_finds_the_headers_wherever_it_is(project):
+@pytest.mark.slow
+def test_atens_cmake_file_finds_the_headers_wherever_it_is(project, real_files):
     patch = "relative-aten-config.patch"
-    for name, text in files_that_fit([patch]).items():
+    for name, text in real_files.items():
         project.write(name, "").write_text(text)
     run("git", "apply", CHECKOUT / "patches/pytorch" / patch, cwd=project.root)
     aten = project.root / "aten/src/ATen"
-    (line,) = re.findall("configure_file.*", (aten / "CMakeLists.txt").read_text())
+    (line,) = re.findall("configure_file.*ATenConfig.*", (aten / "CMakeLists.txt").read_text())
     cmake = (sys.executable, "-m", "cmake", "-P")
     run(*cmake, project.write("configure.cmake", line), cwd=aten)
     moved = shutil.move(aten / "cmake-exports", project.root / "copy/share/cmake/ATen")
@@ -88,17 +94,19 @@ def test_atens_cmake_file_finds_the_headers_wherever_it_is(project):
     assert run(*cmake, project.write("use.cmake", use)) == f"-- {project.root}/copy/include"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_bundled", [False, True])
-def test_the_git_route_against_repositories_of_the_same_shape(project, is_bundled):
+def test_the_git_route_patches_real_files_in_repositories_of_the_same_shape(
+    project, real_files, is_bundled
+):
     origins, inner = project.root / "origins", "third_party/ideep/mkl-dnn/third_party/oneDNN"
     onednn = repository(origins / "oneDNN", {"version": "2.6"})
     graph = repository(origins / "graph", {"a": ""}, {"third_party/oneDNN": "../oneDNN"})
     ideep = repository(origins / "ideep", {"a": ""}, {"mkl-dnn": str(graph)})
     (onednn / "version").write_text("2.7")
     git(onednn, "commit", "-qam", "2.7")
-    patches = project.stages("plan", "pytorch-a64fx")["pytorch"]["patches"]
-    files, below = files_that_fit(patches), {"third_party/ideep": str(ideep)}
-    fork = repository(origins / "pytorch", files, below, branch="r1.13_for_a64fx")
+    below = {"third_party/ideep": str(ideep)}
+    fork = repository(origins / "pytorch", real_files, below, branch="r1.13_for_a64fx")
 
     text = (CHECKOUT / "recipes/pytorch.toml").read_text()
     text = re.sub(r"https://\S+/fujitsu/pytorch.git", str(fork), text)

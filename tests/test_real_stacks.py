@@ -9,7 +9,7 @@ import time
 
 import pytest
 from support import samples
-from support.project import CHECKOUT, need, need_namespaces, run, snapshot, wait_for
+from support.project import CHECKOUT, need, run, snapshot, wait_for
 from support.roots import (
     bare_root,
     files_naming_a_toolchain,
@@ -114,57 +114,49 @@ def test_with_clang_libjpeg_is_ours_and_tcmalloc_leaves_openmp_quiet(project):
     assert run("bash", "-c", command, copy, project.root / "threads") == ""
 
 
-@pytest.mark.hours
-def test_onednn_runs_a_convolution(project):
-    project.build("onednn@3.7.2", "--optimize", "none")
-    log = project.forge("log", "onednn@3.7.2", "onednn", "--optimize", "none").stdout
-    assert "exec,cpu,convolution" in log
+def trial(stack, *options, stage, kill_after=0, use="", marks=pytest.mark.hours):
+    """The build is killed so many seconds into `stage`. `use` must then work in a copy."""
+    name = " ".join([stack, *options])
+    return pytest.param([stack, *options], stage, kill_after, use, marks=marks, id=name)
 
 
-@pytest.mark.hours
-def test_pytorch_survives_a_kill_and_trains_from_a_copy(project):
-    args = ("pytorch-debian", "--optimize", "none")
-
-    def is_well_into_pytorch():
-        time.sleep(5)
-        assert child.poll() is None
-        logs = project.home.glob("work/pytorch-*/log")
-        return any("[300/" in log.read_text(errors="replace") for log in logs)
-
-    with project.running("build", *args) as child:
-        wait_for(is_well_into_pytorch, seconds=4 * 3600)
-    done = project.forge("build", *args)
-    assert "pytorch: resuming in build" in done.stderr
-    project.forge("copy", done.stdout.strip(), "copy")
-    project.move_away(project.root / "install")
-
-    launch = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader"
-    command = f'source copy/activate; {launch} --mca oob_tcp_if_include lo -n 2 python "$0"'
-    env = {"DNNL_VERBOSE": "1", "OMP_NUM_THREADS": "1", "HOME": project.root}
-    printed = run(
-        "bash", "-c", command, CHECKOUT / "recipes/horovod/train.py", cwd=project.root, env=env
-    )
-    assert "2 ranks ended with equal weights" in printed
-    assert re.search(r"exec,cpu,convolution,.*backward_weights", printed)
-
-
-@pytest.mark.hours
-@pytest.mark.parametrize("stack", ["tensorflow-horovod", "modelzoo-pytorch"])
-def test_a_vendors_version_set_trains_from_a_moved_copy(project, stack):
-    findings = project.json("verify", project.move_away(project.build(stack)))["findings"]
-    last = "horovod" if "horovod" in stack else "modelzoo-packages"
-    assert [f["verdict"] for f in findings if f["topic"] == f"check of {last}"] == ["ok"]
-
-
-@pytest.mark.hours
-def test_forty_packages_build_offline_on_cpython_3_13_and_a_copy_writes_netcdf(project):
-    need_namespaces()
+@pytest.mark.parametrize(
+    ("arguments", "stage", "kill_after", "use"),
+    [
+        trial("zlib", stage="zlib", use="pkg-config --exists zlib", marks=pytest.mark.slow),
+        trial("zlib", "--profile=a64fx-cross", stage="zlib", marks=pytest.mark.slow),
+        trial("onednn@3.7.2", "--optimize=none", stage="onednn", kill_after=120),
+        trial("pytorch-debian", "--optimize=none", stage="pytorch", kill_after=600),
+        trial("tensorflow-horovod", stage="horovod", kill_after=30),
+        trial("modelzoo-pytorch", stage="python", kill_after=10),
+        trial("forge.toml", "--optimize=none", stage="python", use="python3 use.py"),
+    ],
+)
+def test_a_stack_builds_offline_survives_a_kill_and_verifies_in_a_moved_copy(
+    project, arguments, stage, kill_after, use
+):
+    """The recipes' checks do the work, such as training on two ranks. CI runs the tiny stacks."""
     shutil.copytree(CHECKOUT / "tests/forty_packages", project.root, dirs_exist_ok=True)
-    args = ("forge.toml", "--optimize", "none", "--mirror", "mirror")
-    project.forge("fetch", *args)
+    project.forge("fetch", *arguments, "--mirror=mirror")
     shutil.rmtree(project.home)
-    offline = (*project.command, "build", *args, "--offline")
-    run("unshare", "-rn", *offline, cwd=project.root, env=project.env)
-    copy = project.move_away(project.root / "install/lab")
-    command = 'source "$0/activate"; python3 use.py'
-    assert run("bash", "-c", command, copy, cwd=project.root) == "all work on Python 3.13"
+    offline = (*arguments, "--mirror=mirror", "--offline")
+
+    def has_begun():
+        log = (project.root / "running.log").read_text()
+        assert child.poll() is None, log
+        return f" {stage}: build\n" in log
+
+    with project.running("build", *offline) as child:
+        wait_for(has_begun, seconds=6 * 3600)
+        time.sleep(kill_after)
+    assert project.states(*arguments)[stage] == "interrupted"
+    project.forge("copy", project.build(*offline), "copy")
+    project.move_away(project.root / "install", "unused")
+    copy = project.move_away(project.root / "copy")
+
+    findings = project.json("verify", copy)["findings"]
+    checks = {(each["topic"], each["verdict"]) for each in findings if "check of" in each["topic"]}
+    assert (f"check of {stage}", "ok") in checks
+    assert {verdict for _, verdict in checks} == {"ok"}
+    if use:
+        run(copy / "run", *use.split(), cwd=project.root)
