@@ -11,6 +11,7 @@ from forgebuild.cli.options import (
     job_options,
     job_settings,
     json_option,
+    parse_path,
     stages_argument,
     takes_stack,
     warn_of_dropped_options,
@@ -25,6 +26,22 @@ if TYPE_CHECKING:
     from forgebuild.engine.request import Request
 
 commands = click.Group()
+
+
+@commands.command()
+def init() -> None:
+    """Write a forge.toml for the Python project in this folder.
+
+    It takes the packages from pylock.toml, a requirements file or pyproject.toml, and Python's
+    version from .python-version or requires-python. It never overwrites a forge.toml.
+    """
+    from forgebuild.spec.first_stack import write_first_stack
+
+    draft = write_first_stack(parse_path("."))
+    say("Wrote forge.toml:\n")
+    click.echo(draft.text, nl=False)
+    for note in [*draft.notes, "To build it: forgebuild build"]:
+        say(f"\n{note}")
 
 
 @commands.command("list")

@@ -24,6 +24,7 @@ _SELECTION = re.compile(r'"([^"]*)" (not )?in (extras|dependency_groups)')
 
 class _ProjectTable(msgspec.Struct, frozen=True, rename="kebab"):
     name: str = ""
+    requires_python: str = ""
     dependencies: tuple[str, ...] = ()
     optional_dependencies: dict[str, tuple[str, ...]] = {}
     dynamic: tuple[str, ...] = ()
@@ -31,6 +32,7 @@ class _ProjectTable(msgspec.Struct, frozen=True, rename="kebab"):
 
 class PyProject(msgspec.Struct, frozen=True, rename="kebab"):
     project: _ProjectTable | None = None
+    build_system: dict[str, Any] | None = None
     dependency_groups: dict[str, list[str | dict[str, str]]] = {}
     tool: dict[str, Any] = {}
 
