@@ -2,12 +2,20 @@
 
 import base64
 import json
+import os
 import shutil
+import sys
+from functools import partial
 
 import pytest
 from support import samples
 from support.packages import NATIVE, Index
-from support.project import sha256
+from support.project import run, sha256
+
+from forgebuild.sources.pip_settings import pip_settings
+from forgebuild.spec.pip_list import read_pip_list
+from forgebuild.spec.requirement import Line
+from forgebuild.system.errors import InputError
 
 
 @pytest.fixture
@@ -214,3 +222,250 @@ def test_a_change_that_a_wheel_would_ignore_is_refused(project, index, change, s
     index.wheel("arrays", "1.0", tag=NATIVE)
     index.sdist("ext", tools=["arrays"], requires=["arrays"])
     assert said in index.fetch("ext", rest=f"[recipe.pip-arrays]\n{change}", status=2)
+
+
+def test_the_newest_release_wins_as_an_sdist_unless_wheels_are_preferred(project, index):
+    index.wheel("a", "0.9"), index.sdist("a")
+    assert "--only-binary=a would take 0.9" in index.fetch("a")
+    assert index.locked() == {"a": "1.0"}
+    index.stack("a", "--prefer-binary")
+    project.forge("fetch", "stack.toml", "--update")
+    assert index.locked() == {"a": "0.9"}
+
+
+def test_pre_releases_follow_pips_options(index):
+    for name in "abc":
+        index.wheel(name, "1.0"), index.wheel(name, "2.0rc1")
+    index.fetch("--all-releases :all:", "--only-final=b,c", "--no-require-hashes", "a", "b>=1.0rc1")
+    assert index.locked() == {"a": "2.0rc1", "b": "1.0"}
+
+
+def test_a_stage_that_holds_a_package_back_is_named_and_a_tool_holds_none(project, index):
+    project.script("arrays", "true", top='provides = ["arrays==1.0"]')
+    (
+        index.wheel("setuptools", "80"),
+        index.wheel("tooled", "1"),
+        index.wheel("tooled", "2", "setuptools>=77"),
+    )
+    (
+        index.wheel("top", "1"),
+        index.wheel("top", "2", "below"),
+        index.wheel("below", "1", "arrays>=2"),
+    )
+    said = index.fetch("top", "tooled", stages=["arrays"])
+    assert index.locked() == {"top": "1", "tooled": "2", "setuptools": "80"}
+    assert "took top 1, since for 2, below 1 needs arrays>=2, and the stack has arrays==1.0" in said
+    assert "[recipe.arrays]" in index.fetch("top>1", stages=["arrays"], status=1)
+
+
+def serve_index(project, server, *, has_metadata=False):
+    """Makes the served wheels the only index. It speaks JSON, and sends the ends of files."""
+
+    def send(request, body, status=200, **headers):
+        request.send_response(status)
+        for name, value in headers.items():
+            request.send_header(name.replace("_", "-"), value)
+        request.end_headers()
+        request.wfile.write(body)
+
+    def send_wheel(request, data):
+        if not (wanted := request.headers["Range"]):
+            server.downloaded.append(request.path)
+            return send(request, data)
+        first, last = wanted.removeprefix("bytes=").split("-")
+        start, end = (
+            (int(first), int(last) + 1) if first else (max(0, len(data) - int(last)), len(data))
+        )
+        return send(
+            request, data[start:end], 206, Content_Range=f"bytes {start}-{end - 1}/{len(data)}"
+        )
+
+    pages, server.downloaded = {}, []
+    for path in server.folder.glob("*.whl"):
+        file = {"filename": path.name, "url": f"/{path.name}", "hashes": {"sha256": sha256(path)}}
+        pages.setdefault(path.name.partition("-")[0], []).append(
+            file | {"core-metadata": has_metadata}
+        )
+        server.routes[f"/{path.name}"] = partial(send_wheel, data=path.read_bytes())
+    for name, files in pages.items():
+        body, kind = json.dumps({"files": files}).encode(), "application/vnd.pypi.simple.v1+json"
+        server.routes[f"/simple/{name}/"] = partial(send, body=body, Content_Type=kind)
+    del project.env["PIP_NO_INDEX"]
+    project.env["PIP_INDEX_URL"] = f"{server.url}/simple"
+
+
+def test_locking_alone_downloads_no_wheel(project, index, server):
+    many = {f"data/{number:0100}": "" for number in range(2000)}
+    (
+        index.wheel("a", "1", "b", folder=server.folder, files=many),
+        index.wheel("b", "1", folder=server.folder),
+    )
+    serve_index(project, server)
+    project.forge("fetch", index.stack("a"), "--lock-only")
+    assert (index.locked(), server.downloaded) == ({"a": "1", "b": "1"}, [])
+
+
+def test_metadata_beside_a_wheel_is_taken_in_its_place(project, index, server):
+    index.wheel("a", "1", folder=server.folder), index.wheel("b", "1")
+    serve_index(project, server, has_metadata=True)
+    project.write("served/a-1-py3-none-any.whl.metadata", "Name: a\nVersion: 1\nRequires-Dist: b\n")
+    project.forge("fetch", index.stack("a"), "--lock-only")
+    assert index.locked() == {"a": "1", "b": "1"}
+    assert "/a-1-py3-none-any.whl" not in server.requests
+
+
+def test_a_conflict_is_found_without_a_bystanders_history(project, index, server):
+    for number in range(1, 13):
+        index.wheel("side", f"{number}", "dep", folder=server.folder)
+    index.wheel("top", "1", "middle"), index.wheel("middle", "1", "dep>=2")
+    index.wheel("dep", "1"), index.wheel("dep", "2")
+    serve_index(project, server)
+    said = index.fetch("side", "top", "dep<2", status=1)
+    assert "middle 1 needs dep>=2" in said
+    assert "side 1" not in said
+    assert {path for path in server.requests if ".whl" in path} == {"/side-12-py3-none-any.whl"}
+
+
+@pytest.mark.parametrize(("failures", "status"), [([503], 0), ([401], 1)])
+def test_an_index_is_asked_again_and_never_passed_over(project, index, server, failures, status):
+    index.wheel("a", "1"), index.wheel("a", "2", folder=server.folder)
+    serve_index(project, server)
+    page, left = server.routes["/simple/a/"], list(failures)
+    server.routes["/simple/a/"] = lambda request: (
+        request.send_error(left.pop()) if left else page(request)
+    )
+    said = index.fetch("a", status=status)
+    assert "cannot look for a" in said if status else index.locked() == {"a": "2"}
+
+
+def test_a_lock_fetches_one_file_from_a_page_with_a_base_and_no_checksums(project, index, server):
+    names = [f"a-{version}-py3-none-any.whl" for version in "123"]
+    for version in "123":
+        index.wheel("a", version, folder=server.folder)
+    links = "".join(f'<a href="{name}">x</a>' for name in names)
+    project.write("served/page/index.html", f'<base href="/">{links}')
+    index.fetch(f"-f {server.url}/page/", "a")
+    shutil.rmtree(project.home), server.requests.clear()
+    project.forge("fetch", "stack.toml")
+    assert [path for path in server.requests if ".whl" in path] == [f"/{names[-1]}"]
+
+
+def test_pips_settings_are_those_that_pip_shows(tmp_path, monkeypatch):
+    files = {
+        "shared/pip/pip.conf": "[global]\nproxy = machine\ncert = machine\n[install]\npre = yes\n",
+        "home/.pip/pip.conf": "[global]\nproxy = old\nfind-links =\n  a\n  b\n",
+        "home/.config/pip/pip.conf": "[global]\nproxy = user\nindex_url = user\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    for name in [name for name in os.environ if name.startswith(("PIP_", "XDG_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "shared"))
+    monkeypatch.setenv("PIP_CERT", "variable")
+    ask = (
+        "from pip._internal.commands import create_command as c; o = c('install').parse_args([])[0]"
+    )
+    show = "print([o.proxy, o.cert, o.index_url, o.find_links, bool(o.pre)])"
+    ours = pip_settings.__wrapped__()
+    shown = [
+        ours["proxy"],
+        ours["cert"],
+        ours["index-url"],
+        ours["find-links"].split(),
+        "pre" in ours,
+    ]
+    assert run(sys.executable, "-c", f"{ask}; {show}", env=os.environ) == str(shown)
+
+
+def test_a_pyproject_gives_its_dependencies_extras_and_groups(project, index):
+    for name in "abcdef":
+        index.wheel(name, "1.0")
+    text = """
+        [project]
+        name = "Mine"
+        dependencies = ["a"]
+        [project.optional-dependencies]
+        big_one = ["b", "mine[all]"]
+        all = ["mine[big-one]", "mine[old]; python_version < '3'"]
+        old = ["e"]
+        [dependency-groups]
+        dev = ["c", { include-group = "lint" }]
+        lint = ["d"]
+        [tool.uv.sources]
+        a = { git = "elsewhere" }
+    """
+    project.write("pyproject.toml", text)
+    said = index.fetch("-r pyproject.toml[all]", "--group dev")
+    assert index.locked().keys() == set("abcd")
+    assert "[tool.uv.sources] has no effect on a" in said
+    assert "Did you mean 'lint'" in index.fetch("--group pyproject.toml:lnt", status=2)
+    project.edit("pyproject.toml", 'dependencies = ["a"]', 'dynamic = ["dependencies"]')
+    assert "List its folder" in index.fetch("-r pyproject.toml", status=2)
+
+
+def test_a_pylock_gives_just_its_own_files(project, index, server):
+    text = (
+        'lock-version = "1.0"\ncreated-by = "test"\nrequires-python = ">=3.8"\nextras = ["more"]\n'
+    )
+    for name, marker in (
+        ("a", "os_name != 'nt'"),
+        ("b", "'more' in extras"),
+        ("c", "os_name == 'nt'"),
+    ):
+        digest = index.wheel(name, "1.0", "left-out", "b>5", folder=server.folder)
+        index.wheel(name, "2.0")
+        wheel = (
+            f'{{ url = "{server.url}/{name}-1.0-py3-none-any.whl", hashes.sha256 = "{digest}" }}'
+        )
+        text += f'[[packages]]\nname = "{name}"\nversion = "1.0"\nmarker = "{marker}"\n'
+        text += f"wheels = [{wheel}]\n"
+    index.local("mine")
+    project.write("pylock.toml", text + '[[packages]]\nname = "mine"\ndirectory.path = "mine"')
+    index.fetch("-r pylock.toml")
+    assert index.locked() == {"a": "1.0", "mine": "1.0"}
+    index.fetch("-r pylock.toml[more]")
+    assert index.locked() == {"a": "1.0", "b": "1.0", "mine": "1.0"}
+    (project.root / "forge.lock").unlink()
+    project.edit("pylock.toml", ">=3.8", "<3")
+    assert "pylock.toml is for python_full_version" in index.fetch("-r pylock.toml", status=1)
+
+
+@pytest.mark.parametrize(
+    ("texts", "said"),
+    [
+        ([f"-r {number + 1}.txt\n" * 2 for number in range(30)] + ["a=1"], "pandas==1.5.3"),
+        ([f"-r {number + 1}.txt" for number in range(40)], "32 deep"),
+        (["a\n" * 10_001], "10,000 requirements"),
+        (["a" * 5000], "4,096 characters"),
+        ([" " * (17 << 20) + "a"], "16 MiB"),
+    ],
+    ids=["doubling", "depth", "lines", "width", "size"],
+)
+def test_a_list_has_limits(tmp_path, texts, said):
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.txt").write_text(text)
+    with pytest.raises(InputError) as refusal:
+        read_pip_list([Line("-r 0.txt", "stack", tmp_path)])
+    assert said in refusal.value.message + refusal.value.hint
+
+
+def test_no_spelling_of_a_secret_reaches_the_lock_or_a_package(project, index, server):
+    for name in "abcdef":
+        index.wheel(name, "1", folder=server.folder)
+    (project.root / "served/s3cret").symlink_to(".")
+    host = server.url.removeprefix("http://")
+    project.env["TOKEN"] = "s3cret"
+    index.local("mine", requires=[f"e @ http://me:s3cret@{host}/e-1-py3-none-any.whl"])
+    index.wheel("nosy", "1", f"f @ http://{host}/f-1-py3-none-any.whl?${{TOKEN}}")
+    said = index.fetch(
+        f"http://s3cret@{host}/a-1-py3-none-any.whl",
+        f"b @ http://{host}/b-1-py3-none-any.whl?key=s3cret#token=s3cret",
+        f"http://{host}/${{TOKEN}}/c-1-py3-none-any.whl",
+        f"--find-links http://{host}/s3cret/",
+        *("d", "./mine", "nosy"),
+    )
+    assert index.locked().keys() == {*"abcdef", "mine", "nosy"}
+    assert "s3cret" not in said + (project.root / "forge.lock").read_text()
+    assert not [path for path in server.requests if path.startswith("/f-") and "s3cret" in path]
