@@ -1,10 +1,19 @@
 import pytest
+from support.project import CHECKOUT
 
-from forgebuild.system.secrets import lock_address, without_secrets
+from forgebuild.spec.document import Document
+from forgebuild.system.secrets import (
+    fingerprinted,
+    lock_address,
+    masking,
+    public,
+    remember_secrets,
+    without_secrets,
+)
 
 
 @pytest.mark.parametrize(
-    ("text", "public"),
+    ("text", "shown"),
     [
         ("https://bob:SECRET@host/x", "https://host/x"),
         ("http://SECRET@host/x.whl", "http://host/x.whl"),
@@ -17,8 +26,8 @@ from forgebuild.system.secrets import lock_address, without_secrets
         ("https://host/x#sha256=ab&token=SECRET", "https://host/x#sha256=ab"),
     ],
 )
-def test_an_address_loses_its_secret(text, public):
-    assert without_secrets(text) == public
+def test_an_address_loses_its_secret(text, shown):
+    assert without_secrets(text) == shown
 
 
 @pytest.mark.parametrize(
@@ -39,3 +48,47 @@ def test_a_locked_address_tells_queries_apart_and_keeps_the_ssh_user():
     assert "SECRET" not in first
     assert lock_address(first) == first
     assert lock_address("git+ssh://git@host/r.git@v1") == "git+ssh://git@host/r.git@v1"
+
+
+def test_nothing_that_is_bundled_counts_as_a_secret():
+    for path in (CHECKOUT / "recipes").rglob("*"):
+        if path.suffix == ".toml":
+            fields = Document.read(path).fields
+            assert public(fields) == fields, path
+        elif path.suffix in (".py", ".sh", ".c", ".cpp"):
+            assert public(path.read_text()) == path.read_text(), path
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("TOKENIZERS_PARALLELISM", "false"),
+        ("HF_TOKEN", "$HF_TOKEN"),
+        ("LICENSE_KEY", "/apps/vendor/2024/licence.key"),
+        ("CFLAGS", "-march=armv8.2-a+sve -mavx512vpopcntdq"),
+        ("ORIGIN", "git+ssh://git@host.example/r.git"),
+        ("INDEX", "https://${USER}:${TOKEN}@host.example/simple"),
+    ],
+)
+def test_a_plain_value_travels(name, value):
+    assert public({"env": {name: value}}) == {"env": {name: value}}
+
+
+def test_a_key_follows_a_secret_without_holding_it():
+    first, second = (fingerprinted({"env": [["API_TOKEN", f"hunter{n}"]]}) for n in "12")
+    assert first != second
+    assert "hunter" not in str(first)
+
+
+def test_a_secret_that_comes_in_two_blocks_is_masked(tmp_path):
+    remember_secrets({"TOKEN": "k9Xw2Lq7Zr"})
+    with masking(tmp_path / "log") as write:
+        for block in (b"a k9Xw", b"2Lq7Zr \xff k9"):
+            write(block)
+    assert (tmp_path / "log").read_bytes() == b"a <withheld> \xff k9"
+
+
+def test_activate_is_refused_a_secret(project):
+    project.script("p", 'touch "$PREFIX/a"', top='activate.HF_TOKEN = "k9Xw2Lq7Zr"')
+    assert "would put a secret, HF_TOKEN" in project.forge("build", "p", status=None).stderr
+    assert not (project.root / "install/p/activate").exists()

@@ -101,8 +101,8 @@ def export(prefix: Path, folder: str) -> None:
     from forgebuild.prefix.export import STACK, export_project
 
     destination = parse_path(folder)
-    for place, owner in export_project(prefix, destination).items():
-        say(f"not carried: {place}, for {owner}. Put it there before you build.")
+    for line in export_project(prefix, destination):
+        say(line)
     click.echo(destination)
     say(f"To build the same: forgebuild build {shlex.quote(f'{folder}/{STACK}')}")
 

@@ -10,6 +10,8 @@ import select
 import sys
 from typing import Any
 
+from forgebuild.system.secrets import masked
+
 
 class _Output(io.FileIO):
     """Discards all that follows a failed write. Only errors of `harmless` kinds go unreported."""
@@ -33,6 +35,17 @@ class _Output(io.FileIO):
             raise OSError(error.errno, error.strerror, "standard output") from error
 
 
+class _MaskedText(io.TextIOWrapper):
+    """Withholds the secrets that were read. A path that is a command's result stays whole."""
+
+    def write(self, text: str, /) -> int:
+        if not isinstance(text, str):  # By this, click tells that the stream is not for bytes.
+            raise TypeError("write() takes text")
+        shown = masked(text)
+        super().write(text if shown == text or os.path.exists(text.strip()) else shown)
+        return len(text)
+
+
 def guard_streams() -> None:
     """Replace the standard streams. Call it before any file is opened."""
     # A closed descriptor would be given to the next file, and messages written into that.
@@ -45,4 +58,4 @@ def guard_streams() -> None:
 
 
 def _text(output: _Output, errors: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BufferedWriter(output), "utf-8", errors, line_buffering=True)
+    return _MaskedText(io.BufferedWriter(output), "utf-8", errors, line_buffering=True)

@@ -20,6 +20,7 @@ from forgebuild.spec.selection import PROJECT_FILE, Selection, is_catalogued, se
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import data_digest, read_hint, real_path, write_record
 from forgebuild.system.home import Home
+from forgebuild.system.secrets import remember_secrets
 
 
 class Invocation(msgspec.Struct, frozen=True):
@@ -52,6 +53,7 @@ class _Note(msgspec.Struct, frozen=True):
         pairs = [word.partition("=")[::2] for word in self.words]
         level = next((level for level in LEVELS if ("--optimize", level) in pairs), None)
         settings = tuple(value for name, value in pairs if name == "--set")
+        remember_secrets({"env": dict(setting.partition("=")[::2] for setting in settings)})
         return Invocation(stack, dict(pairs).get("--profile"), level, settings, self.prefix)
 
 
@@ -69,7 +71,7 @@ def remember_build(arguments: Sequence[str], prefix: Path | None) -> None:
     with suppress(OSError):  # A compute node may not be able to write to the user's home.
         for file in files:
             if read_hint(file, _Note) != note:
-                write_record(file, note, indent=1)
+                write_record(file, note, indent=1, may_hold_secrets=True)
 
 
 def last_build(stack: str) -> Invocation | None:

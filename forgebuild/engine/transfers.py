@@ -9,12 +9,13 @@ from forgebuild.engine.request import Request
 from forgebuild.engine.status import stage_statuses
 from forgebuild.engine.toolchain import fetch_ccache, fetch_toolchain
 from forgebuild.pip.locking import add_lock_to, lock_list
+from forgebuild.prefix.project import is_closed
 from forgebuild.sources.access import Access
 from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.stage import Repository, Stage
 from forgebuild.store.remote.cache import open_remote
 from forgebuild.store.remote.push import push_stages
-from forgebuild.system.errors import ForgeError
+from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.stop import Stop
 
@@ -78,6 +79,12 @@ def push_stack(
                 f"{request.plan.name} has no finished stage with these settings",
                 "Build it first, or give the options that the build had.",
             )
+        for recipe in (request.plan.stages[name].recipe_file for name in done):
+            if recipe.is_file() and is_closed(recipe):
+                raise InputError(
+                    f"{recipe} is closed to others, and a pushed stage tells how it was built",
+                    "If it holds no secret, `chmod a+r` it.",
+                )
         builds = [state.built[name] for name in done]
         for line in push_stages(target, state.store, builds, key, stop):
             on_pushed(line)

@@ -31,6 +31,7 @@ from forgebuild.system.errors import CommandFailed, ForgeError
 from forgebuild.system.files import real_path
 from forgebuild.system.home import Home
 from forgebuild.system.process import Supervisor
+from forgebuild.system.secrets import WITHHELD
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import folders_of, holds
 from forgebuild.system.units import numbers
@@ -253,7 +254,9 @@ def check_environment(
         kept["PATH"] = f"{programs}:{kept['PATH']}"
     places = dict.fromkeys(("HOME", "FORGE_WORK", "FORGE_TOOLS"), str(scratch))
     start = kept | places | {"PREFIX": str(link), "JOBS": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-    env = assign(with_usable_tmpdir(start), stage.check_env)
+    # A secret of the build is not in the manifest. Whoever verifies may have one of their own.
+    settings = ((n, os.environ.get(n, "") if WITHHELD in v else v) for n, v in stage.check_env)
+    env = assign(with_usable_tmpdir(start), settings)
     env["LDFLAGS"] = re.sub(rf"{FLUSH_FLAG}\S+", "", env.get("LDFLAGS", ""))
     if is_emulated(manifest) and is_first:
         write_emulator(scratch, manifest.emulator)

@@ -21,6 +21,7 @@ from forgebuild.plan.toolchain.flags import code_flags
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import real_path, write_durably
 from forgebuild.system.home import Home
+from forgebuild.system.secrets import masked, public
 from forgebuild.system.units import size
 
 
@@ -55,7 +56,7 @@ def examine(
     if report:
         title = f"forgebuild doctor {shlex.join(arguments)}"
         parts = (title, str(found), _describe(plan, machine, compiler, home))
-        write_durably(report, "\n\n".join(parts))
+        write_durably(report, public(masked("\n\n".join(parts))))
     return found
 
 

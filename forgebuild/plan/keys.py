@@ -12,6 +12,7 @@ import msgspec
 from forgebuild.plan.builders.builder import Steps
 from forgebuild.spec.stage import Patch, Stage
 from forgebuild.system.files import data_digest
+from forgebuild.system.secrets import fingerprinted
 
 Inputs = dict[str, Any]
 
@@ -68,4 +69,4 @@ def _patch(patch: Patch) -> Inputs:
 
 def _plain(data: object) -> Any:
     """As it will be when it is read back from JSON."""
-    return json.loads(json.dumps(msgspec.to_builtins(data)))
+    return fingerprinted(json.loads(json.dumps(msgspec.to_builtins(data))))

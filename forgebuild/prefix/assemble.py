@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from forgebuild.host.probe import Host
@@ -34,8 +35,13 @@ from forgebuild.store.store import BuildRecord, Store
 from forgebuild.system.copying import write_file
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.files import record_text
+from forgebuild.system.secrets import public
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import Contents, Entry
+
+# The parts of a stage's record, and of its inputs, that repeat what the user wrote.
+_AS_WRITTEN = ("summary", "flags", "options", "requires", "check_env", "measure")
+_OF_THE_RECIPE = ("env", "configure", "build", "install")
 
 
 def assemble(
@@ -60,7 +66,9 @@ def assemble(
     for name in texts.keys() & layout.keys():
         raise collision(name, "forgebuild", layout[name].owner)
     generated = {name: _entry(text) for name, text in texts.items()}
-    manifest = replace(_manifest(plan, host, built, layout, generated), project=project)
+    manifest = _manifest(plan, host, built, layout, generated)
+    stages = tuple(_without_secrets(stage, project) for stage in manifest.stages)
+    manifest = replace(manifest, stages=stages, project=project)
 
     def write(name: str, path: str) -> bool:
         if name in texts:
@@ -93,7 +101,7 @@ def _origin(built: BuildRecord, stage: Stage) -> Origin:
         finished=built.finished,
         seconds=built.seconds,
         needs=stage.needs,
-        taken_from=built.taken_from,
+        taken_from=public(built.taken_from),
         signed_by=built.signed_by,
         activity=built.activity,
         compiled=built.compiled,
@@ -165,6 +173,21 @@ def _stage_record(
         inputs=built.inputs,
         files=files,
     )
+
+
+def _without_secrets(stage: StageRecord, project: CarriedProject) -> StageRecord:
+    """Return the record with only what may travel. A key's inputs never held a secret."""
+    checks = [
+        check
+        for check in stage.checks
+        if not any(project.has_closed(stage.name, file) for file in check.files)
+    ]
+    if project.has_closed(stage.name):
+        inputs = stage.inputs | dict.fromkeys(_OF_THE_RECIPE, ())
+        stage, checks = replace(stage, inputs=inputs, measure=(), is_closed=True), []
+    written = {name: getattr(stage, name) for name in _AS_WRITTEN} | {"checks": checks}
+    fields = msgspec.to_builtins(replace(stage, files={})) | public(msgspec.to_builtins(written))
+    return replace(msgspec.convert(fields, StageRecord), files=stage.files)
 
 
 def _portable(location: str) -> str:

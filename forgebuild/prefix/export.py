@@ -10,21 +10,22 @@ from forgebuild.prefix.manifest import whole_manifest
 from forgebuild.prefix.project import CarriedProject
 from forgebuild.system.errors import Damaged, InputError
 from forgebuild.system.files import record_text, replacing
+from forgebuild.system.secrets import WITHHELD
 
 STACK = "forge.toml"
 
 
-def export_project(prefix: Path, folder: Path) -> dict[str, str]:
-    """Returns the local sources that it lacks, each with what needs it."""
-    project = whole_manifest(prefix).project
-    if not project:
+def export_project(prefix: Path, folder: Path) -> list[str]:
+    """Write the project into a new folder. Return a line for each thing that it lacks."""
+    manifest = whole_manifest(prefix)
+    if not (project := manifest.project):
         raise InputError(
             f"{prefix} carries no project, since an earlier forgebuild built it",
-            "Run the command that built it again. That adds the project, and compiles nothing.",
+            "Run the command that built it again. That adds the project.",
         )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty", "Choose a new or empty folder.")
-    texts = _texts(project)
+    texts = _texts(project, manifest.stack)
     # A manifest may have come from anywhere.
     if any(name.startswith("/") or ".." in Path(name).parts for name in texts):
         raise Damaged(f"the project in {prefix} names a path outside itself", "Get it again.")
@@ -33,21 +34,30 @@ def export_project(prefix: Path, folder: Path) -> dict[str, str]:
         with replacing(folder / name) as scratch:
             scratch.write_bytes(os.fsencode(text))
             scratch.chmod(0o755 if name in project.executables else 0o644)
-    return project.not_carried
+    lacking = [
+        f"not carried: {place}, for {owner}. Put it there before you build."
+        for place, owner in project.not_carried.items()
+    ]
+    return lacking + [
+        f"withheld: a value in {name} may be a secret. Put yours in place of {WITHHELD}."
+        for name, text in texts.items()
+        if WITHHELD in text
+    ]
 
 
-def _texts(project: CarriedProject) -> dict[str, str]:
-    """The stacks extend each other as they did, and `forge.toml`, written last, ends the line."""
-    texts = project.files | {"profile.toml": tomlkit.dumps(project.profile)}
+def _texts(project: CarriedProject, stack_name: str) -> dict[str, str]:
+    """Return each file's text. The stacks extend each other, and `forge.toml` ends the line."""
+    documents = project.documents | {"profile.toml": project.profile}
+    texts = project.files | {name: tomlkit.dumps(fields) for name, fields in documents.items()}
     texts["forge.lock"] = record_text(msgspec.to_builtins(project.pins, order="deterministic"), 2)
-    parent, name = "", ""
+    parent = ""
     for stack in project.stacks:
-        document = tomlkit.parse(stack.text or tomlkit.dumps(stack.fields))
-        for key in ("profile", "optimize"):  # The exported profile has what the build used.
-            document.pop(key, None)
-        if parent:
-            document["extends"] = os.path.relpath(parent, Path(stack.name).parent)
-        texts[stack.name] = tomlkit.dumps(document)
-        parent, name = stack.name, str(document["name"])
-    last = {"name": name, "extends": parent, "profile": "profile.toml"}
+        if document := tomlkit.parse(stack.text or tomlkit.dumps(stack.fields)):
+            document.pop("profile", None)
+            if parent:
+                document["extends"] = os.path.relpath(parent, Path(stack.name).parent)
+            texts[stack.name] = tomlkit.dumps(document)
+        parent = stack.name
+    last = {"name": stack_name, "extends": parent, "profile": "profile.toml"}
+    last["optimize"] = project.profile.get("optimize", "release")  # It overrode the stacks' own.
     return texts | {STACK: tomlkit.dumps(last)}

@@ -62,6 +62,7 @@ class StageRecord(msgspec.Struct, frozen=True):
     inputs: dict[str, Any]
     files: Contents
     cpe: str = ""
+    is_closed: bool = False  # Others cannot read its recipe, so its commands are left out here.
 
     @property
     def is_prebuilt(self) -> bool:

@@ -14,6 +14,8 @@ from forgebuild.plan.toolchain.families import FAMILIES
 from forgebuild.spec.fields import RunSettings
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Stage
+from forgebuild.system.errors import InputError
+from forgebuild.system.secrets import is_secret
 from forgebuild.system.trees import folders_of
 
 PREFIX = re.compile(r"\$PREFIX\b|\$\{PREFIX\}")
@@ -79,7 +81,12 @@ _SEARCH_PATHS = (
 
 def runtime_of(stages: list[Stage], profile: Profile, host: Host) -> Runtime:
     site = _site_of(stages, host)
-    own = _settings([*(stage.activate for stage in stages), profile.activate])
+    own = list(_settings([*(stage.activate for stage in stages), profile.activate]))
+    if secret := next((each.name for each in own if is_secret(each.name, each.value)), None):
+        raise InputError(
+            f"[activate] would put a secret, {secret}, in every copy of the prefix",
+            "Set it in your shell instead, or give the path of a file that holds it.",
+        )
     cpu = host.machine.cpu if any("cpu" in host.facts(stage) for stage in stages) else ""
     return Runtime(
         settings=(*_site_settings(site, {*profile.env, *profile.probed}), *_SEARCH_PATHS, *own),
@@ -113,7 +120,7 @@ def _site_of(stages: list[Stage], host: Host) -> Site:
 def _site_settings(site: Site, overridden: set[str]) -> Iterator[Setting]:
     """What the modules did is done again, so a prefix needs no module command and no MODULEPATH."""
     for name, value in site.variables.items():
-        if name not in overridden and not _FOR_BUILDING.fullmatch(name):
+        if not (name in overridden or _FOR_BUILDING.fullmatch(name) or is_secret(name, value)):
             yield Setting(name, "set", value)
     for name, folders in sorted(site.paths.items()):
         if folders:

@@ -12,6 +12,7 @@ import msgspec
 from forgebuild.spec.mistakes import Place, mistakes
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import FORMAT, require_known_format
+from forgebuild.system.secrets import WITHHELD, public_line, remember_secrets
 from forgebuild.system.text import to_text
 
 if sys.version_info >= (3, 11):
@@ -50,6 +51,12 @@ class Document(msgspec.Struct, frozen=True):
             raise _too_deep(path)
         if "\\u0000" in text or "\\U00000000" in text:
             raise InputError(f"{path}: a value holds a NUL character", "Remove it.")
+        if WITHHELD in text:
+            raise InputError(
+                f"{path}: a value is {WITHHELD}, since `export` hands on no secret",
+                "Put your own value in its place.",
+            )
+        remember_secrets(fields)
         require_known_format(path, fields.get("format", FORMAT))
         return cls(str(path), text, fields)
 
@@ -123,7 +130,7 @@ def _syntax_hint(text: str, error: Exception) -> str:
     if found := re.search(r"line (\d+), column (\d+)", str(error)):
         line = text.split("\n")[int(found[1]) - 1]
         column = int(found[2])
-        character = line[column - 1 : column]
+        line, character = public_line(line), line[column - 1 : column]
         if not character.isascii():
             return f"Retype the {unicodedata.name(character, 'character').lower()} in: {line}"
         if "\\" in line:

@@ -1,5 +1,6 @@
 """What the user asked for: a stack with its ancestors, a profile, and command-line settings."""
 
+import os
 import platform
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from forgebuild.spec.profile import Batch, Profile
 from forgebuild.spec.stack import Stack
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import user_path
+from forgebuild.system.secrets import remember_secrets
 
 PROJECT_FILE = "forge.toml"  # The stack that is meant when none is named.
 
@@ -59,6 +61,7 @@ def select(
             fields["optimize"] = file.stack.optimize
     fields = _merge(fields, overrides)
     chosen = Document("--set", "", fields).decode(Profile).on_machine(platform.machine())
+    remember_secrets({"env": {name: os.environ.get(name, "") for name in chosen.keep_env}})
     return Selection(own.stack.name, lineage, chosen, catalog)
 
 
@@ -175,6 +178,7 @@ def _parse_settings(settings: Sequence[str]) -> dict[str, Any]:
             nested = text
         for part in reversed(key.split(".")):
             nested = {part: nested}
+        remember_secrets(nested)
         overrides = _merge(overrides, nested)
     return overrides
 

@@ -14,6 +14,7 @@ from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Notice, Progress, StepStarted
 from forgebuild.system.lease import Busy, Owner
 from forgebuild.system.process import Supervisor
+from forgebuild.system.secrets import masked
 
 
 class Attempt:
@@ -92,7 +93,7 @@ class Attempt:
     def log(self, text: str) -> None:
         self.slot.root.mkdir(parents=True, exist_ok=True)
         with self.slot.log.open("ab") as log:
-            log.write(os.fsencode(f"{text}\n"))
+            log.write(os.fsencode(masked(f"{text}\n")))
 
     def _on_count(self, done: int, total: int | None, unit: str) -> None:
         self.meter.count(done, total, unit)

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from forgebuild.system.errors import Damaged, InputError
+from forgebuild.system.secrets import masked
 
 FORMAT = 1
 PARTIAL = ".forgebuild-partial-"
@@ -72,8 +73,11 @@ def _not_synced(path: Path, number: int) -> OSError:
     return OSError(number, f"{os.strerror(number)}, while syncing to disk", str(path))
 
 
-def write_durably(path: Path, text: str) -> None:
+def write_durably(path: Path, text: str, *, may_hold_secrets: bool = False) -> None:
+    """Replace a file, on disk. One that needs a secret to do its job is closed to others."""
     with replacing(path) as scratch:
+        if may_hold_secrets and masked(text) != text:
+            scratch.touch(0o600)
         scratch.write_text(text, encoding="utf-8")
         flush(scratch)
     flush(path.parent)
@@ -85,8 +89,10 @@ def record_text(record: object, indent: int | None = None) -> str:
     return _NUL.sub(r"\1\\ufffd", text) if r"\u0000" in text else text
 
 
-def write_record(path: Path, record: object, indent: int | None = None) -> None:
-    write_durably(path, record_text(record, indent))
+def write_record(
+    path: Path, record: object, indent: int | None = None, *, may_hold_secrets: bool = False
+) -> None:
+    write_durably(path, record_text(record, indent), may_hold_secrets=may_hold_secrets)
 
 
 def read_record(path: Path, kind: type[Record]) -> Record | None:

@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 import msgspec
 
 from forgebuild.system import proc
 from forgebuild.system.errors import CommandFailed, ForgeError
+from forgebuild.system.secrets import masking, remember_secrets
 from forgebuild.system.stop import Stop
 
 # Every descendant inherits this variable. Process groups would not do: ninja makes its own.
@@ -33,8 +33,9 @@ class Supervisor(msgspec.Struct, frozen=True):
 
     def run(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], title: str = "") -> None:
         self.stop.check()
-        with self.log.open("ab", buffering=0) as log:
-            log.write(os.fsencode(f"$ {title or shlex.join(argv)}\n"))
+        remember_secrets([dict(env), argv])
+        with masking(self.log) as log:
+            log(os.fsencode(f"$ {title or shlex.join(argv)}\n"))
             child = _start(argv, cwd, {**env, MARK: self.mark})
             try:
                 with _killed_with_us(child.pid):
@@ -57,7 +58,7 @@ class Supervisor(msgspec.Struct, frozen=True):
             message = f"`{shown}` {_ending(child.returncode)}"
             raise CommandFailed(message, was_killed=was_killed, status=child.returncode)
 
-    def _follow(self, child: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:
+    def _follow(self, child: "subprocess.Popen[bytes]", log: Callable[[bytes], None]) -> None:
         """Pass on the child's output until it has exited, and so has all that it started."""
         assert child.stdout
         unfinished, has_exited = b"", False
@@ -68,7 +69,7 @@ class Supervisor(msgspec.Struct, frozen=True):
                 end_marked(self.mark)  # What it left running could keep the pipe busy for ever.
             is_readable = select.select([child.stdout], [], [], 0 if has_exited else _TICK)[0]
             if is_readable and (block := os.read(child.stdout.fileno(), 1 << 16)):
-                log.write(block)
+                log(block)
                 *lines, unfinished = re.split(rb"[\r\n]", unfinished[:_LONGEST_LINE] + block)
                 for line in lines:
                     self.on_line(line.decode(errors="replace"))

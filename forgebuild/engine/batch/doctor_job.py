@@ -22,7 +22,7 @@ def submit_doctor(request: Request, batch: Batch, output: Path) -> str:
     text = job_script(request, batch, "doctor", [f"--output={output}"], [output.parent])
     # The scheduler keeps its own copy of the script, and puts the job's log beside this one.
     script = output.with_name(f"doctor-{os.getpid()}.sh")
-    write_durably(script, text)
+    write_durably(script, text, may_hold_secrets=True)
     try:
         argv = scheduler.submit_command(script, passing_environment(request, batch), None)
         reply = ask(argv, output.parent, scheduler.environment())

@@ -5,6 +5,7 @@ Compute nodes may be unable to reach the scheduler, so jobs tell each other thro
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -85,7 +86,7 @@ class Submission(msgspec.Struct, frozen=True):
         chains: list[list[str]] = [[] for _ in scripts]
         self._write(record)
         for number, text in enumerate(scripts, 1):
-            write_durably(self.script(number), text)
+            write_durably(self.script(number), text, may_hold_secrets=True)
         try:
             for _ in range(record.jobs_per_chain):
                 for number, chain in enumerate(chains, 1):
@@ -108,7 +109,9 @@ class Submission(msgspec.Struct, frozen=True):
         return job
 
     def _read(self) -> Record | None:
-        return read_hint(self.folder / "submission.json", Record)
+        with suppress(PermissionError):  # Another user's, which holds a secret.
+            return read_hint(self.folder / "submission.json", Record)
+        return None
 
     def _write(self, record: Record) -> None:
-        write_record(self.folder / "submission.json", record, indent=1)
+        write_record(self.folder / "submission.json", record, indent=1, may_hold_secrets=True)

@@ -85,7 +85,7 @@ def _differences(old: Manifest, new: Manifest) -> list[Change]:
 
 def _stage_differences(old: StageRecord, new: StageRecord) -> list[str]:
     for stage in (old, new):
-        if data_digest(stage.inputs) != stage.key:
+        if data_digest(stage.inputs) != stage.key and not stage.is_closed:
             raise Damaged(
                 f"a manifest is damaged: {stage.name}'s inputs do not match its key",
                 "Build or copy that prefix again.",
