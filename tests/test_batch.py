@@ -5,7 +5,7 @@ import time
 
 import pytest
 from support import samples
-from support.project import STAND_INS, Project, run, snapshot, wait_for
+from support.project import STAND_INS, Project, need, run, snapshot, wait_for
 from support.slurm import two_nodes
 
 AWKWARD = "it's $(touch pwned) `touch pwned` 場所"
@@ -125,6 +125,7 @@ def test_a_login_node_shows_how_the_compute_nodes_build_stands(project):
 
 
 def hello_pack(project):
+    need("zstd")
     samples.greet(project)
     samples.hello(project)
     project.forge("pack", project.build("hello"), "-o", pack := project.root / f"{AWKWARD}.tar.zst")

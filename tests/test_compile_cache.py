@@ -206,6 +206,7 @@ def test_a_build_in_a_folder_of_a_random_name_comes_from_the_cache(project, comp
 
 def test_an_error_directive_is_not_answered_from_the_cache(project):
     need("ccache")
+    need("clang")
     install = '$CC -x c-header all.h -o all.h.pch; $CC -include all.h -c unit.c -o "$PREFIX/o"'
     for line, status in (("", 0), ("#error stop", 1)):
         project.script("pkg", install, files={"all.h": "", "unit.c": f"int value;\n{line}\n"})
