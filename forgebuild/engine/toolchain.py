@@ -84,8 +84,7 @@ def fetch_toolchain(
     """Download the toolchain for nodes that have no network, and add it to `mirror`."""
     for arch in _building_machines(request):
         packages = toolchain_packages(request.plan.profile, arch)
-        _fetch("toolchain", packages, fetcher, emit, stop)
-        _add_to(mirror, packages, fetcher)
+        _fetch("toolchain", packages, fetcher, emit, stop, mirror)
 
 
 def fetch_ccache(
@@ -102,13 +101,12 @@ def fetch_ccache(
     for arch in machines:
         try:
             packages = _ccache_packages(request, arch, fetcher, mirror)
-            _fetch("ccache", packages, fetcher, emit, stop)
+            _fetch("ccache", packages, fetcher, emit, stop, mirror)
         except Stopped:
             raise
         except ForgeError as error:
             _warn_of_ccache(error, emit)
             continue
-        _add_to(mirror, packages, fetcher)
         if mirror:
             write_record(_lock_file(mirror.root, arch), _Lock(dict(packages)))
 
@@ -123,9 +121,14 @@ def _building_machines(request: Request) -> list[str]:
 
 
 def _fetch(
-    name: str, packages: Mapping[str, str], fetcher: Fetcher, emit: Emit, stop: Stop
+    name: str,
+    packages: Mapping[str, str],
+    fetcher: Fetcher,
+    emit: Emit,
+    stop: Stop,
+    mirror: Mirror | None = None,
 ) -> dict[str, Path]:
-    """Download the packages, and return where each one is."""
+    """Download the packages, add them to `mirror`, and return where each one is."""
 
     def on_bytes(done: int, total: int | None) -> None:
         stop.check()
@@ -148,13 +151,10 @@ def _fetch(
         ) from error
     finally:
         emit(StageIdle(name))
-    return {file: fetcher.downloaded(archive) for file, archive in archives.items()}
-
-
-def _add_to(mirror: Mirror | None, packages: Mapping[str, str], fetcher: Fetcher) -> None:
     if mirror:
-        for file, sha256 in packages.items():
-            fetcher.add_to(mirror, Archive(sha256.lower(), conda=file), update=False)
+        for archive in archives.values():
+            fetcher.add_to(mirror, archive, update=False)
+    return {file: fetcher.downloaded(archive) for file, archive in archives.items()}
 
 
 def _ccache_packages(

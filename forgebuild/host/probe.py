@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from forgebuild.host.arithmetic import find_repairs
-from forgebuild.host.compilers import probe_compiler, target_libc
+from forgebuild.host.compilers import confined, probe_compiler, target_libc
 from forgebuild.host.driver import SYSTEM_LINKER, ask_driver, linker_version, wrapper_identity
 from forgebuild.host.emulation import own_compiler
 from forgebuild.host.environment import (
@@ -23,7 +23,6 @@ from forgebuild.host.libraries import run_time_folders
 from forgebuild.host.memo import Memo
 from forgebuild.host.requirements import Finding, probe, run_probe
 from forgebuild.host.site import Site, external_site, profile_site, require_agreement
-from forgebuild.host.sysroot import confined
 from forgebuild.host.toolchain import (
     TOOLCHAIN_FACT,
     require_toolchain,
