@@ -25,7 +25,8 @@ def developing(plan: Plan, choices: Sequence[str], places: Mapping[str, str] | N
         own = PlacedSource(Folder(folder), (places or {}).get(name, "."))
         extras = (s for s in stage.sources if s.dir != "." and not any((folder / s.dir).glob("*")))
         patches = () if (folder / _EDIT_TREE_MARK).exists() else stage.patches
-        stages[name] = replace(stage, sources=(own, *extras), patches=patches)
+        build = replace(stage.build, env=stage.build.env | {"FORGE_DEVELOP": "1"})
+        stages[name] = replace(stage, sources=(own, *extras), patches=patches, build=build)
         folders[name] = str(folder)
     return replace(plan, stages=stages, develop=folders)
 
