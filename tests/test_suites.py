@@ -379,3 +379,12 @@ def test_pytest_comes_from_the_mirror_and_stays_out_of_the_prefix(python_project
     assert counts(suite) == [8, 0, 1, 0]
     assert list(suite["left_out"].values()) == ["It aborts."]
     assert not list(prefix.rglob("*pytest*"))
+
+
+def test_a_suite_may_lie_beside_its_recipe(project):
+    calc(project, {"good": GOOD}, suite='files = ["helper"]\nprepare = "test -f $SUITE/helper"')
+    project.write("recipes/calc/helper", "")
+    (project.root / "recipes/suites/calc.toml").rename(project.root / "recipes/calc/suite.toml")
+    project.build("calc")
+    project.forge("test", "calc")
+    assert ran(project) == ["good"]

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from forgebuild.spec.config import Config, ConfigValue, config
 from forgebuild.spec.document import Document
 from forgebuild.spec.mistakes import suggest
-from forgebuild.spec.recipe import Layer, Recipe, Requirement
+from forgebuild.spec.recipe import Included, Layer, Recipe, Requirement
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import real_path, user_path
 
@@ -26,7 +27,6 @@ _FOLDERS = {
     "stack": "recipes/stacks",
     "profile": "recipes/profiles",
     "known issue": "recipes/known-issues",
-    "suite": "recipes/suites",
     "shared suite": "recipes/suites/shared",
 }
 
@@ -76,7 +76,20 @@ class Catalog(msgspec.Struct, frozen=True):
                 f"{path}: the recipe calls itself {recipe.name!r}",
                 f"Set name = {name!r}, or rename the file.",
             )
+        for file in reversed(included_files(path, recipe.include)):
+            part = Document.read(file).decode(Included)
+            versions = part.versions | recipe.versions
+            when = (*part.conditional_layers(), *recipe.when)
+            recipe = replace(recipe, versions=versions, when=when)
         return self._with_trial_files(recipe, path), path
+
+    def suites(self) -> dict[str, Path]:
+        """Return each stage's test suite, from its recipe's folder or from `recipes/suites`."""
+        found = {}
+        for root in reversed(self.roots):
+            found |= {path.parent.name: path for path in root.glob("recipes/*/suite.toml")}
+            found |= {path.stem: path for path in root.glob("recipes/suites/*.toml")}
+        return found
 
     def _with_trial_files(self, recipe: Recipe, path: Path) -> Recipe:
         """Start each early trial's script with commands that write the trial's files."""
@@ -122,6 +135,11 @@ class Catalog(msgspec.Struct, frozen=True):
             f"{wanted_by}: the patch {file!r} is missing",
             f"Put it in {folders[0]}. {suggest(file, known) if known else ''}".strip(),
         )
+
+
+def included_files(recipe_file: Path, names: Iterable[str]) -> list[Path]:
+    """Return where the files lie that a recipe's `include` names."""
+    return [recipe_file.with_suffix("") / name for name in names]
 
 
 def whole_config() -> Config:

@@ -1,4 +1,4 @@
-"""A test suite as it is written, in `recipes/suites/STAGE.toml`."""
+"""A test suite as it is written, in `recipes/STAGE/suite.toml`."""
 
 from typing import Annotated
 

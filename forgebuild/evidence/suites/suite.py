@@ -85,7 +85,7 @@ class Suite(msgspec.Struct, frozen=True):
 
 def suites_of(plan: Plan, target: Target) -> list[Suite]:
     """Return the suites of the stages that reach the prefix, in build order."""
-    files = plan.catalog.files("suite")
+    files = plan.catalog.suites()
     found = (_suite(s, files[s.name], plan, target) for s in plan.delivered if s.name in files)
     return [suite for suite in found if suite]
 
@@ -103,12 +103,12 @@ def choose_suites(plan: Plan, target: Target, names: Sequence[str]) -> list[Suit
             others = f" These stages have one: {', '.join(suites)}." if suites else ""
             raise InputError(
                 f"{name} has no test suite in {plan.name}",
-                f"Write one in recipes/suites/{name}.toml.{others}",
+                f"Write one in recipes/{name}/suite.toml.{others}",
             )
     if not suites:
         raise InputError(
             f"no stage of {plan.name} has a test suite",
-            "Write one in recipes/suites/STAGE.toml. `forgebuild verify` runs the recipes' checks.",
+            "Write one in recipes/STAGE/suite.toml. `forgebuild verify` runs the checks.",
         )
     return [suite for suite in suites.values() if suite.name in names or not names]
 
@@ -214,7 +214,8 @@ def _placed(table: SourceTable | None, path: Path) -> PlacedSource | None:
 
 def _read(name: str, suite_file: Path, plan: Plan) -> str:
     """Read a file from the suite's own folder, or a recipe's that is named with its folder."""
-    own = suite_file.with_suffix("") / name
+    folder = suite_file.parent if suite_file.name == "suite.toml" else suite_file.with_suffix("")
+    own = folder / name
     for path in (own, *(root / "recipes" / name for root in plan.catalog.roots)):
         if path.is_file():
             return os.fsdecode(path.read_bytes())
