@@ -97,7 +97,7 @@ def test_doctor_names_a_host_library_that_brings_a_second_openmp_runtime(project
 
 
 def test_a_compiler_newer_than_any_that_was_tried_gets_a_warning(project):
-    top = (CHECKOUT / "recipes/pytorch.toml").read_text().partition("[[when.requires]]")[2]
+    top = (CHECKOUT / "recipes/pytorch/1.13.toml").read_text().partition("[[requires]]")[2]
     samples.note(project, "pkg", rest="[[requires]]" + top.partition("\n[[")[0])
     assert "nothing newer" not in project.forge("doctor", "pkg").stdout
     boasts = '#!/bin/sh\n[ "$1" != -E ] || set -- -U__GNUC__ -D__GNUC__=99 "$@"\nexec g++ "$@"'

@@ -108,19 +108,20 @@ def test_the_git_route_patches_real_files_in_repositories_of_the_same_shape(
     below = {"third_party/ideep": str(ideep)}
     fork = repository(origins / "pytorch", real_files, below, branch="r1.13_for_a64fx")
 
-    text = (CHECKOUT / "recipes/pytorch.toml").read_text()
+    for folder in ("recipes/pytorch", "recipes/cxx"):
+        shutil.copytree(CHECKOUT / folder, project.root / folder)
+    shutil.copy(CHECKOUT / "recipes/pytorch.toml", project.root / "recipes")
+    text = (CHECKOUT / "recipes/pytorch/1.13.toml").read_text()
     text = re.sub(r"https://\S+/fujitsu/pytorch.git", str(fork), text)
     text = re.sub(r"https://\S+/oneDNN.git", str(onednn), text)
-    project.write(
-        "recipes/pytorch.toml", re.sub(r"650085b\w+", git(onednn, "rev-parse", "HEAD"), text)
-    )
-    for folder in ("recipes/pytorch", "recipes/mpi"):
-        (project.root / folder).symlink_to(CHECKOUT / folder)
+    text = re.sub(r"650085b\w+", git(onednn, "rev-parse", "HEAD"), text)
+    project.write("recipes/pytorch/1.13.toml", text)
     stack = project.write("mine.toml", 'name = "mine"\nextends = "pytorch-a64fx"')
     args = (stack, f"--set=recipe.pytorch.options.bundled_onednn={str(is_bundled).lower()}")
     assert ("onednn" in project.stages("plan", *args)) != is_bundled
     tree = project.root / project.forge("patch", "edit", *args, "pytorch").stdout.strip()
-    assert (tree / inner / "version").read_text() == ("2.7" if is_bundled else "2.6")
+    wanted = ["2.7"] if is_bundled else []
+    assert [file.read_text() for file in tree.glob(f"{inner}/version")] == wanted
     assert ("USE_INSTALLED" in (tree / "cmake/Modules/FindMKLDNN.cmake").read_text()) != is_bundled
     assert "volatile float" in (tree / "c10/util/Half.h").read_text()
     assert git(fork, "rev-parse", "HEAD") in (project.root / "forge.lock").read_text()

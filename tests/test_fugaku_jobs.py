@@ -111,7 +111,7 @@ def torch_shaped(project, *options):
     files = {
         "CMakeLists.txt": """
             cmake_minimum_required(VERSION 3.21)
-            project(Torch C)
+            project(Shaped C)
             add_subdirectory(third_party/sleef)
             add_executable(lost main.c other.c)
             target_link_libraries(lost sleef)
@@ -165,7 +165,7 @@ def test_precompiled_headers_need_an_unlisted_option_and_so_are_off(project, fug
         "-Xclang is not in the manual" in project.forge("build", "torch", *fugaku, status=1).stderr
     )
     env = project.stages("plan", "pytorch-a64fx")["pytorch"]["env"]
-    assert env["USE_PRECOMPILED_HEADERS"] == "0"
+    assert "USE_PRECOMPILED_HEADERS" not in env
 
 
 @pytest.mark.slow

@@ -166,8 +166,9 @@ def test_a_library_that_large_pages_would_refuse_fails_its_stage(project):
 
 
 def test_what_cannot_be_built_here_is_refused_before_it_starts(project):
-    message = project.forge("build", "pytorch2", "--profile", "a64fx-cross", status=2).stderr
-    assert "cannot be cross-compiled: pytorch" in message
+    samples.note(project, "pkg", rest="cross = false")
+    message = project.forge("build", "pkg", "--profile", "a64fx-cross", status=2).stderr
+    assert "cannot be cross-compiled: pkg" in message
     assert (
         "builds on aarch64" in project.forge("build", "zlib", "--profile=fugaku", status=1).stderr
     )

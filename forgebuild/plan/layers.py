@@ -31,6 +31,7 @@ from forgebuild.spec.recipe import (
     Layer,
     Recipe,
     Requirement,
+    Version,
 )
 from forgebuild.spec.sources import source_from
 from forgebuild.spec.stage import Check, PlacedSource, Stage
@@ -54,7 +55,8 @@ def stage_from(
 ) -> Stage:
     """Merge a recipe's layers into a stage, whose dependencies may still name versions."""
     _validate(recipe, file)
-    version, options = _version(recipe, choice), _options(recipe, choice)
+    version = _version(recipe, choice)
+    options = _options(recipe, version, choice)
     level = choice.optimize or target.profile.optimize
     layers = _layers(recipe, file, choice, version, options, level, target)
     layer: Layer = reduce(_overlay, (each for each, _ in layers), Layer())
@@ -111,6 +113,9 @@ def _with_builder_needs(stage: Stage, profile: Profile) -> Stage:
 def _validate(recipe: Recipe, file: Path) -> None:
     """Catch what would otherwise pass in silence: a condition or a probe that tests nothing."""
     versions = {recipe.version, *recipe.versions}
+    for table in recipe.versions.values():
+        for name, value in table.options.items():
+            _validate_option(recipe, name, value, str(file))
     for when in recipe.when:
         for name, value in when.condition.options.items():
             _validate_option(recipe, name, value, str(file))
@@ -151,10 +156,11 @@ def _version(recipe: Recipe, choice: Choice) -> str:
     return version
 
 
-def _options(recipe: Recipe, choice: Choice) -> dict[str, OptionValue]:
+def _options(recipe: Recipe, version: str, choice: Choice) -> dict[str, OptionValue]:
     for name, (value, origin) in choice.options.items():
         _validate_option(recipe, name, value, origin)
-    return recipe.options | {name: value for name, (value, _) in choice.options.items()}
+    defaults = recipe.options | recipe.versions.get(version, Version()).options
+    return defaults | {name: value for name, (value, _) in choice.options.items()}
 
 
 def _validate_option(recipe: Recipe, name: str, value: OptionValue, origin: str) -> None:
@@ -252,6 +258,10 @@ def _overlay(base: Any, over: Any) -> Any:
 
 def _sources(layers: _Layers) -> tuple[PlacedSource, ...]:
     main = [(layer.source, file) for layer, file in layers if layer.source]
+    if main and main[-1][0].git:
+        table, file = main[-1]
+        unused = (path for layer, _ in layers for path in layer.unused_submodules)
+        main.append((replace(table, exclude=(*table.exclude, *unused)), file))
     extra = [(table, file) for layer, file in layers for table in layer.extra_sources]
     return (
         *(PlacedSource(source_from(table, file)) for table, file in main[-1:]),

@@ -43,7 +43,7 @@ Duration = Annotated[
 ]
 Wanted = Annotated[
     str,
-    _text(rf"^({BOUNDS}|[A-Za-z][\w-]*)\Z", "bounds such as >=3.8,<3.11, or a word"),
+    _text(rf"^({BOUNDS}|[A-Za-z][\w.-]*)\Z", "bounds such as >=3.8,<3.11, or a word"),
 ]
 Inside = Annotated[
     str, _text(r"^(?!/)(?!(.*/)?\.\.(/|\Z))", "a relative path that does not use ..")
@@ -52,7 +52,7 @@ Inside = Annotated[
 Level = Literal["debug", "none", "release", "fast"]
 LEVELS: tuple[Level, ...] = ("debug", "none", "release", "fast")
 Family = Literal["gcc", "clang", "fujitsu"]
-Blas = Literal["openblas", "ssl2"]
+Blas = Literal["openblas", "mkl", "ssl2"]
 SchedulerName = Literal["slurm", "pjm"]
 OptionValue = bool | int | str
 

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from forgebuild.spec.fields import (
     Blas,
@@ -21,7 +22,9 @@ from forgebuild.spec.fields import (
     Table,
     VariableName,
     WheelName,
+    several,
 )
+from forgebuild.spec.versions import BOUNDS, is_range
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Amount = Annotated[float, msgspec.Meta(gt=0, lt=1e9)]
@@ -218,6 +221,8 @@ class Layer(Table, frozen=True, kw_only=True):
     """Where the source comes from. Each version needs its own."""
     extra_sources: tuple[ExtraSourceTable, ...] = ()
     """More sources, each for a folder inside the tree."""
+    unused_submodules: tuple[str, ...] = ()
+    """More paths for the `exclude` of a git source, which are then not fetched."""
     depends: tuple[Request, ...] = ()
     """Recipes that it needs to build and to run, as `name`, `name@version` or `name@>=3,<4`."""
     build_depends: tuple[Request, ...] = ()
@@ -278,6 +283,37 @@ class When(Layer, frozen=True, kw_only=True):
     """When they apply."""
 
 
+class Version(Layer, frozen=True, kw_only=True):
+    """What one version adds to a recipe."""
+
+    options: dict[OptionName, OptionValue] = {}
+    """Other defaults for the recipe's options."""
+
+
+class Included(Layer, frozen=True, kw_only=True):
+    """A file that holds a recipe's keys for some of its versions."""
+
+    describes: Annotated[str, msgspec.Meta(pattern=f"^{BOUNDS}$")]
+    """The range of versions, such as `>=2,<3`, to which all of the file applies."""
+    versions: dict[Name, Version] = {}
+    """As in a recipe."""
+    when: tuple[When, ...] = ()
+    """As in a recipe. They come before the recipe's own."""
+
+    def conditional_layers(self) -> tuple[When, ...]:
+        """Return its top level and its conditions, each limited to the versions described."""
+
+        def limited(wanted: str) -> str:
+            return f"{self.describes},{wanted}" if is_range(wanted) else wanted
+
+        keys = {key: getattr(self, key) for key in Layer.__struct_fields__}
+        layers = [When(condition=Condition(version=self.describes), **keys)]
+        for when in self.when:
+            versions = tuple(map(limited, several(when.condition.version))) or self.describes
+            layers.append(replace(when, condition=replace(when.condition, version=versions)))
+        return tuple(layers)
+
+
 class Recipe(Layer, frozen=True, kw_only=True):
     """How to build one package."""
 
@@ -295,7 +331,9 @@ class Recipe(Layer, frozen=True, kw_only=True):
     """Its vendor and product in the NVD, such as `tukaani:xz`, for the bill of materials."""
     options: dict[OptionName, OptionValue] = {}
     """Its options, each with its default. The commands get them as `$FORGE_OPTION_<NAME>`."""
-    versions: dict[Name, Layer] = {}
+    include: tuple[Inside, ...] = ()
+    """Files in the recipe's folder, each with the keys for a range of its versions."""
+    versions: dict[Name, Version] = {}
     """Other versions, each with what it adds. Lists are joined, and tables merged."""
     when: tuple[When, ...] = ()
     """More keys, each table under its own condition."""

@@ -1,9 +1,14 @@
-"""Ranks that see different data must keep equal weights under DistributedDataParallel."""
+"""Ranks that see different data must keep equal weights under DistributedDataParallel.
+
+The argument names the backend. With none, PyTorch chooses.
+"""
+
+import sys
 
 import torch
 import torch.distributed as dist
 
-dist.init_process_group("mpi")
+dist.init_process_group(*sys.argv[1:])
 torch.manual_seed(dist.get_rank())
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1, bias=False))
 start = model.module.weight.detach().clone()

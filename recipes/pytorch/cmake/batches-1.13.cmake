@@ -1,0 +1,1 @@
+# The batches of PyTorch 1.13's own files.
