@@ -80,9 +80,9 @@ unity_batch(aten/src/ATen/native LossNLL2d RNN ReduceOps SegmentReduce SoftMax S
 unity_batch(aten/src/ATen/native TriangularOps TypeProperties UnaryOps Unfold3d Unique UpSample)
 unity_batch(aten/src/ATen/native TensorShape UpSampleBicubic2d UpSampleBilinear2d UpSampleLinear1d
   UpSampleNearest1d UpSampleNearest2d UpSampleNearest3d UpSampleTrilinear3d VariableMethodStubs
-  WeightNorm group_norm layer_norm prim_native_functions verbose_wrapper sparse/FlattenIndicesKernel
+  WeightNorm group_norm prim_native_functions verbose_wrapper sparse/FlattenIndicesKernel
   sparse/ParamUtils sparse/SoftMax sparse/SparseBlas sparse/SparseBlasImpl sparse/SparseFactories
-  sparse/SparseMatMul sparse/SparseTensor)
+  sparse/SparseMatMul)
 unity_batch(aten/src/ATen/native sparse/SparseBinaryOpIntersectionKernel sparse/SparseCsrTensor
   sparse/SparseCsrTensorMath sparse/SparseTensorMath sparse/SparseUnaryOps
   sparse/ValidateCompressedIndicesKernel nested/NestedTensorAliases nested/NestedTensorBackward
