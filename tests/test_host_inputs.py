@@ -7,7 +7,7 @@ import time
 
 import pytest
 from support import samples
-from support.project import run
+from support.project import need, run, sha256
 
 MAIN = '#include <stdio.h>\n#include <v/v.h>\nint main(void) { printf("%d\\n", V); }'
 GCC = shutil.which("gcc")
@@ -47,8 +47,86 @@ def test_what_stands_before_the_compiler_is_an_input(project, edited):
     args += (f"--set=compiler.cc={cc}",)
     assert printed(project, *args) == "1"
     project.edit(file, "V=1", "V=2")
-    assert "compiler wrapper changed" in project.forge("why", "p", *args).stdout
+    assert "compiler programs changed" in project.forge("why", "p", *args).stdout
     assert printed(project, *args) == "2"
+
+
+def test_a_compiler_that_was_rebuilt_in_place_gives_no_old_object(project):
+    """Its driver and its version line stay the same."""
+    need("ccache")
+    text = "#include <stdio.h>\nstruct s { char a; int b; };\n"
+    text += 'int main(void) { printf("%zu", sizeof(struct s)); }'
+    install = 'mkdir "$PREFIX/bin"; $CC -c main.c; $CC main.o $LDFLAGS -o "$PREFIX/bin/p"'
+    project.script("p", install, files={"main.c": text})
+    cc1 = run(GCC, "-print-prog-name=cc1")
+    for flag, size in (("", "8"), ("-fpack-struct", "5")):
+        own = project.write("libexec/cc1", f'#!/bin/sh\nexec {cc1} {flag} "$@"', 0o755)
+        args = ("--set=compiler.cc=gcc", f"--set=env.COMPILER_PATH={own.parent}")
+        assert printed(project, *args) == size
+
+
+def test_the_fortran_compiler_is_an_input_only_where_it_may_be_used(project):
+    makefile = "all:\ninstall:\n\t$(FC) > $(PREFIX)/said\n"
+    files = {"Makefile": makefile, "unit.f90": ""}
+    project.recipe("mixed", '[build]\nsystem = "make"', files=files)
+    samples.note(project, "plain", files={"unit.c": ""})
+    args = (project.stack("mixed", "plain"), f"--set=compiler.fc={project.root}/fc")
+    project.write("fc", "#!/bin/sh\necho old", 0o755)
+    project.build(*args)
+    project.edit("fc", "old", "new")
+    assert project.states(*args)["plain"] == "done"
+    assert (project.build(*args) / "said").read_text() == "new\n"
+
+
+def test_a_required_program_is_an_input(project):
+    rest = '[[requires]]\nname = "generate"\nprogram = "generate"\nhint = "Install it."'
+    samples.note(project, "pkg", "$(generate)", rest=rest)
+    project.env["PATH"] += f":{project.root}/bin"
+    for word in ("old", "new"):
+        project.write("bin/generate", f"#!/bin/sh\necho {word}", 0o755)
+        assert (project.build("pkg") / "share/pkg").read_text() == f"{word}\n"
+
+
+@pytest.mark.parametrize(
+    ("flag", "edited"),
+    [
+        ("-specs={}/specs", "specs"),
+        ("@{}/flags", "number.h"),
+        ("-include {}/outer.h", "number.h"),
+        ("-I{} -include number.h", "number.h"),
+    ],
+)
+def test_a_file_that_a_flag_names_is_an_input(project, flag, edited):
+    args = program(project)[0][:-1] + f", {flag.format(project.root / 'site')!r}]"
+    project.write("site/specs", "*cpp:\n+ -DV=1\n")
+    project.write("site/flags", f"-include {project.root}/site/number.h")
+    project.write("site/outer.h", '#include "number.h"')
+    project.write("site/number.h", "#define V 1")
+    assert printed(project, args) == "1"
+    project.edit(f"site/{edited}", "1", "2")
+    assert printed(project, args) == "2"
+
+
+def test_a_kept_variable_is_an_input_but_only_as_a_digest(project):
+    samples.note(project, "pkg", "${#TOKEN}")
+    names = '["TOKEN", "SCRATCH", "SLURM_JOB_ID"]'
+    args = ("pkg", f"--set=keep_env={names}", '--set=unkeyed_env=["SCRATCH"]')
+    project.build(*args, env={"TOKEN": "short"})
+    project.env["TOKEN"] = "s3cr3tw0rd"
+    assert "s3cr3t" not in project.forge("why", *args).stdout
+    assert (project.build(*args) / "share/pkg").read_text() == "10\n"
+    files = (path for path in project.root.rglob("*") if path.is_file())
+    assert not [path for path in files if b"s3cr3t" in path.read_bytes()]
+    project.env |= {"SCRATCH": "/tmp/job7", "SLURM_JOB_ID": "7"}
+    assert project.states(*args) == {"pkg": "done"}
+
+
+def test_the_name_of_a_plain_download_is_an_input(project):
+    for name in ("old.txt", "new.txt"):
+        file = project.write(name, "the same text")
+        source = f'[source]\nurl = "{file.as_uri()}"\nsha256 = "{sha256(file)}"'
+        project.script("pkg", 'cp ./* "$PREFIX"', rest=source)
+        assert (project.build("pkg") / name).exists()
 
 
 @pytest.mark.slow
@@ -109,7 +187,7 @@ def test_the_linker_and_the_build_tools_that_a_stage_uses_are_inputs(project):
     other = '#!/bin/sh\ncase " $* " in *" --version "*) echo "GNU ld 9.9" ;; *) exit 1 ;; esac'
     folder = project.write("binutils/ld", other, 0o755).parent
     why = project.forge("why", stack, env={"PATH": f"{folder}:{project.env['PATH']}"}).stdout
-    assert "to 'GNU ld 9.9'" in why
+    assert "to 'GNU ld 9.9 " in why
 
 
 @pytest.mark.skipif(not os.path.samefile("/bin", "/usr/bin"), reason="/bin is a folder of its own")

@@ -121,7 +121,8 @@ class BuildState(msgspec.Struct, frozen=True):
         return runtime_of(self.plan.closure([stage.name]), self.plan.profile, self.host)
 
     def check_key(self, stage: Stage) -> str:
-        return keys.check_key(stage, self.runtime(stage).effects(), self.outputs([stage.name]))
+        settings, outputs = self.runtime(stage).effects(), self.outputs([stage.name])
+        return keys.check_key(stage, settings, outputs, identity.CODE_VERSIONS)
 
 
 def read_state(

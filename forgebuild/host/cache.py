@@ -28,6 +28,7 @@ class _StoredHost(msgspec.Struct, frozen=True):
     tools: dict[str, str] = {}
     common: dict[str, str] = {}
     library_folders: tuple[str, ...] = ()
+    of_stages: dict[str, dict[str, str]] = {}
 
 
 def remember_host(home: Home, plan: Plan, host: Host) -> None:

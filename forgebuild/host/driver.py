@@ -5,16 +5,13 @@ A site's `gcc` is often a wrapper, or reads a specs file, and either can change 
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from forgebuild.system.files import data_digest, file_digest
 from forgebuild.system.programs import run_program
 
-SYSTEM_LINKER = "/usr/bin/ld"
 _NOTHING = ("-x", "c", "/dev/null", "-o", "/dev/null")
 
 
@@ -24,6 +21,15 @@ class Driver(msgspec.Struct, frozen=True):
     files: tuple[str, ...] = ()  # The programs that it runs, and the folders that it searches.
     include_folders: tuple[str, ...] = ()
     library_folders: tuple[str, ...] = ()
+
+
+class Programs(msgspec.Struct, frozen=True):
+    """What a compiler runs to make an object."""
+
+    files: tuple[str, ...]  # Its wrapper, its driver, the compiler proper, and files of settings.
+    assembler: str | None
+    clang: str | None
+    wrapped_call: tuple[str, ...]  # The arguments of the compiler proper, if a wrapper shapes them.
 
 
 def ask_driver(env: Mapping[str, str]) -> Driver:
@@ -45,57 +51,53 @@ def ask_driver(env: Mapping[str, str]) -> Driver:
     )
 
 
-def wrapper_identity(command: str, env: Mapping[str, str]) -> str:
-    """A digest of what stands between a command and the compiler proper. Empty if nothing does."""
-    program = shutil.which(command.split()[0], path=env["PATH"])
-    if not program:
-        return ""
-    parts = [file_digest(program)] if _is_script(program) else []
-    said = _dry_run(command, env)
+def ask_programs(command: str, language: str, env: Mapping[str, str]) -> Programs | None:
+    """Return what a compiler runs for one language, or None if there is no such compiler."""
+    if not (program := shutil.which(command.split()[0], path=env["PATH"])):
+        return None
+    said = _dry_run(command, language, env)
+    calls = _calls(said)
+    run = [shutil.which(call[0], path=env["PATH"]) for call in calls]
+    assembler = next((path for path in run if path and re.search(r"[/-]as$", path)), None)
+    clang = next((path for path, call in zip(run, calls, strict=True) if "-cc1" in call), None)
+    gcc = re.search(r"(?m)^COLLECT_GCC=(.*)", said)
+    driver = shutil.which(gcc[1], path=env["PATH"]) if gcc else clang
     settings = re.findall(r"(?m)^(?:Reading specs from|Configuration file:) (.*)", said)
-    parts += [file_digest(file) for file in settings if os.path.isfile(file)]
-    real = re.search(r'(?m)^COLLECT_GCC=(.*)|^ "([^"]*)" "-cc1"', said)
-    driver = shutil.which(real[1] or real[2], path=env["PATH"]) if real else None
-    is_wrapped = driver and not os.path.samefile(driver, program)
+    files = _existing(f for f in (program, driver, *run, *settings) if f and f != assembler)
     # What a wrapper adds may come from another file. One that adds a new name each time must not
     # give a new key each time.
-    if is_wrapped and (call := _compiler_call(said)) == _compiler_call(_dry_run(command, env)):
-        parts.append(call)
-    return data_digest(parts)[:12] if parts else ""
+    is_wrapped = driver and not os.path.samefile(driver, program)
+    is_steady = is_wrapped and calls[:1] == _calls(_dry_run(command, language, env))[:1]
+    return Programs(files, assembler, clang, calls[0][1:] if calls and is_steady else ())
 
 
-def linker_version(env: Mapping[str, str]) -> str:
-    """The banner of the linker that the compiler runs. Empty if that is the system's own.
+def linker_program(env: Mapping[str, str]) -> str | None:
+    command = [*env["CC"].split(), *env["LDFLAGS"].split()]
+    chosen: list[str] = re.findall(r"-(?:fuse-ld|-ld-path)=(\S+)", " ".join(command))
+    name = f"ld.{chosen[-1]}" if chosen else "ld"
+    if "/" in name:
+        return shutil.which(chosen[-1])
+    said = run_program([*command, f"-print-prog-name={name}"], env=env, cwd="/")
+    return shutil.which(name if said.status else said.stdout.strip(), path=env["PATH"])
 
-    A distribution keeps one release of it for as long as it keeps its C library, which is in every
-    key. Its routine updates should not cost a rebuild of everything.
-    """
-    banner = _banner([*env["CC"].split(), *env["LDFLAGS"].split(), "-Wl,--version"], env)
-    return "" if banner == _banner([SYSTEM_LINKER, "--version"], env) else banner
 
-
-def _banner(argv: list[str], env: Mapping[str, str]) -> str:
+def linker_banner(env: Mapping[str, str]) -> str:
+    argv = [*env["CC"].split(), *env["LDFLAGS"].split(), "-Wl,--version"]
     lines = run_program(argv, env=env, cwd="/").stdout.splitlines()
     return next((line.strip() for line in lines if re.search(r"\d\.\d", line)), "")
 
 
-def _dry_run(command: str, env: Mapping[str, str]) -> str:
+def _dry_run(command: str, language: str, env: Mapping[str, str]) -> str:
     # Search paths are facts of their own, and show in the preprocessed text.
     plain = {name: value for name, value in env.items() if not name.endswith(("CPATH", "E_PATH"))}
-    return run_program([*command.split(), "-###", "-S", *_NOTHING], env=plain, cwd="/").stderr
+    argv = [*command.split(), "-###", "-c", "-x", language, "/dev/null", "-o", "/dev/null"]
+    return run_program(argv, env=plain, cwd="/").stderr
 
 
-def _compiler_call(said: str) -> str:
-    """The arguments of the compiler proper, without its own path."""
-    line = re.search(r"(?m)^ .*[/-]cc1\b.*", said)
-    return shlex.join(line[0].split()[1:]) if line else ""
-
-
-def _is_script(path: str) -> bool:
-    if not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as stream:
-        return stream.read(4) != b"\x7fELF"
+def _calls(said: str) -> list[tuple[str, ...]]:
+    """Return the commands in a dry run, without their outputs, which have random names."""
+    lines = (re.sub(r' "?-o"? \S+', "", line) for line in said.splitlines() if line[:1] == " ")
+    return [tuple(word.strip('"') for word in line.split()) for line in lines if line.strip()]
 
 
 def _existing(paths: Iterable[str]) -> tuple[str, ...]:

@@ -63,12 +63,6 @@ def job_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if _OF_A_JOB.fullmatch(name)}
 
 
-def kept_search_paths(profile: Profile) -> dict[str, str]:
-    """Return the user's search paths that decide which headers and libraries a build finds."""
-    names = set(profile.keep_env) & set(SEARCH_PATHS) - {"PATH", "LD_LIBRARY_PATH"}
-    return {name: os.environ[name] for name in sorted(names) if os.environ.get(name)}
-
-
 def with_inherited_paths(env: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:
     """Put the site's search paths and flags after a stage's own, which would hide them."""
     merged = dict(env)

@@ -30,6 +30,7 @@ class Memo(msgspec.Struct, frozen=True):
     folder: Path | None  # None if there is no state folder yet.
     env: Mapping[str, str]
     driver: Driver
+    toolchain: Path | None = None  # The folder of the profile's own.
 
     def recall(
         self,

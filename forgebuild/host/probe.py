@@ -12,17 +12,18 @@ from msgspec.structs import replace
 
 from forgebuild.host.arithmetic import find_repairs
 from forgebuild.host.compilers import confined, probe_compiler, target_libc
-from forgebuild.host.driver import SYSTEM_LINKER, ask_driver, linker_version, wrapper_identity
+from forgebuild.host.driver import ask_driver
 from forgebuild.host.emulation import own_compiler
 from forgebuild.host.environment import (
     inherited_environment,
-    kept_search_paths,
     with_inherited_paths,
 )
+from forgebuild.host.identity import compiler_identity, linker_identity
 from forgebuild.host.libraries import run_time_folders
 from forgebuild.host.memo import Memo
 from forgebuild.host.requirements import Finding, probe, run_probe
 from forgebuild.host.site import Site, external_site, profile_site, require_agreement
+from forgebuild.host.stage_inputs import kept_variables, stage_facts
 from forgebuild.host.toolchain import (
     TOOLCHAIN_FACT,
     require_toolchain,
@@ -56,11 +57,12 @@ class Host(msgspec.Struct, frozen=True):
     tools: dict[str, str] = {}  # The releases of the build tools and the linker.
     common: dict[str, str] = {}  # Further facts, which hold for every stage.
     library_folders: tuple[str, ...] = ()  # Beyond the site's, that programs need when they run.
+    of_stages: dict[str, dict[str, str]] = {}  # Further facts of single stages, by their names.
 
     def facts(self, stage: Stage) -> dict[str, str]:
         """Return what the stage's key holds of this machine.
 
-        Those whose names start with "compiler" or "cpu" also identify the compiler to the cache.
+        Those whose names start with "compiler" also identify the compiler to the cache.
         """
         facts = {
             "arch": self.machine.arch,
@@ -70,6 +72,7 @@ class Host(msgspec.Struct, frozen=True):
         if self.is_pinned or is_tuned(stage):
             facts["cpu"] = self.machine.cpu
         found = self.common | {name: self.tools.get(name, "") for name in tools_of(stage)}
+        found |= self.of_stages.get(stage.name, {})
         found |= self.site_with(stage.externals).facts()
         found |= {f"external {name}": each.version for name, each in stage.externals.items()}
         for need in stage.requires:
@@ -222,17 +225,15 @@ def _probe_requirements(
     for stage in stages:
         require_agreement([site, *(externals[name] for name in stage.externals)], stage.name)
     tools = {name: tool_release(name) for s in stages for name in tools_of(s) if name != "linker"}
-    tools["linker"] = memo.recall(
-        "linker", str, lambda: (linker_version(memo.env), [SYSTEM_LINKER])
-    )
-    wrappers = (wrapper_identity(command, memo.env) for command in (compiler.cc, compiler.cxx))
-    common = {f"kept {name}": value for name, value in kept_search_paths(profile).items()}
-    common["compiler wrapper"] = " ".join(filter(None, wrappers))
+    tools["linker"] = linker_identity(memo)
+    common = kept_variables(profile)
+    common["compiler programs"] = " ".join(compiler_identity(name, memo) for name in ("CC", "CXX"))
     common[TOOLCHAIN_FACT] = toolchain_digest(profile)
     folders = () if profile.cross else run_time_folders(compiler, site, memo)
     is_pinned = profile.target != "native"
     host = Host(machine, compiler, is_pinned, {}, site, externals, tools, common, folders)
-    return replace(host, findings=_findings(profile, host, stages, memo))
+    of_stages = stage_facts(stages, profile, memo)
+    return replace(host, findings=_findings(profile, host, stages, memo), of_stages=of_stages)
 
 
 def _findings(
@@ -275,4 +276,4 @@ def _repairs(flags: str, profile: Profile, compiler: Compiler, memo: Memo) -> Fl
 def _memo(profile: Profile, compiler: Compiler, externals: Site) -> Memo:
     env, home = probe_environment(profile, compiler, externals), Home.locate(profile.data_area)
     folder = home.hosts / "probes" / data_digest(externals.facts())[:8] if home.exists() else None
-    return Memo(folder, env, ask_driver(env))
+    return Memo(folder, env, ask_driver(env), toolchain_folder(profile))

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 
-from forgebuild.host.driver import wrapper_identity
+from forgebuild.host.identity import compiler_identity, program_identity
 from forgebuild.host.memo import Memo
 from forgebuild.plan.plan import Plan
 from forgebuild.spec.recipe import Requirement
@@ -23,7 +22,7 @@ _INCLUDE = re.compile(rb'(?m)^\s*#\s*include\s*[<"]([^>"\n]+)[>"]')
 class Finding(msgspec.Struct, frozen=True):
     met: bool
     detail: str  # If met, what identifies the host's copy; if not, what is wrong.
-    content: str = ""  # A digest of what a build copies from it: headers and archives.
+    content: str = ""  # What identifies its program, and the headers and archives that builds copy.
     files: tuple[str, ...] = ()  # The header and the library, where they were found.
     version: str = ""  # As its header gives it, if the requirement says how.
 
@@ -73,8 +72,8 @@ def run_probe(text: str, env: Mapping[str, str], stdin: str, *arguments: str) ->
 
 
 def _program(name: str, memo: Memo) -> Finding:
-    found = shutil.which(name, path=memo.env["PATH"])
-    return Finding(True, "") if found else Finding(False, f"{name} is not on PATH")
+    identity = program_identity(name, memo)
+    return Finding(True, "", identity) if identity else Finding(False, f"{name} is not on PATH")
 
 
 def _header(name: str, memo: Memo) -> Finding:
@@ -163,5 +162,5 @@ def _script(text: str, memo: Memo) -> Finding:
     """Run a recipe's own probe. It is never remembered, since nothing says what it reads."""
     finding = run_probe(text, memo.env, "")
     used = dict.fromkeys(re.findall(r"\$\{?(FC|MPICC|MPICXX)\b", text)) if finding.met else {}
-    wrappers = (wrapper_identity(memo.env[name], memo.env) for name in used)
-    return msgspec.structs.replace(finding, content=" ".join(filter(None, wrappers)))
+    compilers = (compiler_identity(name, memo) for name in used)
+    return msgspec.structs.replace(finding, content=" ".join(filter(None, compilers)))

@@ -30,7 +30,9 @@ def changes(
 
 def _describe(part: str, old: Any, new: Any) -> Iterator[str]:
     match part:
-        case "version" | "dir" | "relocation":
+        case "relocation" | "compiler wrapper":
+            yield f"this forgebuild has another {part}"
+        case "version" | "dir":
             yield f"{part} changed from {old} to {new}"
         case "host":
             yield from _values("the host's ", old, new)

@@ -18,7 +18,7 @@ Inputs = dict[str, Any]
 
 
 def slot_name(stage: Stage, steps: Steps, facts: Mapping[str, str], slots: Sequence[str]) -> str:
-    """Sources and patches stay out, so that an edit replaces a tree and leaves no old one."""
+    """Name the work folder. Sources and patches stay out, so that an edit replaces its tree."""
     return f"{stage.name}-{data_digest([_setup(stage, steps, facts), sorted(slots)])[:12]}"
 
 
@@ -28,8 +28,9 @@ def build_inputs(
     facts: Mapping[str, str],
     pins: Sequence[str],
     outputs: Mapping[str, str],
-    relocation: int,
+    versions: Mapping[str, int],
 ) -> Inputs:
+    """Return all that decides a build. `versions` are those of our own code that shapes it."""
     inputs: Inputs = _plain(
         {
             **_setup(stage, steps, facts),
@@ -37,16 +38,19 @@ def build_inputs(
             "sources": [{"dir": s.dir, "pin": p} for s, p in zip(stage.sources, pins, strict=True)],
             "patches": [_patch(patch) for patch in stage.patches],
             "dependencies": dict(outputs),
-            "relocation": relocation,
+            **versions,
             **({"features": stage.features} if stage.features else {}),
         }
     )
     return inputs
 
 
-def check_key(stage: Stage, settings: object, outputs: Mapping[str, str]) -> str:
+def check_key(
+    stage: Stage, settings: object, outputs: Mapping[str, str], versions: Mapping[str, int]
+) -> str:
+    """Return what a passed check is known by. New rules for relocation call for a new audit."""
     allowed = sorted(stage.harmless_traces)
-    return data_digest([stage.checks, allowed, settings, dict(outputs)])
+    return data_digest([stage.checks, allowed, settings, dict(outputs), dict(versions)])
 
 
 def _setup(stage: Stage, steps: Steps, facts: Mapping[str, str]) -> Inputs:
@@ -68,5 +72,5 @@ def _patch(patch: Patch) -> Inputs:
 
 
 def _plain(data: object) -> Any:
-    """As it will be when it is read back from JSON."""
+    """Return the data as it will be when it is read back from JSON, with digests for secrets."""
     return fingerprinted(json.loads(json.dumps(msgspec.to_builtins(data))))

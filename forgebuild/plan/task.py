@@ -21,10 +21,10 @@ class Task(msgspec.Struct, frozen=True):
     develop: str = ""  # The working folder, under --develop.
 
     def inputs(
-        self, pins: Sequence[str], outputs: Mapping[str, str], relocation: int
+        self, pins: Sequence[str], outputs: Mapping[str, str], versions: Mapping[str, int]
     ) -> keys.Inputs:
-        """The one list that decides both the build key and whether a tree may continue."""
-        inputs = keys.build_inputs(self.stage, self.steps, self.facts, pins, outputs, relocation)
+        """Return the one list that decides the build key, and whether a tree may continue."""
+        inputs = keys.build_inputs(self.stage, self.steps, self.facts, pins, outputs, versions)
         return inputs | {"develop": self.develop} if self.develop else inputs
 
 
@@ -43,7 +43,7 @@ def plan_tasks(
 
 
 def _with_settings_of(dependencies: Sequence[Stage], steps: Steps) -> Steps:
-    """A dependency's programs need its [activate] variables in a build too. The stage's own win."""
+    """Add the dependencies' [activate] variables, which their programs need. Our own win."""
     own = {name for name, _ in steps.env}
     before: list[tuple[str, str]] = []
     after = []

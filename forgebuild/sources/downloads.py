@@ -157,7 +157,12 @@ def stays_packed(archive: Archive) -> bool:
 
 
 def pin_of(archive: Archive) -> str:
-    return f"{archive.sha256} as {file_name(archive)}" if stays_packed(archive) else archive.sha256
+    """Return the checksum, with the name if the file may lie in the source under that name."""
+    name = file_name(archive)
+    is_unpacked = ".tar" in name or name.endswith((".tgz", ".zip", ".whl"))
+    if is_unpacked and not stays_packed(archive):
+        return archive.sha256
+    return f"{archive.sha256} as {name}"
 
 
 def tree_digest(file: Path, name: str, stop: Stop) -> str | None:

@@ -218,7 +218,9 @@ class Profile(Table, frozen=True, kw_only=True):
     rule: tuple[Rule, ...] = ()
     """Combinations of versions to refuse."""
     keep_env: tuple[VariableName, ...] = ()
-    """Variables to pass on from your shell. Only search paths are in the build key."""
+    """Variables to pass on from your shell. A digest of each is in the build key."""
+    unkeyed_env: tuple[VariableName, ...] = ()
+    """Those of `keep_env` that differ between jobs or users and shape no result."""
     activate: RunSettings = {}
     """Variables for `activate` to set."""
     stack_limit_kb: Positive | None = None

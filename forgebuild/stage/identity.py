@@ -11,7 +11,11 @@ from forgebuild.plan.task import Task
 from forgebuild.prefix import relocate
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.stage import Stage
+from forgebuild.stage import wrapper
 from forgebuild.store.store import BuildRecord
+
+# Of our own code that shapes an output.
+CODE_VERSIONS = {"relocation": relocate.VERSION, "compiler wrapper": wrapper.VERSION}
 
 
 def known_pins(stage: Stage, fetcher: Fetcher) -> list[str] | None:
@@ -28,7 +32,7 @@ def outputs_of(builds: Mapping[str, BuildRecord]) -> dict[str, str]:
 
 def build_inputs(task: Task, pins: Sequence[str], outputs: Mapping[str, str]) -> Inputs:
     """Return what is hashed into the build key. `outputs` are those of the dependencies."""
-    return task.inputs(pins, outputs, relocate.VERSION)
+    return task.inputs(pins, outputs, CODE_VERSIONS)
 
 
 def differences(earlier: BuildRecord, stage: Stage, inputs: Inputs) -> list[str]:

@@ -71,4 +71,5 @@ class StageInput(msgspec.Struct, frozen=True):
         return outputs | {self.task.stage.name: built.output}
 
     def check_key(self, built: BuildRecord) -> str:
-        return keys.check_key(self.task.stage, self.runtime.effects(), self.outputs_with(built))
+        settings, outputs = self.runtime.effects(), self.outputs_with(built)
+        return keys.check_key(self.task.stage, settings, outputs, identity.CODE_VERSIONS)

@@ -142,12 +142,12 @@ def _provide_compilers(
     if profile.compiler.launcher:
         _write_script(slot.tools / "launcher", _launcher_script(profile.compiler.launcher))
     if cache:
-        settings |= scripts.cache_settings(slot, task, cache, env)
+        settings |= scripts.cache_settings(slot, task, profile, cache, env)
         _write_script(slot.tools / "cache/on_miss", scripts.part("on_miss.sh"))
         (slot.tools / "cache/unit_text.awk").write_text(scripts.part("unit_text.awk"))
         (slot.tools / "cache/empty.i").write_text("\n")
     for path, command in wrapped_compilers(slot, host.compiler).items():
-        _write_script(Path(path), scripts.compiler_script(command, settings))
+        _write_script(Path(path), scripts.compiler_script(command, settings, env))
 
 
 def _launcher_script(launcher: tuple[str, ...]) -> str:

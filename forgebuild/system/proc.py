@@ -10,6 +10,7 @@ _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 class Process(msgspec.Struct, frozen=True):
     pid: int
+    name: str  # Its program's.
     parent: int
     state: bytes  # As `ps` shows it.
     started: int  # In clock ticks since the boot. With the id, it names one process for good.
@@ -26,10 +27,11 @@ def all_pids() -> set[int]:
 
 def read_process(pid: int) -> Process | None:
     """Return the process, or None if it is gone or /proc hides it, as it may another user's."""
-    fields = _read(pid, "stat").rpartition(b")")[2].split()
-    if not fields:
+    name, _, rest = _read(pid, "stat").partition(b"(")[2].rpartition(b")")
+    if not (fields := rest.split()):
         return None
-    return Process(pid, int(fields[1]), fields[0], int(fields[19]), int(fields[21]) * _PAGE_BYTES)
+    size = int(fields[21]) * _PAGE_BYTES
+    return Process(pid, os.fsdecode(name), int(fields[1]), fields[0], int(fields[19]), size)
 
 
 def read_environment(pid: int) -> list[bytes]:

@@ -18,6 +18,7 @@ import msgspec
 from msgspec.structs import replace
 
 from forgebuild.stage.workdir.slot import Slot
+from forgebuild.system import proc
 from forgebuild.system.files import read_hint, record_text, replacing
 from forgebuild.system.lease import Lease
 from forgebuild.system.process import marked
@@ -188,20 +189,13 @@ def _being_written(processes: dict[int, list[bytes]]) -> Iterator[str]:
 
 def _age_of_oldest_command(pids: list[int]) -> int:
     """Return how long the oldest of these processes has run, of those that a build tool started."""
-    found = {pid: status for pid in pids if (status := _status(pid))}
-    tools = {pid for pid, (name, _, _) in found.items() if name in _BUILD_TOOLS}
-    ages = [age for pid, (_, parent, age) in found.items() if parent in tools and pid not in tools]
-    return max(ages) + _CLOCK_TICK if ages else 0
-
-
-def _status(pid: int) -> tuple[str, int, int] | None:
-    try:
-        name, _, rest = Path(f"/proc/{pid}/stat").read_bytes().partition(b"(")[2].rpartition(b")")
-    except OSError:
-        return None
-    fields = rest.split()
-    started = int(fields[19]) * _SECOND // os.sysconf("SC_CLK_TCK")
-    return os.fsdecode(name), int(fields[1]), time.clock_gettime_ns(time.CLOCK_BOOTTIME) - started
+    found = list(filter(None, map(proc.read_process, pids)))
+    tools = {each.pid for each in found if each.name in _BUILD_TOOLS}
+    starts = [each.started for each in found if each.parent in tools and each.pid not in tools]
+    if not starts:
+        return 0
+    started = min(starts) * _SECOND // os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME) - started + _CLOCK_TICK
 
 
 def _earlier(now: int, age: int) -> int:

@@ -35,18 +35,17 @@ make_key() {
     [[ $IS_GCC ]] && flags+=(-fpch-preprocess)
     [[ $DEPFILE_FLAGS ]] && command+="$DEPFILE_FLAGS $OUTPUT"
     set -o pipefail
-    KEY=$(
-        MAKEFLAGS='' "${COMPILER[@]}" "${PREPROCESS[@]}" "${flags[@]}" 2>&1 |
-            LC_ALL=C command=$command tree=$WORK_TREE note=$NOTE source=$SOURCE \
-                has_debug=$HAS_DEBUG has_lto=$HAS_LTO "$AWK" -f "$CACHE_TOOLS/unit_text.awk" |
-            "$SHA256SUM"
-    ) || KEY=''
+    shopt -s lastpipe # So that `read` sets the variable in this shell, which saves a process.
+    MAKEFLAGS='' "${COMPILER[@]}" "${PREPROCESS[@]}" "${flags[@]}" 2>&1 |
+        LC_ALL=C command=$command tree=$WORK_TREE note=$NOTE source=$SOURCE \
+            has_debug=$HAS_DEBUG has_lto=$HAS_LTO "$AWK" -f "$CACHE_TOOLS/unit_text.awk" |
+        "$SHA256SUM" | read -r KEY _ || KEY=''
     [[ -f $NOTE ]] && read -r remark < "$NOTE"
     if [[ ! $KEY ]]; then
         refuse "${remark:-the preprocessor failed}"
         return 1
     fi
-    KEY="$IDENTITY ${KEY%% *}"
+    KEY="$IDENTITY $KEY"
     add_other_assembler
     [[ ! $remark ]] || add_header_key "$remark"
 }

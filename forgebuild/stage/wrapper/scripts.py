@@ -1,5 +1,6 @@
 """Writes the compiler's wrapper for one stage, with all that is the same for each of its units."""
 
+import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,7 @@ from forgebuild.stage import wrapper
 from forgebuild.stage.compile_cache import CompileCache
 from forgebuild.stage.pool.wrappers import take_job_function
 from forgebuild.stage.workdir.slot import Slot
-from forgebuild.system.files import data_digest
+from forgebuild.system.files import data_digest, file_digest
 
 Settings = dict[str, str | Sequence[str]]  # Shell variables and arrays.
 
@@ -35,7 +36,7 @@ def stage_settings(slot: Slot, profile: Profile, compiler: Compiler) -> Settings
 
 
 def cache_settings(
-    slot: Slot, task: Task, compile_cache: CompileCache, env: Mapping[str, str]
+    slot: Slot, task: Task, profile: Profile, compile_cache: CompileCache, env: Mapping[str, str]
 ) -> Settings:
     """Return the further settings for the cache. `env` is what the stage's commands start from."""
 
@@ -44,6 +45,9 @@ def cache_settings(
         return next(filter(None, found), names[-1])
 
     facts = {name: fact for name, fact in task.facts.items() if name.startswith("compiler")}
+    # A stage's key has only the release of the system's assembler.
+    assembler = program("as")
+    content = file_digest(assembler) if os.access(assembler, os.R_OK) else ""
     variables = compile_cache.settings() | {"CCACHE_TEMPDIR": str(slot.scratch / "ccache")}
     return {
         "CCACHE": compile_cache.program,
@@ -51,17 +55,19 @@ def cache_settings(
         "CACHE_TOOLS": str(slot.tools / "cache"),
         "SCRATCH": str(slot.scratch / "ccache"),
         "UNIT_LOG": str(slot.unit_log),
-        "IDENTITY": data_digest([wrapper.VERSION, facts]),
+        "IDENTITY": data_digest([wrapper.VERSION, facts, content, profile.compiler.launcher]),
         "COMPILER_FOLDERS": f"{env.get('GCC_EXEC_PREFIX', '')}:{env.get('COMPILER_PATH', '')}",
-        "ASSEMBLER": program("as"),
+        "ASSEMBLER": assembler,
         "AWK": program("mawk", "awk"),  # mawk is the quickest.
         "SHA256SUM": program("sha256sum"),
     }
 
 
-def compiler_script(command: str, settings: Settings) -> str:
+def compiler_script(command: str, settings: Settings, env: Mapping[str, str]) -> str:
     """Return the wrapper for one compiler. It is a single file, since it is read for each unit."""
-    lines = [_assignment("COMPILER", command.split())]
+    # By its path, so that no dependency's program takes the place of the one in the key.
+    program, *flags = command.split()
+    lines = [_assignment("COMPILER", [shutil.which(program, path=env["PATH"]) or program, *flags])]
     lines += [_assignment(name, value) for name, value in settings.items()]
     return "\n".join([*lines, take_job_function(), *map(part, _PARTS)])
 

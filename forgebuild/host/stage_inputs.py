@@ -1,0 +1,154 @@
+"""What a stage takes from the host without requiring it: variables, named files and Fortran."""
+
+import functools
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from forgebuild.host.identity import compiler_identity, content_identity, is_distributions
+from forgebuild.host.memo import Memo
+from forgebuild.host.site import OF_THE_USER
+from forgebuild.spec.catalog import BUNDLED
+from forgebuild.spec.profile import Profile
+from forgebuild.spec.stage import Folder, Stage, Wheels
+from forgebuild.system.files import data_digest
+
+# These say who runs a build, in which job, or how to reach a server. They shape no result.
+_OF_THE_SESSION = re.compile(
+    rf"{'|'.join(OF_THE_USER)}|PATH|LD_LIBRARY_PATH|HOME|TERM|DISPLAY|HOSTNAME|(SSH|XDG)_\w+"
+    r"|(SLURM|PJM|PLE|PBS|LSB)_\w+|\w+_VISIBLE_DEVICES|\w+_(proxy|PROXY)|\w+_LICEN[CS]E_(FILE|PATH)"
+)
+_NAMED_PATH = re.compile(
+    r"(?:(?<![^\s=,:;@\"'])|(?P<flag>(?<!\S)-(?:[ILBT]|i[a-z]+|f[\w-]*profile[\w-]*=))\s*)"
+    r"(?P<path>/[^\s,:;\"']+)"
+)
+_QUOTED_INCLUDE = re.compile(r'(?m)^\s*#\s*include\s*"([^"\n]+)"')
+_HEADER = re.compile(r"[^.]+|.*\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc|def|mod)")
+_FORTRAN_SOURCE = re.compile(r".*\.(f|for|f77|f90|f95|f03|f08|fpp|pyf)", re.IGNORECASE)
+_NAMES_FORTRAN = re.compile(r"\b(FC|F77|F90|gfortran|Fortran|fortran_\w+)\b|_Fortran_")
+_MOST_FILES = 20_000  # In one folder that a flag names. More is a whole system, such as a sysroot.
+_LARGEST_TEXT = 1 << 20
+
+
+def kept_variables(profile: Profile) -> dict[str, str]:
+    """Return a fact for each of the user's variables that reaches a build. It may hold a secret."""
+    names = sorted(set(profile.keep_env) - set(profile.unkeyed_env))
+    return {
+        f"kept {name}": data_digest([name, os.environ[name]])[:12]
+        for name in names
+        if os.environ.get(name) and not _OF_THE_SESSION.fullmatch(name)
+    }
+
+
+def stage_facts(stages: Sequence[Stage], profile: Profile, memo: Memo) -> dict[str, dict[str, str]]:
+    """Return further facts for each stage that has any, by its name."""
+
+    @functools.cache
+    def fortran() -> str:
+        return compiler_identity("FC", memo)
+
+    @functools.cache
+    def files_in(text: str) -> dict[str, str]:
+        return {f"file {path}": content_identity(files, memo) for path, files in _named(text)}
+
+    choice = profile.compiler
+    common = [memo.env[name] for name in ("CC", "CXX", "FC") if " " in memo.env[name]]
+    common += [*choice.cflags, *(choice.fast or ()), *choice.ldflags, *_flags_in(profile.env)]
+    facts = {}
+    for stage in stages:
+        if any(isinstance(placed.source, Wheels) for placed in stage.sources):
+            continue
+        build = stage.build
+        own = [*build.cflags, *build.cxxflags, *build.ldflags, *build.args, *_flags_in(build.env)]
+        own += map(str, profile.cmake.values()) if build.system in ("cmake", "scikit-build") else ()
+        found = files_in(" ".join(common)) | files_in(" ".join(own))
+        if _may_use_fortran(stage) and fortran():
+            found["Fortran compiler"] = fortran()
+        if found:
+            facts[stage.name] = found
+    return facts
+
+
+def _flags_in(env: Mapping[str, str]) -> list[str]:
+    """Return the values that are flags or programs. Another may name a file that a build writes."""
+    return [
+        value
+        for name, value in env.items()
+        if re.search(r"(FLAGS|LIBS|ARGS)$", name) or os.access(value.partition(" ")[0], os.X_OK)
+    ]
+
+
+def _named(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each path in these flags, with the files through which it may shape a build."""
+    for found in _NAMED_PATH.finditer(text):
+        path, flag = found["path"], found["flag"]
+        if is_distributions(path):
+            continue
+        if os.path.isfile(path):
+            yield path, _with_those_it_names(path)
+        elif flag and (files := _searched_files(path, flag)):
+            yield path, files
+
+
+def _with_those_it_names(path: str) -> list[str]:
+    """Follow a header's own includes, and the paths in a file of flags, a script or specs."""
+    files = [path]
+    for file in files:
+        if not os.access(file, os.R_OK) or os.path.getsize(file) > _LARGEST_TEXT:
+            continue
+        with open(file, errors="surrogateescape") as stream:
+            text = stream.read()
+        if "\0" in text:
+            continue
+        others = [os.path.join(os.path.dirname(file), n) for n in _QUOTED_INCLUDE.findall(text)]
+        others += [found["path"] for found in _NAMED_PATH.finditer(text)] if file == path else []
+        for other in map(os.path.realpath, others):
+            if other not in files and os.path.isfile(other) and _is_lasting(other):
+                files.append(other)
+    return files
+
+
+def _is_lasting(path: str) -> bool:
+    return not is_distributions(path) and not path.startswith(("/proc/", "/sys/", "/etc/", "/var/"))
+
+
+def _searched_files(folder: str, flag: str) -> list[str]:
+    """Return the files in a folder that a build may copy code from, or that are run for it."""
+    if flag in ("-L", "-B"):
+        names = sorted(os.listdir(folder)) if os.access(f"{folder}/.", os.R_OK) else []
+        wanted = (name for name in names if flag == "-B" or name.endswith((".a", ".o")))
+        paths: Iterator[str] = (os.path.join(folder, name) for name in wanted)
+    elif "profile" in flag:
+        paths = _walk(folder) if flag.endswith(("use=", "auto-profile=")) else iter(())
+    else:
+        paths = (path for path in _walk(folder) if _HEADER.fullmatch(os.path.basename(path)))
+    return list(filter(os.path.isfile, islice(paths, _MOST_FILES)))
+
+
+def _walk(root: str) -> Iterator[str]:
+    """Yield the files in a fixed order, without hidden folders, state folders and prefixes."""
+    for folder, folders, names in os.walk(root):
+        if folder != root and ("home.json" in names or ".forgebuild" in folders):
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (os.path.join(folder, name) for name in sorted(names))
+
+
+def _may_use_fortran(stage: Stage) -> bool:
+    """Tell whether Fortran cannot be ruled out. Installing it should not rebuild every stage."""
+    if _NAMES_FORTRAN.search(repr(stage.build)):
+        return True
+    if stage.name in _bundled_names():  # Those that need Fortran require it.
+        return False
+    return any(
+        not isinstance(placed.source, Folder)
+        or any(map(_FORTRAN_SOURCE.fullmatch, _walk(str(placed.source.path))))
+        for placed in stage.sources
+    )
+
+
+@functools.cache
+def _bundled_names() -> frozenset[str]:
+    return frozenset(path.stem for path in (BUNDLED / "recipes").glob("*.toml"))
