@@ -1,4 +1,7 @@
-"""What the first release stored opens whole. The release itself, taken from git, writes it."""
+"""What each release stored opens whole. The release itself, taken from git, writes it.
+
+Its stages may be built again, since keys gain inputs.
+"""
 
 import copy
 import json
@@ -13,7 +16,6 @@ import pytest
 from support import samples
 from support.project import (
     CHECKOUT,
-    STAND_INS,
     Project,
     git,
     repository,
@@ -23,15 +25,20 @@ from support.project import (
     wait_for,
 )
 
-RELEASE = "cc8238f"
+from forgebuild.store.remote.artifact import receive_artifact
+from forgebuild.store.remote.folder import FolderRemote
+from forgebuild.store.store import Store
+
+RELEASES = ("cc8238f", "99e6e16")
 
 
-@pytest.fixture(scope="session")
-def released_code(tmp_path_factory):
+@pytest.fixture(scope="session", params=RELEASES)
+def released_code(request, tmp_path_factory):
+    release = request.param
     folder = tmp_path_factory.mktemp("released")
-    archive = ["git", "archive", "-o", folder / "code.tar", RELEASE, "forgebuild", "recipes"]
+    archive = ["git", "archive", "-o", folder / "code.tar", release, "forgebuild", "recipes"]
     if subprocess.run([*archive, "patches"], cwd=CHECKOUT, capture_output=True).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this clone lacks {RELEASE}")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this clone lacks {release}")
     run("tar", "-xf", "code.tar", cwd=folder)
     where = "import forgebuild; print(forgebuild.__file__)"
     imported = run(sys.executable, "-c", where, cwd="/", env={"PYTHONPATH": str(folder)})
@@ -40,7 +47,7 @@ def released_code(tmp_path_factory):
 
 
 def as_released(project, code):
-    """The same project, driven by the released command."""
+    """Return the same project, driven by the released command."""
     released = copy.copy(project)
     released.env = project.env | {"PYTHONPATH": str(code)}
     return released
@@ -89,23 +96,21 @@ def newcomer(stored, tmp_path):
     return project
 
 
-def test_its_finished_stages_are_not_built_again_nor_collected(stored, tmp_path):
+def test_its_state_folder_keeps_its_stages_and_gives_a_build(stored, tmp_path):
+    old = stored.json("store")["builds"]
+    assert [build["name"] for build in old if build["size"]] == ["greet", "hello"]
     stored.forge("gc", "--yes")
-    assert stored.states("stack.toml") == {"greet": "done", "hello": "done"}
-    assert stored.forge("why", "stack.toml").stdout.count("up to date") == 2
-    assert "libgreet.so" in stored.forge("log", "stack.toml", "greet").stdout
-    done = stored.forge("build", "stack.toml", "--offline", "--prefix", tmp_path / "new")
-    assert "up to date" in done.stderr
+    assert stored.json("store")["builds"] == old
+    assert "this forgebuild has another" in stored.forge("why", "stack.toml").stdout
+    stored.forge("build", "stack.toml", "--offline", "--prefix", tmp_path / "new")
     assert run(tmp_path / "new/bin/hello") == "Hello"
+    stored.forge("gc", "--yes")  # The old prefix still uses the old stages.
+    assert {build["key"] for build in old} < {b["key"] for b in stored.json("store")["builds"]}
 
 
 def test_its_interrupted_stage_is_built_whole(project, watched, released_code):
     samples.units(project, "make")
     watched.hang_at("unit4.c")
-    # As a launcher, since a compiler's wrapper is an input that the release's keys lacked.
-    script = f'#!/bin/sh\nshift\nexec {STAND_INS}/watched-cc "$@"'
-    launcher = project.write("launcher", script, 0o755)
-    watched.args = (f'--set=compiler.launcher=["{launcher}"]', f"--set=env.WATCH={watched.folder}")
     with as_released(project, released_code).running("build", "units", "-j", "1", *watched.args):
         wait_for(watched.hanging)
     assert run(project.build("units", *watched.args) / "bin/units") == "21"
@@ -141,12 +146,15 @@ def test_its_mirror_and_lock_file_give_a_build_that_updates_its_prefix(newcomer,
     assert (newcomer.root / "forge.lock").read_text() == lock
 
 
-def test_its_pushed_stages_are_taken(newcomer, tmp_path):
-    done = newcomer.forge("build", "stack.toml", "--remote", "./remote", "--prefix", tmp_path / "p")
-    assert done.stderr.count("taken from") == 2
-    assert run(tmp_path / "p/bin/hello") == "Hello"
-    pushed = newcomer.forge("push", "stack.toml", "--remote", "./remote").stdout
-    assert pushed.count("already at") == 2
+def test_its_pushed_stages_are_compared_and_can_be_received_whole(newcomer, tmp_path):
+    planned = newcomer.forge("plan", "stack.toml", "--remote", "./remote").stdout
+    assert "unlike the remote's: this forgebuild has another" in planned
+    remote, store = FolderRemote(newcomer.root / "remote"), Store(tmp_path / "store")
+    for name, file in (("greet", "lib/libgreet.so"), ("hello", "bin/hello")):
+        (address,) = remote.builds_of(name)
+        with remote.get(address) as folder:
+            built = receive_artifact(folder, address, "remote", store, tmp_path / "scratch")
+        assert sha256(store.files(built.output) / file) == sha256(newcomer.root / "old" / file)
 
 
 def write_wheel(folder, version):

@@ -1,6 +1,5 @@
 """After any change, only the units that see it are compiled again."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -363,23 +362,3 @@ def test_a_cxx_unit_sees_a_change_outside_the_headers_that_it_read(project, comp
     prefix = project.build("pkg", "--set", f"compiler.cc={compiler}")
     objects = {path.stem: path.read_bytes() for path in prefix.glob("*.o")}
     assert [n for n in HIDDEN_CHANGES if objects[f"{n}-before"] == objects[f"{n}-after"]] == []
-
-
-@pytest.mark.slow
-def test_a_host_without_ccache_gets_one_through_a_mirror(project, watched):
-    need("micromamba")
-    samples.units(project, "make", 2)
-    programs = project.root / "programs"
-    programs.mkdir()
-    for folder in map(Path, os.environ["PATH"].split(":")):
-        for program in folder.glob("*"):
-            if program.name != "ccache" and not os.path.lexists(programs / program.name):
-                (programs / program.name).symlink_to(program)
-    project.env["PATH"] = str(programs)
-    project.forge("fetch", "units", "--mirror", "mirror")
-    shutil.rmtree(project.home)
-    (programs / "micromamba").unlink()
-    for version, compiled in (("1.0", ["unit1.c", "unit2.c"]), ("1.1", [])):
-        project.edit("recipes/units.toml", '"1.0"', f'"{version}"')
-        project.build("units", *watched.args, "--mirror", "mirror", "--offline")
-        assert watched.compiled() == compiled

@@ -10,6 +10,8 @@ import pytest
 from support import samples
 from support.project import Project
 
+from forgebuild.stage import wrapper
+
 PINNED = {
     "by-script": "3faaad36d0bace37",
     "by-make": "04d8ea33a427a51d",
@@ -71,3 +73,19 @@ def test_the_keys_of_the_samples_are_as_pinned(stages):
     inputs = {name: on_any_machine(stage["inputs"]) for name, stage in stages.items()}
     found = {name: digest(each)[:16] for name, each in inputs.items()}
     assert found == PINNED, {name: inputs[name] for name in PINNED if found[name] != PINNED[name]}
+
+
+def test_what_the_wrapper_runs_is_as_pinned_for_its_version(project):
+    """If this changes, so may a stage's result. Then raise the version."""
+    calls = project.root / "calls"
+    text = f'#!/bin/sh\ncase " $* " in *" -E "*) ;; *unit*) echo "$*" >> {calls} ;; esac\ngcc "$@"'
+    compiler = project.write("cc", text, 0o755)
+    install = '$CC -I"$PWD" -c "$PWD/unit.c"; $CC unit.o -lm -o "$PREFIX/p"'
+    project.script("pkg", install, files={"unit.c": "int main(void) { return 0; }"})
+    project.build("pkg", f"--set=compiler.cc={compiler}")
+    seen = calls.read_text().replace(str(project.slot("pkg") / "tree"), "TREE").splitlines()
+    assert (wrapper.VERSION, seen[0]) == (
+        1,
+        "-ffile-prefix-map=TREE=. -ITREE/source -c TREE/source/unit.c",
+    )
+    assert seen[1].startswith("unit.o -lm -o TREE/prefix/p -LTREE/")

@@ -62,7 +62,7 @@ def _run_bash(attempt: Attempt, command: str | None) -> int:
     attempt.services.emit(StageIdle(stage.name))
     if command is None:
         attempt.say("the next build undoes changes made here; `patch edit` keeps them")
-    env = step_environment(attempt, Share(attempt.services.pool.size), "shell")
+    env = step_environment(attempt.given, slot, Share(attempt.services.pool.size), "shell")
     env |= {MARK: str(slot.root), "PS1": f"({stage.name}) \\W \\$ ", "HISTFILE": os.devnull}
     env |= {name: os.environ[name] for name in ("TERM", "EDITOR") if name in os.environ}
     argv = ["bash", "--norc", *([] if command is None else ["-c", command])]

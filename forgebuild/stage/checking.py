@@ -49,7 +49,7 @@ def _run_checks(attempt: Attempt, layout: Layout) -> None:
     filled_at = file_clock(slot)
     (copy / "activate").write_text(activate_script(for_files(attempt.given.runtime, layout)))
     (slot.scratch / "home").mkdir()
-    env = check_environment(attempt, copy, slot.scratch)
+    env = check_environment(attempt.given, slot, copy)
     if is_hidden := slot.work.exists():
         slot.work.rename(slot.hidden_work)
     try:

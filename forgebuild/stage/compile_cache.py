@@ -57,13 +57,13 @@ def cache_folder(profile: Profile, home: Home) -> Path:
 
 
 def wants_cache(profile: Profile) -> bool:
-    """A launcher that is a cache itself takes this one's place."""
+    """Tell whether to use the cache. A launcher that is a cache itself takes its place."""
     launcher = Path(profile.compiler.launcher[0]).name if profile.compiler.launcher else ""
     return profile.cache.enabled and launcher not in _OTHER_CACHES
 
 
 def find_ccache(home: Home) -> str | None:
-    """The host's where it is recent enough, and otherwise the one that forgebuild has installed."""
+    """Return the host's ccache if it is recent enough, or else the one in the state folder."""
     own = home.own_ccache / platform.machine() / "bin/ccache"
     for program in filter(None, (shutil.which("ccache"), str(own))):
         found = re.search(r"version (\d+\.\d+)", run_program([program, "--version"]).stdout)

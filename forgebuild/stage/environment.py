@@ -14,52 +14,59 @@ from forgebuild.plan.builders.builder import Command, Script
 from forgebuild.plan.builders.environment import check_settings
 from forgebuild.plan.builders.search_paths import with_search_paths
 from forgebuild.plan.builders.systems import step_variables
-from forgebuild.stage.attempt import Attempt
+from forgebuild.stage.input import StageInput
 from forgebuild.stage.pool.jobs import Share
-from forgebuild.stage.pool.wrappers import LAUNCHER_VARIABLES
 from forgebuild.stage.tools import wrapped_compilers
+from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.process import Supervisor
 from forgebuild.system.variables import assign, expand
 
+# CMake's compilers that $CC and $CXX do not cover.
+_LAUNCHERS = tuple(f"CMAKE_{name}_COMPILER_LAUNCHER" for name in ("Fortran", "CUDA", "HIP"))
 
-def step_environment(attempt: Attempt, share: Share, step: str) -> dict[str, str]:
-    slot, inherited = attempt.slot, _inherited(attempt)
-    start = inherited | _base(attempt, slot.prefix, slot.work, share.jobs)
+
+def step_environment(
+    given: StageInput, slot: Slot, share: Share, step: str, *, is_rebuilding: bool = False
+) -> dict[str, str]:
+    """Return a step's variables. While it is rebuilding, it takes nothing from the cache."""
+    inherited = _inherited(given)
+    start = inherited | _base(slot, slot.prefix, slot.work, share.jobs)
     start |= {
         **share.variables,
-        **dict.fromkeys(LAUNCHER_VARIABLES, str(slot.tools / "with-job")),
+        **dict.fromkeys(_LAUNCHERS, str(slot.tools / "with-job")),
         "FORGE_SOURCE": str(slot.source),
         "FORGE_BUILD": str(slot.build),
         "FORGE_FINISHED": str(slot.finished),
-        "FORGE_WHEELS": str(attempt.services.home.wheels),
+        "FORGE_WHEELS": str(given.services.home.wheels),
         "MAKEFILES": str(slot.tools / "hook.mk"),
         # Some projects find ccache and put it before $CC, where it would turn ours off.
         "CCACHE_DISABLE": "1",
     }
     if step != "configure":  # Its many small trials would gain nothing, and spoil the counts.
-        start["FORGE_CACHE"] = "refresh" if attempt.writer.journal.is_rebuilding else "on"
+        start["FORGE_CACHE"] = "refresh" if is_rebuilding else "on"
     # Only now, so that neither the cache nor a launcher enters a key: they change no result.
-    compilers = wrapped_compilers(slot, attempt.services.host.compiler)
+    compilers = wrapped_compilers(slot, given.services.host.compiler)
     wrappers = {real: wrapper for wrapper, real in compilers.items()}
     assignments = (
         (name, wrappers.get(value, value) if name in ("CC", "CXX") else value)
-        for name, value in attempt.task.steps.env
+        for name, value in given.task.steps.env
     )
     env = with_inherited_paths(assign(start, assignments), inherited)
     env = with_search_paths(
-        assign(env, step_variables(attempt.stage, step)), slot.work, slot.prefix
+        assign(env, step_variables(given.task.stage, step)), slot.work, slot.prefix
     )
     return with_preload(env, slot.tools) | {"PATH": f"{slot.prefix}/bin:{slot.tools}:{env['PATH']}"}
 
 
-def check_environment(attempt: Attempt, copy: Path, folder: Path) -> dict[str, str]:
-    profile, host = attempt.services.profile, attempt.services.host
-    settings = check_settings(attempt.stage, profile, host.compiler, host.machine)
-    inherited = _inherited(attempt)
-    env = assign(inherited | _base(attempt, copy, folder, 1), settings)
-    scripts = attempt.slot.tools / "for-checks"
+def check_environment(given: StageInput, slot: Slot, copy: Path) -> dict[str, str]:
+    """Return the variables for the checks of `copy`, a moved copy of the stage."""
+    profile, host = given.services.profile, given.services.host
+    settings = check_settings(given.task.stage, profile, host.compiler, host.machine)
+    inherited = _inherited(given)
+    env = assign(inherited | _base(slot, copy, slot.scratch, 1), settings)
+    scripts = slot.tools / "for-checks"
     env = without_builders_libraries(with_inherited_paths(env, inherited), scripts)
-    return with_preload(env, attempt.slot.tools) | {"PATH": f"{attempt.slot.tools}:{env['PATH']}"}
+    return with_preload(env, slot.tools) | {"PATH": f"{slot.tools}:{env['PATH']}"}
 
 
 def run_command(
@@ -74,16 +81,18 @@ def run_command(
         supervisor.run(argv, cwd, env, title=shlex.join(argv))
 
 
-def _inherited(attempt: Attempt) -> dict[str, str]:
-    services = attempt.services
-    return inherited_environment(services.profile, services.host.added_by(attempt.stage.externals))
+def _inherited(given: StageInput) -> dict[str, str]:
+    services = given.services
+    return inherited_environment(
+        services.profile, services.host.added_by(given.task.stage.externals)
+    )
 
 
-def _base(attempt: Attempt, prefix: Path, work: Path, jobs: int) -> dict[str, str]:
+def _base(slot: Slot, prefix: Path, work: Path, jobs: int) -> dict[str, str]:
     return {
         "HOME": str(work / "home"),  # Keeps the user's dotfiles out, and caches in.
         "PREFIX": str(prefix),
         "JOBS": str(jobs),
         "FORGE_WORK": str(work),
-        "FORGE_TOOLS": str(attempt.slot.tools),
+        "FORGE_TOOLS": str(slot.tools),
     }

@@ -134,7 +134,8 @@ class Compilation:
                 watch.tick(has_failure=attempt.output.saw_failed_command)
 
         with without_downloads() as proxies:
-            env = proxies | step_environment(attempt, share, step)
+            anew = attempt.writer.journal.is_rebuilding
+            env = proxies | step_environment(attempt.given, slot, share, step, is_rebuilding=anew)
             env["FORGE_RULE_LOG"] = str(slot.rule_log)
             supervisor = attempt.supervisor(on_tick, lines.append if keep_output else None)
             for command in commands:
@@ -215,7 +216,7 @@ class Compilation:
 
     def _run_in_prefix(self, argv: Sequence[str], title: str) -> None:
         """Runs the prefix's Python, to compile bytecode."""
-        env = step_environment(self._attempt, Share(1), "relocate")
+        env = step_environment(self._attempt.given, self._attempt.slot, Share(1), "relocate")
         if self._services.profile.cross:
             argv = [*bytecode_compiler(argv[0], env), *argv[1:]]
         self._attempt.supervisor().run(argv, self._attempt.slot.prefix, env, title)

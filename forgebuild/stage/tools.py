@@ -22,7 +22,6 @@ from forgebuild.plan.toolchain.compiler import Compiler
 from forgebuild.plan.toolchain.families import FAMILIES
 from forgebuild.spec.profile import Profile
 from forgebuild.stage.compile_cache import CompileCache
-from forgebuild.stage.pool.wrappers import pool_scripts
 from forgebuild.stage.workdir.inflight import MAKE_HOOK
 from forgebuild.stage.workdir.journal import clear
 from forgebuild.stage.workdir.slot import Slot
@@ -40,8 +39,7 @@ def provide_tools(
     for name in ("cmake", "meson", "patchelf"):
         (slot.tools / name).symlink_to(tool(name))
     env = profile_environment(profile, host.added_by(task.stage.externals))
-    for name, body in pool_scripts(str(tool("ninja")), _real_make(profile)).items():
-        _write_script(slot.tools / name, body)
+    _provide_pool_scripts(slot, _real_make(profile))
     (slot.tools / "hook.mk").write_text(MAKE_HOOK)
     _write_script(slot.tools / "forge-python", f'exec {shlex.quote(sys.executable)} -I "$@"\n')
     _provide_compilers(slot, task, profile, host, cache, env)
@@ -51,6 +49,18 @@ def provide_tools(
         (slot.tools / "sysroot.cmake").write_text(sysroot_file(str(sysroot)))
     if task.stage.flushes:
         _compile_flush(slot, profile, host.compiler)
+
+
+def _provide_pool_scripts(slot: Slot, make: str | None) -> None:
+    """Write the scripts through which make, ninja and CMake's other compilers ask for jobs."""
+    ninja = scripts.joined({"REAL_NINJA": str(tool("ninja"))}, "pool/ninja.sh")
+    _write_script(slot.tools / "ninja", ninja)
+    with_job = scripts.joined({}, "pool/take_job.sh", "pool/with_job.sh")
+    _write_script(slot.tools / "with-job", with_job)
+    if make:
+        text = scripts.joined({"REAL_MAKE": make}, "pool/take_job.sh", "pool/make.sh")
+        _write_script(slot.tools / "make", text)
+        (slot.tools / "gmake").symlink_to("make")
 
 
 def _provide_cross_tools(slot: Slot, profile: Profile, host: Host) -> None:
@@ -143,8 +153,8 @@ def _provide_compilers(
         _write_script(slot.tools / "launcher", _launcher_script(profile.compiler.launcher))
     if cache:
         settings |= scripts.cache_settings(slot, task, profile, cache, env)
-        _write_script(slot.tools / "cache/on_miss", scripts.part("on_miss.sh"))
-        (slot.tools / "cache/unit_text.awk").write_text(scripts.part("unit_text.awk"))
+        _write_script(slot.tools / "cache/on_miss", scripts.joined({}, "wrapper/on_miss.sh"))
+        (slot.tools / "cache/unit_text.awk").write_text(scripts.joined({}, "wrapper/unit_text.awk"))
         (slot.tools / "cache/empty.i").write_text("\n")
     for path, command in wrapped_compilers(slot, host.compiler).items():
         _write_script(Path(path), scripts.compiler_script(command, settings, env))

@@ -33,7 +33,7 @@ class Roots(msgspec.Struct, frozen=True):
     folder: Path
 
     def all(self) -> list[Root]:
-        """Every root, with the most recently used last."""
+        """Return every root, with the most recently used last."""
         times = {}
         for path in self.folder.glob("*.json"):
             with suppress(FileNotFoundError):
@@ -42,12 +42,14 @@ class Roots(msgspec.Struct, frozen=True):
         return [root for path in paths if (root := read_hint(path, Root))]
 
     def latest(self, stack: str, project: str) -> Root | None:
-        """The stack's last attempt in this project. The first release recorded no project."""
-        attempts = (root for root in reversed(self.all()) if not root.is_assembled)
-        return next((r for r in attempts if r.stack == stack and r.project in (project, "")), None)
+        """Return the stack's last attempt in this project. The first release recorded none."""
+        for root in reversed(self.all()):
+            if not root.is_assembled and root.stack == stack and root.project in (project, ""):
+                return root
+        return None
 
     def live(self, *, with_unfinished: bool = True) -> list[Root]:
-        """Each stack's last attempt in each project, and every root whose prefix still exists.
+        """Return each stack's last attempt in each project, and each root whose prefix exists.
 
         An unfinished attempt has yet to reach its prefix, as a variant that waits for its next job.
         """
@@ -66,11 +68,9 @@ class Roots(msgspec.Struct, frozen=True):
         """Note what a build uses. A stage that is not built yet keeps its earlier key."""
         path, latest = self._file(root), self.latest(root.stack, root.project)
         before = read_hint(path, Root) or latest
-        keys = {
-            stage: key
-            for stage, key in ((before.keys if before else {}) | root.keys).items()
-            if any(slot.rpartition("-")[0] == stage for slot in root.slots)
-        }
+        known = before.keys | root.keys if before else root.keys
+        stages = {slot.rpartition("-")[0] for slot in root.slots}
+        keys = {stage: key for stage, key in known.items() if stage in stages}
         root = msgspec.structs.replace(root, keys=keys)
         if root != (read_hint(path, Root) if root.is_assembled else latest):
             write_record(path, root, indent=1)

@@ -66,14 +66,14 @@ class _Listing(msgspec.Struct, frozen=True):
 
 
 def fingerprint(public_key: str) -> str:
-    """The name of an OpenSSH public key, as `ssh-keygen -l` prints it."""
+    """Return the name of an OpenSSH public key, as `ssh-keygen -l` prints it."""
     digest = hashlib.sha256(base64.b64decode(public_key.split()[1])).digest()
     return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"
 
 
 @lru_cache(maxsize=1024)
 def _read_listing(path: Path, output: str, identity: tuple[int, int]) -> Contents | None:
-    """The files listed, if they have the digest `output`. Read again when `identity` changes."""
+    """Return the files listed, if they have the digest `output`. A new `identity` reads anew."""
     listing = read_hint(path, _Listing)
     return listing.files if listing and data_digest(listing.files) == output else None
 
@@ -83,14 +83,14 @@ class Store(msgspec.Struct, frozen=True):
     trusted_keys: tuple[str, ...] = ()  # If any, one must have signed a stage from a remote.
 
     def find(self, key: str) -> BuildRecord | None:
-        """The build with this key. One whose records are damaged is absent, and is made again."""
+        """Return the build with this key. A damaged one is absent, and so is made again."""
         built = self._read(key)
         if not built or not self._is_trusted(built):
             return None
         return built if self._checked_contents(built.output) is not None else None
 
     def builds(self) -> list[BuildRecord]:
-        """Every build, with the newest last. Their listings are not read."""
+        """Return every build, with the newest last. Their listings are not read."""
         times = {}
         for path in self.root.glob("keys/*.json"):
             with suppress(FileNotFoundError):
@@ -99,7 +99,7 @@ class Store(msgspec.Struct, frozen=True):
         return [built for built in found if built and os.path.exists(self._listing(built.output))]
 
     def with_dependencies(self, keys: dict[str, str]) -> dict[str, str]:
-        """Those of these keys that are stored, with the keys of all that they were built with."""
+        """Return the stored ones of these keys, with the keys of all that they were built with."""
         builds = self.builds()
         by_output = {(built.inputs["name"], built.output): built for built in builds}
         pending = [built for built in builds if keys.get(built.inputs["name"]) == built.key]

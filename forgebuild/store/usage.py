@@ -26,7 +26,7 @@ class StoredBuild(msgspec.Struct, frozen=True):
 
 
 def stored_builds(home: Home) -> list[StoredBuild]:
-    """Every build, by name and then by age."""
+    """Return every build, by name and then by age."""
     store = Store(home.store)
     builds = store.builds()
     users = users_of(builds, Roots(home.roots).live())
@@ -38,12 +38,12 @@ def stored_builds(home: Home) -> list[StoredBuild]:
 
 
 def total_size(builds: list[StoredBuild]) -> int:
-    """Builds with equal files share one copy."""
+    """Add up the sizes. Builds with equal files share one copy."""
     return sum({build.output: build.size or 0 for build in builds}.values())
 
 
 def users_of(builds: list[BuildRecord], roots: list[Root]) -> dict[str, list[Root]]:
-    """The roots that use each build, by its key. `gc` keeps exactly these."""
+    """Return the roots that use each build, by its key. `gc` keeps exactly these."""
     # A build that was killed has named its slots, but not the keys that it finished.
     newest = {built.slot: built.key for built in builds}
     users = defaultdict(list)

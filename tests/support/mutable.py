@@ -1,12 +1,14 @@
 """Small projects for each build system, whose files follow from a few settings.
 
 Each has a dependency with a generator, a header behind a link, a header that may hide another,
-a sub-project, and arguments and an install text of its own.
+a sub-project, and arguments and an install text of its own. Its profile names a site's
+compiler, which is a script before GCC or Clang, a header of the site's and a kept variable.
 """
 
 import shutil
 
-SYSTEMS = ("make", "autotools", "cmake", "meson", "python")
+SYSTEMS = ("make", "autotools", "cmake", "meson", "python", "script")
+BUILD = ("build", "app", "-j", "2", "--profile", "site.toml")
 SETTINGS = {
     "generator": (1, 2),  # In the generator's shared library, so that its program stays the same.
     "archive": (1, 2),
@@ -19,10 +21,21 @@ SETTINGS = {
     "install text": ("", "echo extra > $PREFIX/extra"),
     "extra file": (False, True),
     "version": ("1.0", "1.1"),
+    "packing": (1, 4),  # A macro in a pragma, which Clang expands and its preprocessor does not.
+    "compiler": ("gcc", "clang"),
+    "compiler's own flag": (1, 2),
+    "site's header": (1, 2),
+    "kept variable": ("plain", "tuned"),
+}
+# The settings that the dependency cannot see.
+OF_THE_APP = {
+    *("unit", "link", "hiding header", "sub-project", "argument", "install text"),
+    *("extra file", "version", "packing"),
 }
 
 _TOOL = """
     mkdir $PREFIX/bin $PREFIX/lib $PREFIX/include; cp dep.h $PREFIX/include
+    echo $FLAVOUR > $PREFIX/flavour
     $CC $CFLAGS -c shared.c archive.c generate.c
     $CC -shared shared.o -o $PREFIX/lib/libshared.so $LDFLAGS
     ar rcD $PREFIX/lib/libarchived.a archive.o
@@ -39,10 +52,16 @@ _MAIN = """
     #include <hidden.h>
     #include "linked.h"
     #include "made.h"
+    #include "packing.h"
+    #ifdef __clang__
+    #pragma pack(PACKING)
+    #endif
+    struct packed { char a; int b; };
     int unit(void), sub(void), archived(void);
     int main(void) {
         printf("%d %d %d %d", unit(), sub(), archived(), ARGUMENT);
         printf(" %d %d %d %d", DEP, HIDDEN, LINKED, MADE);
+        printf(" %zu %d %d", sizeof(struct packed), OF_COMPILER, OF_SITE);
     }
 """
 _MAKEFILE = """\
@@ -92,10 +111,38 @@ _SETUP = """
     setup(name="app", version="1", packages=[], ext_modules=[app],
           data_files=[("data", sorted(glob.glob("data/*")))])
 """
+# It appends, and skips a folder that exists, so that running it twice in one tree would show.
+_SCRIPT = """
+configure = 'echo configured >> data/steps'
+build = '''
+echo built >> data/steps
+if [ ! -d made ]; then mkdir made; sleep 0.2; generate > made/made.h; fi
+for unit in main.c unit.c sub/sub.c; do $CC $CFLAGS -Ifirst -Isecond -Imade -D"$1" -c $unit; done
+$CC main.o unit.o sub.o $LDFLAGS -larchived -o app
+'''
+install = 'install -D app $PREFIX/bin/app; cp -r data $PREFIX'
+"""
+
+
+def write_site(project, settings):
+    flag = settings["compiler's own flag"]
+    compiler = f'#!/bin/sh\nexec {shutil.which(settings["compiler"])} -DOF_COMPILER={flag} "$@"\n'
+    project.write("site/cc", compiler, 0o755)
+    value = settings["site's header"]
+    header = project.write("site/site.h", f"#define OF_SITE {value}\n")
+    profile = f"""
+        name = "site"
+        keep_env = ["FLAVOUR"]
+        compiler.cc = "{project.root}/site/cc"
+        compiler.cflags = ["-include", "{header}"]
+    """
+    project.write("site.toml", profile)
+    project.env["FLAVOUR"] = settings["kept variable"]
 
 
 def write_project(project, system, settings):
-    """As the recipes `tool` and `app`."""
+    """Write the recipes `tool` and `app`, and the profile."""
+    write_site(project, settings)
     shutil.rmtree(project.root / "src", ignore_errors=True)
     tool = {
         "generate.c": _GENERATE,
@@ -108,6 +155,7 @@ def write_project(project, system, settings):
     files = {
         "main.c": _MAIN,
         "unit.c": f"int unit(void) {{ return {settings['unit']}; }}\n",
+        "packing.h": f"#define PACKING {settings['packing']}\n",
         "a.h": "#define LINKED 1\n",
         "b.h": "#define LINKED 2\n",
         "first/hidden.h" if settings["hiding header"] else "first/other.h": "#define HIDDEN 2\n",
@@ -131,6 +179,8 @@ def write_project(project, system, settings):
     }.get(system, f'args = ["{argument}"]')
     after = f'after_install = "{settings["install text"]}"' if settings["install text"] else ""
     body = f'[build]\nsystem = "{system}"\n{given}\n{after}\n'
+    if system == "script":
+        body += _SCRIPT
     project.recipe("app", body, top='depends = ["tool"]', files=files)
     project.edit("recipes/app.toml", '"1.0"', f'"{settings["version"]}"')
     (project.root / "src/app/linked.h").symlink_to(settings["link"])

@@ -43,7 +43,7 @@ class UnitBoard:
         self._look_at = 0.0
 
     def is_in_use(self) -> bool:
-        """Whether any unit has been claimed, which shows that there is work to share."""
+        """Tell whether any unit has been claimed, which shows that there is work to share."""
         return self._done.exists()
 
     def remove(self) -> None:
@@ -97,7 +97,7 @@ class UnitBoard:
         return "ours"
 
     def _look(self) -> None:
-        """One listing answers for all the units that wait, which spares the file server."""
+        """List the claims once for all the units that wait, which spares the file server."""
         if self._alive is None:
             for folder in (self._running, self._done):
                 folder.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
-from functools import cache
 from pathlib import Path
 
 from forgebuild.plan.task import Task
@@ -13,13 +12,12 @@ from forgebuild.plan.toolchain.families import FAMILIES
 from forgebuild.spec.profile import Profile
 from forgebuild.stage import wrapper
 from forgebuild.stage.compile_cache import CompileCache
-from forgebuild.stage.pool.wrappers import take_job_function
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.files import data_digest, file_digest
 
 Settings = dict[str, str | Sequence[str]]  # Shell variables and arrays.
 
-_PARTS = ("cross.sh", "flags.sh", "arguments.sh", "cache.sh", "compiler.sh")
+_PACKAGE = Path(__file__).parents[1]
 
 
 def stage_settings(slot: Slot, profile: Profile, compiler: Compiler) -> Settings:
@@ -67,17 +65,17 @@ def compiler_script(command: str, settings: Settings, env: Mapping[str, str]) ->
     """Return the wrapper for one compiler. It is a single file, since it is read for each unit."""
     # By its path, so that no dependency's program takes the place of the one in the key.
     program, *flags = command.split()
-    lines = [_assignment("COMPILER", [shutil.which(program, path=env["PATH"]) or program, *flags])]
-    lines += [_assignment(name, value) for name, value in settings.items()]
-    return "\n".join([*lines, take_job_function(), *map(part, _PARTS)])
+    compiler = [shutil.which(program, path=env["PATH"]) or program, *flags]
+    parts = (f"wrapper/{name}.sh" for name in ("cross", "flags", "arguments", "cache", "compiler"))
+    return joined({"COMPILER": compiler} | settings, "pool/take_job.sh", *parts)
 
 
-@cache
-def part(name: str) -> str:
-    return Path(__file__).with_name(name).read_text()
-
-
-def _assignment(name: str, value: str | Sequence[str]) -> str:
-    if isinstance(value, str):
-        return f"{name}={shlex.quote(value)}"
-    return f"{name}=({shlex.join(value)})"
+def joined(settings: Settings, *files: str) -> str:
+    """Return a script that sets these variables, and goes on with these files of this package."""
+    lines = [
+        f"{name}={shlex.quote(value)}"
+        if isinstance(value, str)
+        else f"{name}=({shlex.join(value)})"
+        for name, value in settings.items()
+    ]
+    return "\n".join([*lines, *((_PACKAGE / file).read_text() for file in files)])

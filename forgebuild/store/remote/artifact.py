@@ -41,27 +41,27 @@ class Remote(Protocol):
     def has(self, address: Address) -> bool: ...
 
     def builds_of(self, name: str) -> list[Address]:
-        """The remote's builds of a stage, with the newest first. A key may be cut short."""
+        """Return the builds of a stage, with the newest first. A key may be cut short."""
 
     def peek(self, address: Address) -> AbstractContextManager[Path]:
-        """A folder that holds at least the artifact's records, for as long as the block lasts."""
+        """Lend a folder that holds at least the artifact's records."""
 
     def get(self, address: Address) -> AbstractContextManager[Path]:
-        """A folder that holds the artifact, for as long as the block lasts."""
+        """Lend a folder that holds the artifact."""
 
     def prepare(self) -> None:
         """Make the remote ready to be written, if it is new."""
 
     def locked(self, address: Address, stop: Stop) -> AbstractContextManager[None]:
-        """Keeps other writers of this address away. `put` needs it."""
+        """Keep other writers of this address away. `put` needs it."""
 
     def put(self, address: Address) -> AbstractContextManager[Path]:
-        """A folder to write the artifact into. It replaces any other when the block ends."""
+        """Lend a folder to write the artifact into. It replaces any other when the block ends."""
 
     def locate(self, address: Address) -> str: ...
 
     def describe(self, address: Address) -> str:
-        """The address together with the remote's own, for a prefix's history."""
+        """Return the address together with the remote's own, for a prefix's history."""
 
 
 class _Fields(msgspec.Struct, frozen=True):
@@ -78,7 +78,7 @@ class Label(msgspec.Struct, frozen=True):
     signatures: bytes | None = None
 
     def signer(self, trusted_keys: Sequence[str]) -> str:
-        """The fingerprint of the trusted key that signed it; "" if no keys are asked for."""
+        """Return the fingerprint of the trusted key that signed it, or "" if none is asked for."""
         if not trusted_keys:
             return ""
         from forgebuild.store.remote.signing import find_signer
@@ -92,7 +92,7 @@ def new_label(store: Store, built: BuildRecord) -> Label:
 
 
 def read_label(folder: Path, address: Address) -> Label:
-    """The label of the artifact in `folder`, which must agree with itself and with the address."""
+    """Read the label in `folder`, which must agree with itself and with the address."""
     if (text := read_bytes(folder / _LABEL)) is None:
         raise ForgeError("its label is missing")
     fields = decode_record(text, _Fields, folder / _LABEL)

@@ -1,4 +1,4 @@
-"""Taking stages from a remote during a build. Any trouble means a warning and a local build."""
+"""Takes stages from a remote during a build. Any trouble means a warning and a local build."""
 
 import threading
 from collections.abc import Callable

@@ -18,27 +18,6 @@ from forgebuild.system.programs import run_program
 from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 
-# It has no settings, because the build key in its reference already stands for all of them.
-_CONANFILE = """\
-import os
-import shutil
-
-from conan import ConanFile
-from conan.tools.files import collect_libs
-
-
-class Stage(ConanFile):
-    description = "A stage built by forgebuild"
-    exports = "records/*"  # A second copy, which can be read without the files.
-
-    def package(self):
-        artifact = os.environ["FORGE_ARTIFACT"]
-        shutil.copytree(artifact, self.package_folder, symlinks=True, dirs_exist_ok=True)
-
-    def package_info(self):
-        self.cpp_info.libs = collect_libs(self)
-"""
-
 
 class ConanRemote:
     def __init__(self, name: str, access: Access, scratch: Path) -> None:
@@ -97,7 +76,7 @@ class ConanRemote:
         with TemporaryDirectory(dir=self._scratch) as folder, self._passing_through_cache(address):
             yield Path(folder, "artifact")
             shutil.copytree(Path(folder, "artifact", RECORDS), Path(folder, "records", RECORDS))
-            Path(folder, "conanfile.py").write_text(_CONANFILE)
+            shutil.copyfile(Path(__file__).with_name("conanfile.in"), Path(folder, "conanfile.py"))
             Path(folder, "profile").write_text("[settings]\nos=Linux\n")
             names = (f"--name={name}", f"--version={version}", f"--channel={channel}")
             options = ("--user=forgebuild", f"--profile:all={folder}/profile", "--no-remote")
@@ -118,8 +97,11 @@ class ConanRemote:
 
     def _package(self, address: Address, *where: str) -> str | None:
         found = _list(f"{self.locate(address)}#latest:*", *where)
-        revisions = (r for recipe in found.values() for r in recipe["revisions"].values())
-        return next((package for r in revisions for package in r.get("packages", ())), None)
+        for recipe in found.values():
+            for revision in recipe["revisions"].values():
+                for package in revision.get("packages", ()):
+                    return str(package)
+        return None
 
     @contextmanager
     def _passing_through_cache(self, address: Address) -> Iterator[None]:
@@ -133,13 +115,13 @@ class ConanRemote:
 
 
 def _reference(address: Address) -> tuple[str, str, str]:
-    """Conan wants lower case, and at least two characters."""
+    """Return a name, version and channel for Conan: in lower case, of two characters or more."""
     name, version = address.name.lower(), address.version.lower()
     return name.ljust(2, "_"), version.ljust(2, "_"), address.key[:32]
 
 
 def _list(pattern: str, *where: str) -> dict[str, Any]:
-    """The recipes that match, by reference."""
+    """Return the recipes that match, by reference."""
     (found,) = _conan("list", pattern, *where).values()
     if (error := found.pop("error", None)) and "not found" not in error.lower():
         raise Unreachable(without_secrets(error.strip().splitlines()[-1]))

@@ -65,7 +65,7 @@ def _refuse_closed_files(store: Store, builds: Sequence[BuildRecord]) -> None:
 
 
 def _refuse_to_sign_unverified(builds: Sequence[BuildRecord]) -> None:
-    """A signature would pass off whatever someone left in a remote as the signer's own."""
+    """Refuse to pass off whatever someone left in a remote as the signer's own."""
     for built in builds:
         if built.taken_from and not built.signed_by:
             name = built.inputs["name"]
@@ -76,7 +76,7 @@ def _refuse_to_sign_unverified(builds: Sequence[BuildRecord]) -> None:
 
 
 def _examine(remote: Remote, address: Address) -> Label | ForgeError | None:
-    """The label of the remote's copy if that is whole, or else its fault. None if it is absent."""
+    """Return the label of the remote's copy, or its fault, or None if there is no copy."""
     if not remote.has(address):
         return None
     try:
@@ -93,7 +93,7 @@ def _examine(remote: Remote, address: Address) -> Label | ForgeError | None:
 def _decide(
     theirs: Label | ForgeError | None, ours: Label, key: "SigningKey | None"
 ) -> tuple[str, Label | None]:
-    """The words for what is to happen, and the label to write if anything is to be written."""
+    """Return the words for what is to happen, and the label to write, if any."""
     if theirs is None:
         return "pushed to", _signed(ours, key)
     if isinstance(theirs, ForgeError):

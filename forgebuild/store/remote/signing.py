@@ -45,14 +45,14 @@ class SigningKey:
         return cls(key)
 
     def sign(self, label: bytes, earlier: bytes | None) -> bytes:
-        """An envelope for the label. It keeps the `earlier` signatures of the same label."""
+        """Return an envelope for the label. It keeps the `earlier` signatures of the same label."""
         envelope = _open(earlier, label) or Envelope(_payload(label), _PAYLOAD_TYPE, {})
         envelope.sign(self._signer)
         return json.dumps(envelope.to_dict(), indent=1).encode()
 
 
 def find_signer(label: bytes, signatures: bytes | None, trusted_keys: Sequence[str]) -> str:
-    """The fingerprint of a trusted key that signed the label. With none, raises the reason."""
+    """Return the fingerprint of a trusted key that signed the label, or raise why none did."""
     if signatures is None:
         raise ForgeError("it is not signed, and the profile lists trusted_keys")
     if not (envelope := _open(signatures, label)):
@@ -66,7 +66,7 @@ def find_signer(label: bytes, signatures: bytes | None, trusted_keys: Sequence[s
 
 
 def _open(signatures: bytes | None, label: bytes) -> Envelope | None:
-    """The envelope, if it can be read and is about this label. No signature is checked."""
+    """Return the envelope, if it can be read and is about this label. No signature is checked."""
     try:
         envelope = Envelope.from_dict(json.loads(signatures or b""))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, Error):
