@@ -5,7 +5,7 @@ import tomlkit
 from support.packages import Index
 from support.project import run
 
-PROJECT = '[project]\nname = "My Lab"\nversion = "1"\ndependencies = ["one"]\n'
+PROJECT = '[project]\nname = "My Café"\nversion = "1"\ndependencies = ["one"]\n'
 BACKEND = '[build-system]\nrequires = ["hatchling"]\n'
 POETRY = '[tool.poetry]\nname = "x"\n[tool.poetry.dependencies]\npython = "^3.9,<3.12"\n'
 LOCK = 'lock-version = "1.0"\nrequires-python = "==3.11.*"\n'
@@ -34,7 +34,7 @@ def init(project, files):
         ({"pyproject.toml": "[tool.ruff]", "requirements.txt": ""}, ["-r requirements.txt"]),
         ({"pyproject.toml": POETRY}, ["-e ."]),
         ({"setup.py": "", "requirements.txt": "one"}, ["-r requirements.txt", "-e ."]),
-        ({"setup.py": "", "requirements.txt": "-e .[gpu]\r\n"}, ["-r requirements.txt"]),
+        ({"setup.py": "", "requirements.txt": "one\r-e .[gpu]\r"}, ["-r requirements.txt"]),
         ({"pyproject.toml": PROJECT, "pylock.toml": LOCK}, ["-r pylock.toml"]),
         ({}, []),
     ],
@@ -66,7 +66,7 @@ def test_it_says_how_to_convert_other_tools_files_and_what_else_there_is(project
     optional = "[project.optional-dependencies]\ngpu = []\n[dependency-groups]\ndev = []"
     files = {"pyproject.toml": PROJECT + optional, "uv.lock": "", "environment.yml": ""}
     stack, said = init(project, files | {"config.yml": ""})
-    assert stack["name"] == "My-Lab"
+    assert stack["name"] == "My-Cafe"
     assert "uv export" in said
     assert "environment.yml is not read" in said
     assert "config.yml" not in said

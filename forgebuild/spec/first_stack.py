@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
@@ -97,8 +98,8 @@ def _own_list(folder: Path) -> str | None:
 
 
 def _stack_name(project_name: str, folder: Path) -> str:
-    name = re.sub(r"[^A-Za-z0-9._+-]+", "-", project_name or folder.name).strip("._+-")
-    return name or "project"
+    letters = unicodedata.normalize("NFKD", project_name or folder.name).encode("ascii", "ignore")
+    return re.sub(r"[^\w.+-]+", "-", letters.decode()).strip("._+-") or "project"
 
 
 def _pip_lines(folder: Path, pyproject: PyProject, listed: str | None) -> list[str]:
@@ -116,10 +117,10 @@ def _pip_lines(folder: Path, pyproject: PyProject, listed: str | None) -> list[s
 
 def _names_own_folder(listing: Path) -> bool:
     """Whether a requirements file or a pylock.toml already has the project itself."""
-    text = to_text(listing.read_bytes())
+    lines = to_text(listing.read_bytes()).splitlines()
     in_requirements = r"^\s*(-e\s*|--editable[\s=]+)?\./?(\[.*\])?\s*(#.*)?$"
     in_lock = r"""\bpath\s*=\s*["']\./?["']"""
-    return bool(re.search(f"{in_requirements}|{in_lock}", text, re.MULTILINE))
+    return any(re.search(f"{in_requirements}|{in_lock}", line) for line in lines)
 
 
 def _is_package(folder: Path, pyproject: PyProject) -> bool:

@@ -22,6 +22,15 @@ class Progress(msgspec.Struct, frozen=True):
     cached: int = 0  # Units that came from the compile cache.
 
 
+class BuildProgress(msgspec.Struct, frozen=True):
+    """How many of the stages that a build has to do are done."""
+
+    stack: str
+    done: int
+    total: int
+    seconds_left: float | None
+
+
 class Notice(msgspec.Struct, frozen=True):
     stage: str
     text: str
@@ -49,5 +58,5 @@ class StageFailed(msgspec.Struct, frozen=True):
     diagnoses: tuple[str, ...]
 
 
-Event = StepStarted | Progress | Notice | StageIdle | StageFinished | StageFailed
+Event = StepStarted | Progress | BuildProgress | Notice | StageIdle | StageFinished | StageFailed
 Emit = Callable[[Event], None]
