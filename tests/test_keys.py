@@ -13,12 +13,12 @@ from support.project import Project
 from forgebuild.stage import wrapper
 
 PINNED = {
-    "by-script": "3faaad36d0bace37",
-    "by-make": "04d8ea33a427a51d",
-    "by-autotools": "cffafd86c996f613",
-    "by-cmake": "4557a99d707f1fa1",
-    "by-meson": "3e254f44cf531371",
-    "with-everything": "8597e060236e82ec",
+    "by-script": "909fa669685188b0",
+    "by-make": "e5f56086ad61661d",
+    "by-autotools": "866699530000fc28",
+    "by-cmake": "f843a1df7076c747",
+    "by-meson": "cc51a6c814202c67",
+    "with-everything": "ed2fb38ba37700d7",
 }
 
 

@@ -33,12 +33,12 @@ def build_inputs(
     """Return all that decides a build. `versions` are those of our own code that shapes it."""
     inputs: Inputs = _plain(
         {
+            **versions,  # First, so that they are the first reason that `why` gives.
             **_setup(stage, steps, facts),
             "install": steps.install,
             "sources": [{"dir": s.dir, "pin": p} for s, p in zip(stage.sources, pins, strict=True)],
             "patches": [_patch(patch) for patch in stage.patches],
             "dependencies": dict(outputs),
-            **versions,
             **({"features": stage.features} if stage.features else {}),
         }
     )

@@ -82,10 +82,8 @@ def run_command(
 
 
 def _inherited(given: StageInput) -> dict[str, str]:
-    services = given.services
-    return inherited_environment(
-        services.profile, services.host.added_by(given.task.stage.externals)
-    )
+    externals = given.services.host.added_by(given.task.stage.externals)
+    return inherited_environment(given.services.profile, externals)
 
 
 def _base(slot: Slot, prefix: Path, work: Path, jobs: int) -> dict[str, str]:

@@ -72,10 +72,8 @@ def compiler_script(command: str, settings: Settings, env: Mapping[str, str]) ->
 
 def joined(settings: Settings, *files: str) -> str:
     """Return a script that sets these variables, and goes on with these files of this package."""
-    lines = [
-        f"{name}={shlex.quote(value)}"
-        if isinstance(value, str)
-        else f"{name}=({shlex.join(value)})"
-        for name, value in settings.items()
-    ]
+    lines = []
+    for name, value in settings.items():
+        text = shlex.quote(value) if isinstance(value, str) else f"({shlex.join(value)})"
+        lines.append(f"{name}={text}")
     return "\n".join([*lines, *((_PACKAGE / file).read_text() for file in files)])
