@@ -61,11 +61,69 @@ def test_a_failure_stops_the_chain(project, pjm):
     assert "pjm: failed" in project.forge("status", "bad").stdout
 
 
-def test_a_recipe_that_was_broken_while_the_jobs_waited_stops_the_chain(project, pjm):
-    recipe = samples.note(project, "pkg")
-    project.forge("submit", "pkg", *PJM)
-    recipe.write_text("not TOML")
-    assert pjm() == ["1", "CCL", "CCL"]
+def test_a_job_builds_what_was_submitted(project, pjm):
+    """Every file has the word "submitted", and loses it while the job waits."""
+    patch = "--- a/patched\n+++ b/patched\n@@ -1 +1 @@\n-old\n+submitted\n"
+    install = 'echo submitted $OWN $SITE $BASE $(cat patched source far/file) > "$PREFIX/words"'
+    far = f'[[extra_sources]]\npath = "{project.root}/far"\ndir = "far"'
+    files = {"patched": "old\n", "source": "submitted\n"}
+    project.script("pkg", install, top='patches = ["p.patch"]', files=files, rest=far)
+    edited = [
+        project.root / "recipes/pkg.toml",
+        project.root / "src/pkg/source",
+        project.write("far/file", " submitted"),
+        project.write("patches/pkg/p.patch", patch),
+        project.write("up/base.toml", 'name = "b"\n[recipe.pkg.build.env]\nBASE = "submitted"'),
+        project.write("up/site.toml", 'name = "site"\n[env]\nSITE = "submitted"'),
+        project.write(
+            "submitted.toml", 'name = "own"\nextends = "up/site.toml"\n[env]\nOWN = "submitted"'
+        ),
+        project.write("config/forgebuild/config.toml", 'profile = "../../submitted.toml"'),
+    ]
+    stack = project.stack("pkg", rest='extends = "up/base.toml"')
+    project.forge("submit", stack, *PJM)
+    texts = {file: file.read_text() for file in edited}
+    for file, text in texts.items():
+        file.write_text(text.replace("submitted", "later"))
+    (project.root / stack).rename(project.root / "gone")
+    assert pjm() == ["0", "0", "0"], logs(project)
+    assert (project.root / "install/demo/words").read_text().split() == ["submitted"] * 7
+
+    (project.root / "gone").rename(project.root / stack)
+    for file, text in texts.items():
+        file.write_text(text)
+    status = project.json("status", stack)
+    assert [stage["state"] for stage in status["stages"]] == ["done"]
+    states = [job["state"] for job in status["submission"]["jobs"]]
+    assert states == ["finished", "not needed", "not needed"]
+    project.forge("gc", "--yes")
+    assert not list(project.home.glob("submissions/*/submitted"))
+
+
+def test_no_secret_is_written_for_a_job_and_it_still_gets_it(project, pjm):
+    address = "https://bob:s3cr3tw0rd@models.invalid"
+    project.script("pkg", f'echo "$SERVER" > {project.root}/seen; touch "$PREFIX/file"')
+    refusal = project.forge("submit", "pkg", *PJM, f"--set=env.SERVER={address}", status=2).stderr
+    assert "profile file" in refusal and "s3cr3tw0rd" not in refusal
+    profile = project.write("site.toml", f'name = "site"\n[env]\nSERVER = "{address}"')
+    project.forge("submit", "pkg", *PJM, "--profile=site.toml")
+    written = [file for file in project.home.rglob("*") if file.is_file() and not file.is_symlink()]
+    assert not [file for file in written if b"s3cr3tw0rd" in file.read_bytes()]
+    assert pjm() == ["0", "0", "0"]
+    assert (project.root / "seen").read_text() == f"{address}\n"
+
+    project.forge("submit", "pkg", *PJM, "--profile=site.toml")
+    profile.write_text(profile.read_text().replace("models", "other"))
+    assert pjm()[3:] == ["1", "CCL", "CCL"]
+    assert "site.toml has changed since it was submitted" in logs(project)
+
+
+def test_status_tells_jobs_that_were_deleted_from_outside(project, pjm):
+    samples.note(project, "pkg")
+    first = project.forge("submit", "pkg", *PJM).stdout.split()[0]
+    run("pjdel", first.partition("_")[0], env=project.env)
+    submission = project.json("status", "pkg")["submission"]
+    assert {submission["state"], *(job["state"] for job in submission["jobs"])} == {"cancelled"}
 
 
 @pytest.mark.slow
@@ -152,6 +210,57 @@ def test_a_pjm_job_transfers_then_unpacks_once_and_a_bad_pack_aborts_it(project,
     assert not list(project.root.rglob("pwned"))
 
 
+def test_a_job_runs_under_a_profiler_and_with_large_pages(project, pjm):
+    """The profiler is a stand-in that keeps the manual's rules for -C and -d."""
+    project.write("pjm/llio_transfer", "#!/bin/sh\n", 0o755)
+    project.write(
+        "pjm/mpiexec", '#!/bin/sh\n[ $1 != -n ] || shift 2\nPLE_RANK_ON_NODE=0 "$@"', 0o755
+    )
+    fipp = '#!/bin/sh -e\n[ "$1 $2" = "-C -d" ]\nmkdir "$3"\ndata=$3\nshift 4\n"$@" > "$data/said"'
+    project.write("pjm/fipp", fipp, 0o755)
+    options = ("--scheduler=pjm", "--account=hp1", "--profiler=fipp", "--large-pages")
+    command = ("sh", "-c", "echo $(hello) $THP_MEM_ALLOC_ENABLE")
+    script = project.forge("job-script", hello_pack(project), *options, "--", *command).stdout
+    run("pjsub", project.write("job.sh", script), cwd=project.root, env=project.env)
+    assert pjm() == ["0"]
+    assert (project.root / "fipp-9000_0/said").read_text() == "Hello 1\n"
+
+
+def mpi_pack(project):
+    """A pack whose program prints how many ranks MPI has."""
+    need("mpicc")
+    program = """
+        #include <mpi.h>
+        #include <stdio.h>
+        int main(void) {
+            int size;
+            MPI_Init(0, 0), MPI_Comm_size(MPI_COMM_WORLD, &size), MPI_Finalize();
+            printf("one of %d\\n", size);
+        }
+    """
+    install = 'mkdir "$PREFIX/bin"; mpicc size.c -o "$PREFIX/bin/size"'
+    project.script("size", install, top='depends = ["mpi"]', files={"size.c": program})
+    project.forge("pack", project.build("size"), "-o", pack := project.root / "size.tar")
+    return pack
+
+
+@pytest.mark.slow
+def test_on_real_slurm_ranks_are_connected_or_the_command_is_not_run(project):
+    """This Slurm's default is no MPI protocol, and `env -i` makes ranks that know of no others."""
+    options = ("--scheduler=slurm", "--ranks-per-node=2", f"--local-disk={project.root}/local")
+    arguments = ("job-script", mpi_pack(project), *options)
+    project.write("job.sh", project.forge(*arguments, "--", "size").stdout)
+    launcher = ["srun", "env", "-i", "PATH=/usr/bin", "OMPI_MCA_ess_singleton_isolated=1"]
+    alone = f"--set=batch.launcher={launcher}"
+    project.write("alone.sh", project.forge(*arguments, alone, "--", "size").stdout)
+    project.env |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    with two_nodes(project) as slurm:
+        slurm("sh", "-c", "sbatch --wait -o out job.sh; sbatch --wait -o alone alone.sh; :")
+    assert (project.root / "out").read_text().count("one of 2") == 2
+    said = (project.root / "alone").read_text()
+    assert "MPI connects 1 of 2 ranks" in said and "one of" not in said
+
+
 def diamond(project):
     """Left and right each take longer than one job has."""
     samples.note(project, "top")
@@ -170,7 +279,7 @@ def diamond(project):
 def test_on_real_slurm_a_diamond_uses_both_nodes_and_outlives_its_time_limit(project):
     diamond(project)
     with two_nodes(project) as slurm:
-        options = ("--scheduler=slurm", "--time-limit=14s", "--max-jobs=8", "-j1")
+        options = ("--scheduler=slurm", "--nodes=2", "--time-limit=14s", "--max-jobs=8", "-j1")
         slurm(*project.command, "submit", "bottom", *options)
         wait_for(
             lambda: (
@@ -187,14 +296,14 @@ def test_on_real_slurm_a_diamond_uses_both_nodes_and_outlives_its_time_limit(pro
         assert any("resuming in build" in text for text in printed)
 
         project.script("bad", "false")
-        slurm(*project.command, "submit", "bad", *options)
+        slurm(*project.command, "submit", "bad", *options, "--nodes=1")
         wait_for(lambda: time.sleep(1) or not slurm("squeue", "--noheader"))
         assert len(list(project.home.glob("submissions/*-bad/*.log"))) == 1
 
         # The second chain waits for a node until the first has built everything.
         samples.note(project, "quick")
         slurm("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=test")
-        slurm(*project.command, "submit", "quick", "--nodes=2", *options)
+        slurm(*project.command, "submit", "quick", *options)
         wait_for(lambda: time.sleep(1) or not slurm("squeue", "--noheader"))
         assert len(list(project.home.glob("submissions/*-quick/*.log"))) == 1
 

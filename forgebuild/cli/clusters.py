@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -31,7 +31,7 @@ commands = click.Group()
 @commands.command()
 @takes_stack
 @job_options
-@click.option("--nodes", type=int, metavar="N", help="At most this many at once.  [default: 2]")
+@click.option("--nodes", type=int, metavar="N", help="Build on this many at once.  [default: 1]")
 @click.option("--max-jobs", type=int, metavar="N", help="In a row, on each node.  [default: 5]")
 @click.option("--dry-run", is_flag=True, help="Print the scripts and commands, and do nothing.")
 @click.option(
@@ -55,7 +55,7 @@ def submit(request: Request, dry_run: bool, test: str | None, **given: Any) -> N
     if test:
         proposal = propose_tests(request, options, batch, test)
     else:
-        proposal = propose(request, options, batch, wants_all_nodes=bool(job["nodes"]))
+        proposal = propose(request, options, batch)
     if dry_run:
         click.echo("\n".join(proposal.preview()))
         return
@@ -63,8 +63,8 @@ def submit(request: Request, dry_run: bool, test: str | None, **given: Any) -> N
         if test:
             prepare_tests(request, options, emit, stop)
         else:
-            prepare(request, options, emit, stop)
-    for job_id in proposal.queue(name):
+            request = prepare(request, options, emit, stop)
+    for job_id in proposal.queue(request):
         click.echo(job_id)
     remember_build(request.arguments, options.folder(request.plan))
     stack, count = shlex.join(request.arguments), f"{len(proposal.scripts)} x {batch.max_jobs}"
@@ -113,6 +113,12 @@ def cancel(
     help="Of the job.  [default: the profile's]",
 )
 @click.option("--local-disk", metavar="DIR", help="Where each node unpacks. $NAME is expanded.")
+@click.option(
+    "--profiler",
+    type=click.Choice(["fipp", "fapp"]),
+    help="Run it under one of Fujitsu's profilers.",
+)
+@click.option("--large-pages", is_flag=True, help="Give the ranks' memory large pages.")
 @job_options
 @profile_options
 def job_script(
@@ -120,6 +126,8 @@ def job_script(
     words: tuple[str, ...],
     nodes: int,
     ranks_per_node: int,
+    profiler: Literal["fipp", "fapp"] | None,
+    large_pages: bool,
     profile: str | None,
     optimize: Level | None,
     settings: tuple[str, ...],
@@ -130,10 +138,11 @@ def job_script(
     The job unpacks PACK on each node first. Where no default profile is configured, one that is
     named after --scheduler is used.
     """
-    from forgebuild.engine.batch.run_job import run_job, run_profile
+    from forgebuild.engine.batch.run_job import Run, run_profile, run_script
 
     batch = job_settings(run_profile(profile, job["scheduler"], settings), job)
-    click.echo(run_job(pack, words, batch, nodes, ranks_per_node), nl=False)
+    run = Run(pack, words, nodes, ranks_per_node, profiler, large_pages)
+    click.echo(run_script(run, batch), nl=False)
 
 
 @commands.command()

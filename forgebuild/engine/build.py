@@ -15,7 +15,6 @@ from forgebuild.engine.toolchain import provide_ccache, with_toolchain
 from forgebuild.engine.workers import Workers
 from forgebuild.host.cache import remember_host
 from forgebuild.host.site import require_agreement
-from forgebuild.plan.develop import developing
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.assemble import assemble
 from forgebuild.prefix.project import CarriedProject, carried_project, with_pins
@@ -79,7 +78,7 @@ def _lock(plan: Plan, options: BuildOptions, fetcher: Fetcher, emit: Emit, stop:
 
 def _plan(request: Request, options: BuildOptions, fetcher: Fetcher) -> _Round:
     """Find which stages are left to do."""
-    request = replace(request, plan=_with_working_folders(request.plan, options))
+    request = replace(request, plan=options.with_working_folders(request.plan))
     stages = options.stages(request.plan)
     project = carried_project(request.selection, request.plan)
     state = request.state(fetcher, options.open_local_disk(), options.rebuild)
@@ -130,16 +129,6 @@ def _assemble(
     project = with_pins(project, state.plan, state.fetcher.lock.path)
     assemble(state.plan, state.host, state.built, state.store, project, folder, emit, stop)
     record_use(state, folder, is_assembled=True)
-
-
-def _with_working_folders(plan: Plan, options: BuildOptions) -> Plan:
-    if not options.develop:
-        return plan
-    if not plan.pip:
-        return developing(plan, options.develop)
-    from forgebuild.pip.planning import developing_packages
-
-    return developing_packages(plan, options.develop)
 
 
 def _require_one_site(state: BuildState) -> None:

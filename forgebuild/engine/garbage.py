@@ -9,6 +9,7 @@ from typing import Literal
 
 import msgspec
 
+from forgebuild.engine.batch.submission import JOB_ENDINGS, Submission
 from forgebuild.spec.profile import Profile
 from forgebuild.stage.compile_cache import CompileCache, cache_folder, find_ccache
 from forgebuild.stage.workdir.journal import holding, read_journal
@@ -30,7 +31,7 @@ _DIGEST = re.compile(r"[0-9a-f]{64}|[0-9a-f]{16}\.git|[0-9a-f]{12}")
 
 
 class Garbage(msgspec.Struct, frozen=True):
-    kind: Literal["stage", "work", "download", "cache"]
+    kind: Literal["stage", "work", "download", "cache", "submission"]
     name: str
     path: Path
     size: int
@@ -61,6 +62,7 @@ def find_garbage(options: GcOptions) -> GarbageReport:
         return cache
     roots = Roots(home.roots).live(with_unfinished=not options.unfinished)
     items = list(_work_trees(home, {slot for root in roots for slot in root.slots}, options))
+    items += _submitted_files(home)
     if users := home.users():  # A running build may come to need any stored stage or download.
         busy = f"{users[0]} is building, so stored stages and downloads stay"
         return GarbageReport(items + cache.items, [busy, *cache.notes])
@@ -92,7 +94,7 @@ def _cache_report(options: GcOptions) -> GarbageReport:
 
 
 def _cache_size(folder: Path) -> int:
-    """The size of ccache's entries, without the counters that it keeps beside them."""
+    """Return the size of ccache's entries, without the counters that it keeps beside them."""
     entries = (_size(path) for path in folder.glob("[0-9a-f]/**/*") if len(path.name) > 24)
     return sum(entries)
 
@@ -116,6 +118,14 @@ def _downloads(home: Home, options: GcOptions) -> Iterator[Garbage]:
     for path in (path for folder in folders for path in folder.glob("*")):
         if path.name.startswith(PARTIAL) or (options.downloads and _DIGEST.fullmatch(path.name)):
             yield Garbage("download", path.name[:16], path, _size(path))
+
+
+def _submitted_files(home: Home) -> Iterator[Garbage]:
+    """Yield the copies of the user's files that no queued job will read."""
+    for submission in Submission.all(home):
+        if submission.copies.exists() and set(submission.job_states().values()) <= {*JOB_ENDINGS}:
+            copies = submission.copies
+            yield Garbage("submission", submission.folder.name, copies, _size(copies))
 
 
 def _work_trees(home: Home, in_use: set[str], options: GcOptions) -> Iterator[Garbage]:
@@ -155,12 +165,12 @@ def _wheels(home: Home, doomed: set[Path]) -> list[Garbage]:
 
 
 def _remove(item: Garbage, options: GcOptions, stop: Stop) -> int:
-    """Returns the bytes freed."""
+    """Remove the item, and return the bytes freed."""
     if item.kind == "cache":
         return _trim_cache(item.path, options)
     if item.kind == "stage":
         Store(options.home.store).forget(item.path.name)
-    elif item.path == options.home.spares:
+    elif item.kind == "submission" or item.path == options.home.spares:
         remove(item.path)
     elif item.kind == "download":
         doomed = item.path.rename(item.path.with_name(PARTIAL + item.path.name[-32:]))

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from forgebuild.engine.batch.submission import Submission
+from forgebuild.engine.batch.submission import JOB_ENDINGS, Submission
 from forgebuild.engine.estimate import Estimate
 from forgebuild.engine.forecast import Forecast, estimate_on_nodes, forecast
 from forgebuild.engine.request import Request
@@ -141,16 +141,17 @@ def stack_status(request: Request) -> StackStatus:
 
 
 def _submission_status(submission: Submission) -> SubmissionStatus:
-    try:
-        active = submission.active_jobs()
-        state, state_of_others = ("active" if active else "ran out"), "ended"
-    except ForgeError:
-        active, state, state_of_others = {}, "unknown", "unknown"
-    ids = [job for chain in submission.record.chains for job in chain]
+    states = submission.job_states()
+    if not set(states.values()) <= {*JOB_ENDINGS, "unknown"}:
+        state = "active"
+    elif "unknown" in states.values():
+        state = "unknown"
+    else:
+        state = "cancelled" if "cancelled" in states.values() else "ran out"
     return SubmissionStatus(
         scheduler=submission.record.scheduler,
         state=submission.outcome or state,
-        jobs=[{"id": job, "state": active.get(job, state_of_others)} for job in ids],
+        jobs=[{"id": job, "state": each} for job, each in states.items()],
         logs=str(submission.folder),
         command=submission.record.command,
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.host.probe import require_crossable
+from forgebuild.plan.develop import developing
 from forgebuild.plan.plan import Plan
 from forgebuild.prefix.update import require_usable
 from forgebuild.sources.mirror import Mirror
@@ -49,6 +50,20 @@ class BuildOptions(msgspec.Struct, frozen=True):
     def folder(self, plan: Plan) -> Path:
         suffix = f"-{plan.profile.variant}" if self.variant else ""
         return real_path(f"{Path(self.prefix or f'install/{plan.name}')}{suffix}")
+
+    def shared_folders(self, plan: Plan) -> list[Path]:
+        """Return the folders outside the state folder that a batch job must reach."""
+        return [self.folder(plan), *([real_path(self.mirror)] if self.mirror else [])]
+
+    def with_working_folders(self, plan: Plan) -> Plan:
+        """Return the plan in which the stages of --develop come from the user's folders."""
+        if not self.develop:
+            return plan
+        if not plan.pip:
+            return developing(plan, self.develop)
+        from forgebuild.pip.planning import developing_packages  # Most stacks have no pip list.
+
+        return developing_packages(plan, self.develop)
 
     def open_mirror(self) -> Mirror | None:
         return Mirror.open(real_path(self.mirror)) if self.mirror else None

@@ -17,6 +17,7 @@ from forgebuild.plan.task import Task, plan_tasks
 from forgebuild.prefix.runtime import Runtime, runtime_of
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.stage import Stage
+from forgebuild.spec.submitted import as_written
 from forgebuild.stage import identity
 from forgebuild.stage.workdir.journal import read_journal
 from forgebuild.stage.workdir.local_disk import placed_slot
@@ -150,4 +151,4 @@ def record_use(state: BuildState, prefix: Path, *, is_assembled: bool = False) -
 
 
 def _project(fetcher: Fetcher) -> str:
-    return str(fetcher.lock.path.parent)
+    return str(as_written(fetcher.lock.path).parent)

@@ -26,6 +26,7 @@ from forgebuild.spec.requirement import Address, Line, parse_address, parse_entr
 from forgebuild.spec.selection import Selection
 from forgebuild.spec.stack import Adjustment
 from forgebuild.spec.stage import Archive, Folder, PackageFile, Stage, Wheels
+from forgebuild.spec.submitted import in_submitted_source
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import data_digest
 from forgebuild.system.units import numbers
@@ -108,7 +109,7 @@ class PipInputs(ListedPackages, frozen=True):
                 continue
             yield entry.address
             if isinstance(entry.address.source, Folder) and (folder := entry.address.path):
-                for text in addressed_requirements(folder):
+                for text in addressed_requirements(in_submitted_source(folder)):
                     line = Line(text, str(folder), folder, is_literal=True)
                     if address := parse_entry(text, line).address:
                         yield address

@@ -26,9 +26,11 @@ from forgebuild.spec.stage import (
     UnlockedList,
     Wheels,
 )
+from forgebuild.spec.submitted import submitted_source
 from forgebuild.system.files import data_digest, remove, replacing
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
+from forgebuild.system.trees import scan
 
 
 class Fetcher:
@@ -120,14 +122,16 @@ class Fetcher:
             case Repository():
                 self._repositories.export(source, pin, destination)
             case Folder():
-                copy_folder(source.path, self._listings[pin].contents, destination)
+                folder = submitted_source(source) or source.path
+                copy_folder(folder, self._listings[pin].contents, destination)
             case Wheels():
                 destination.mkdir()
                 for file in source.files:
                     shutil.copyfile(self._downloads.path(file.archive), destination / file.name)
 
     def _folder_pin(self, source: Folder) -> str:
-        listing = read_folder(source, self._home)
+        copy = submitted_source(source)
+        listing = Listing(scan(copy)) if copy else read_folder(source, self._home)
         self._listings[pin := data_digest(listing.contents)] = listing
         return pin
 

@@ -13,6 +13,7 @@ from forgebuild.spec.config import Config, ConfigValue, config
 from forgebuild.spec.document import Document
 from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.recipe import Included, Layer, Recipe, Requirement
+from forgebuild.spec.submitted import as_submitted, as_written, root_as_submitted
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import real_path, user_path
 
@@ -44,8 +45,8 @@ class Catalog(msgspec.Struct, frozen=True):
     @property
     def roots(self) -> tuple[Path, ...]:
         shared = (*config().search_path, BUNDLED)
-        own = (root for root in self.own_roots if root not in shared)
-        return tuple(dict.fromkeys((*own, *shared)))
+        own = (root for root in map(as_written, self.own_roots) if root not in shared)
+        return tuple(map(root_as_submitted, dict.fromkeys((*own, *shared))))
 
     def files(self, kind: str) -> dict[str, Path]:
         folders = [root / _FOLDERS[kind] for root in reversed(self.roots)]
@@ -157,7 +158,7 @@ def is_shared(file: Path) -> bool:
     Someone who works in a folder of the search path keeps it, and its files are theirs.
     """
     roots = (BUNDLED, *(root for root in config().search_path if root != Path.cwd()))
-    return any(file.is_relative_to(root / "recipes") for root in roots)
+    return any(as_written(file).is_relative_to(root / "recipes") for root in roots)
 
 
 def is_path(reference: str) -> bool:
@@ -173,4 +174,4 @@ def root_of(file: Path) -> Path:
 
 
 def beside(file: Path, reference: str) -> Path:
-    return real_path(file.parent / user_path(reference))
+    return as_submitted(real_path(as_written(file).parent / user_path(reference)))

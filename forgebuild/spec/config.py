@@ -9,6 +9,7 @@ import msgspec
 
 from forgebuild.spec.document import Document
 from forgebuild.spec.fields import Name, Table
+from forgebuild.spec.submitted import as_submitted
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import real_path, user_path
 
@@ -75,7 +76,7 @@ def config() -> Config:
     for level, file in files.items():
         if os.path.isdir(file.parent / "recipes") or os.path.isdir(file.parent / "patches"):
             settings.append(ConfigValue("path", str(file.parent), f"the {level}'s folder"))
-        if os.path.lexists(file):
+        if os.path.lexists(as_submitted(file)):
             settings += _settings_in(file)
     return Config(files, tuple(settings))
 
@@ -98,7 +99,7 @@ def _settings_in(file: Path) -> list[ConfigValue]:
     def name_or_path(text: str) -> str:
         return str(beside(text)) if "/" in text or text.endswith(".toml") else text
 
-    given = Document.read(file).decode(ConfigFile)
+    given = Document.read(as_submitted(file)).decode(ConfigFile)
     values = {
         "profile": given.profile and name_or_path(given.profile),
         "remote": given.remote and name_or_path(given.remote),

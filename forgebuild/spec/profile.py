@@ -134,8 +134,8 @@ class Batch(Table, frozen=True, kw_only=True):
     """Slurm's account, or PJM's group."""
     time_limit: Duration = "2h"
     """The limit of each job."""
-    nodes: Positive = 2
-    """The most nodes to use at once."""
+    nodes: Positive = 1
+    """How many nodes build at once."""
     max_jobs: Positive = 5
     """How many jobs follow each other on each node."""
     patience: Duration = "10m"

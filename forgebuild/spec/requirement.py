@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from forgebuild.spec.project_folder import metadata_digest, with_surroundings
 from forgebuild.spec.stage import Archive, Folder, PackageFile, Repository
+from forgebuild.spec.submitted import as_submitted, as_written, in_submitted_source
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import file_digest, real_path, user_path
 from forgebuild.system.secrets import lock_address, without_secrets
@@ -46,7 +47,7 @@ class Address(msgspec.Struct, frozen=True):
     @property
     def digest(self) -> str:
         """What changes when a local package may require something else. Empty for any other."""
-        return metadata_digest(self.path) if self.path else ""
+        return metadata_digest(in_submitted_source(self.path)) if self.path else ""
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -81,7 +82,7 @@ class Line(msgspec.Struct, frozen=True):
     def beside(self, reference: str) -> Path:
         """Return the path of another requirements file, or of a folder of links."""
         folder = self.trail[-1].parent if self.trail else self.folder
-        return real_path(folder / user_path(reference))
+        return _from(folder, reference)
 
     def expand(self, text: str) -> str:
         """Fill in each `${NAME}`, as pip does so that a file need hold no token."""
@@ -122,7 +123,7 @@ def parse_entry(text: str, line: Line) -> Entry:
 def parse_address(written: str, line: Line) -> Address:
     text = line.expand(written)
     if not re.match(r"[\w+]+:/", text):
-        return _local(written, real_path(line.folder / user_path(text)), ".", line)
+        return _local(written, _from(line.folder, text), ".", line)
     url, _, fragment = text.partition("#")
     details = {key: values[0] for key, values in parse_qs(fragment).items()}
     if details.keys() & hashlib.algorithms_guaranteed - {"sha256"}:
@@ -166,6 +167,10 @@ def _for_lock(written: str, line: Line) -> str:
     if found := re.fullmatch(r"(.*://[^/]*/(?:[^@]*/)?)(.*)", place):
         place = found[1] + line.expand(found[2])
     return lock_address(place + tail)
+
+
+def _from(folder: Path, reference: str) -> Path:
+    return as_submitted(real_path(as_written(folder) / user_path(reference)))
 
 
 def _local(written: str, path: Path, subdirectory: str, line: Line) -> Address:

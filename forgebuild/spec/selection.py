@@ -15,6 +15,7 @@ from forgebuild.spec.fields import Level, refuse_self_reference, split_request
 from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.profile import Batch, Profile
 from forgebuild.spec.stack import Stack
+from forgebuild.spec.submitted import as_submitted
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import user_path
 from forgebuild.system.secrets import remember_secrets
@@ -33,12 +34,13 @@ class Selection(msgspec.Struct, frozen=True):
     lineage: tuple[StackFile, ...]  # The oldest ancestor first; later ones override.
     profile: Profile
     catalog: Catalog
+    profile_files: tuple[Path, ...] = ()  # The profile's own, and then those that it extends.
 
     @property
     def lock(self) -> Path:
         """The lock file lies beside the user's own stack, and never in a shared folder."""
         file = self.lineage[-1].path
-        return (Path.cwd() if is_shared(file) else file.parent) / "forge.lock"
+        return as_submitted((Path.cwd() if is_shared(file) else file.parent) / "forge.lock")
 
 
 def select(
@@ -53,7 +55,7 @@ def select(
         lineage += (StackFile(Document("--set", "", fields).decode(Stack), own.path, "--set"),)
     if optimize:
         overrides["optimize"] = optimize
-    fields = _profile_fields(_profile_file(profile, lineage, catalog), catalog)
+    fields, files = _profile_fields(_profile_file(profile, lineage, catalog), catalog)
     for file in lineage:
         refuse_self_reference(file.stack.activate, file.origin)
         fields["activate"] = fields.get("activate", {}) | msgspec.to_builtins(file.stack.activate)
@@ -62,13 +64,13 @@ def select(
     fields = _merge(fields, overrides)
     chosen = Document("--set", "", fields).decode(Profile).on_machine(platform.machine())
     remember_secrets({"env": {name: os.environ.get(name, "") for name in chosen.keep_env}})
-    return Selection(own.stack.name, lineage, chosen, catalog)
+    return Selection(own.stack.name, lineage, chosen, catalog, files)
 
 
 def select_profile(reference: str | None, settings: Sequence[str] = ()) -> Profile:
     """Read the profile of a command that takes no stack."""
     catalog = Catalog.here()
-    fields = _profile_fields(_profile_file(reference, (), catalog), catalog)
+    fields, _ = _profile_fields(_profile_file(reference, (), catalog), catalog)
     return Document("--set", "", _merge(fields, _parse_settings(settings))).decode(Profile)
 
 
@@ -104,7 +106,7 @@ def read_stack(path: Path) -> StackFile:
 
 def _first_stack(reference: str) -> StackFile:
     if is_path(reference):
-        return read_stack(user_path(reference).absolute())
+        return read_stack(as_submitted(user_path(reference).absolute()))
     catalog = Catalog.here()
     stacks, recipes = catalog.files("stack"), catalog.files("recipe")
     name, version = split_request(reference)
@@ -131,7 +133,7 @@ def _lineage(youngest: StackFile) -> tuple[StackFile, ...]:
 
 def _profile_file(chosen: str | None, lineage: Sequence[StackFile], catalog: Catalog) -> Path:
     if chosen and is_path(chosen):
-        return user_path(chosen).absolute()
+        return as_submitted(user_path(chosen).absolute())
     if not chosen:
         for file in reversed(lineage):
             if file.stack.profile:
@@ -141,13 +143,17 @@ def _profile_file(chosen: str | None, lineage: Sequence[StackFile], catalog: Cat
     return catalog.find("profile", chosen or "native", "--profile")
 
 
-def _profile_fields(path: Path, catalog: Catalog, heirs: Sequence[Path] = ()) -> dict[str, Any]:
+def _profile_fields(
+    path: Path, catalog: Catalog, heirs: Sequence[Path] = ()
+) -> tuple[dict[str, Any], tuple[Path, ...]]:
+    """Return a profile's fields, with those that it inherits, and the files that they are from."""
     _refuse_loop(path, heirs)
     document = Document.read(path)
     if reference := document.decode(Profile).extends:
         parent = _referenced("profile", reference, path, catalog)
-        return _merge(_profile_fields(parent, catalog, (*heirs, path)), document.fields)
-    return document.fields
+        inherited, files = _profile_fields(parent, catalog, (*heirs, path))
+        return _merge(inherited, document.fields), files
+    return document.fields, (*heirs, path)
 
 
 def _referenced(kind: str, reference: str, referrer: Path, catalog: Catalog) -> Path:

@@ -7,6 +7,7 @@ from forgebuild.spec.catalog import beside
 from forgebuild.spec.fields import several
 from forgebuild.spec.recipe import SourceTable
 from forgebuild.spec.stage import Archive, Folder, PackageFile, Repository, Source, Wheels
+from forgebuild.spec.submitted import in_submitted_source
 from forgebuild.system.errors import InputError
 
 
@@ -67,7 +68,8 @@ def _wheel(name: str, sha256: str) -> PackageFile:
 
 
 def _folder(path: str, recipe_file: Path) -> Path:
-    if not (folder := beside(recipe_file, path)).is_dir():
+    folder = beside(recipe_file, path)
+    if not in_submitted_source(folder).is_dir():
         raise InputError(
             f"{recipe_file}: the source folder {folder} is missing",
             "A relative path starts from the folder that holds the recipe.",

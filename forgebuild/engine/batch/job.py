@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.engine.batch.scheduler import cancel_jobs
+from forgebuild.engine.batch.snapshot import require_unchanged
 from forgebuild.engine.batch.submission import Submission
 from forgebuild.engine.workers import Nodes, WorkerIdle, Workers
 from forgebuild.system.errors import ForgeError, Stopped
@@ -30,8 +31,15 @@ class BatchJob(msgspec.Struct, frozen=True):
             return f"the submission is {outcome}"
         return "the other nodes do the rest" if self._file("retired").exists() else None
 
+    def fail_early(self) -> None:
+        """End the submission, since this job could not even read its stack."""
+        if not self.submission.outcome:
+            number = 1 + self._jobs_begun(self.chain)
+            self.submission.job_file(self.chain, number).write_text("failed")
+            self.submission.end("failed")
+
     def begin_once(self, action: Callable[[], None], stop: Stop) -> None:
-        """Of all the submission's jobs, the first does this, before any of them goes on."""
+        """Do this in the first of the submission's jobs, before any of them goes on."""
         begun = self.submission.folder / "begun"
         with lease(begun.with_suffix(".lease"), stop, lambda owner: None):
             if not begun.exists():
@@ -53,17 +61,21 @@ class BatchJob(msgspec.Struct, frozen=True):
 
     @contextmanager
     def working(self, stop: Stop) -> Iterator[None]:
-        """Tells the jobs that follow how this one ended."""
+        """Run the block as this job, and tell `status` and the jobs that follow how it ended."""
         number = 1 + self._jobs_begun(self.chain)
-        self._file(f"job-{number}").touch()
+        (ending := self.submission.job_file(self.chain, number)).touch()
         try:
             with lease(self._file("lease"), stop, lambda owner: None):
+                require_unchanged(self.submission.copies)
                 yield
         except WorkerIdle:
+            ending.write_text("finished")
             self._file("retired").touch()
             self._drop_waiting_jobs(only_chain=self.chain)
             raise
         except Stopped as stopped:
+            is_cancelled = self.submission.outcome == "cancelled"
+            ending.write_text("cancelled" if is_cancelled else "stopped")
             record = self.submission.record
             if number < record.jobs_per_chain:
                 stopped.hint = (
@@ -74,16 +86,18 @@ class BatchJob(msgspec.Struct, frozen=True):
             raise
         except Exception:
             self.submission.end("failed")
+            ending.write_text("failed")
             self._drop_waiting_jobs()
             raise
         self.submission.end("done")
+        ending.write_text("finished")
         self._drop_waiting_jobs()
 
     def _jobs_begun(self, chain: int) -> int:
         return len(list(self.submission.folder.glob(f"chain-{chain}.job-*")))
 
     def _drop_waiting_jobs(self, only_chain: int | None = None) -> None:
-        """Where a compute node may do this. Elsewhere they start, and end at once."""
+        """Cancel them, where a compute node may do that. Elsewhere they start, and end at once."""
         later = [
             job
             for chain, jobs in enumerate(self.submission.record.chains, 1)

@@ -1,6 +1,7 @@
 """What a scheduler has to be able to say and do."""
 
 import math
+import re
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
@@ -25,7 +26,7 @@ class Job(msgspec.Struct, frozen=True):
 
 
 def wall_time(batch: Batch) -> str:
-    """Rounded up to a minute, the least that a scheduler counts."""
+    """Return the time limit, rounded up to a minute, the least that a scheduler counts."""
     minutes = max(1, math.ceil((seconds_in(batch.time_limit) or 0) / 60))
     return f"{minutes // 60:02}:{minutes % 60:02}:00"
 
@@ -33,7 +34,7 @@ def wall_time(batch: Batch) -> str:
 class Scheduler(Protocol):
     @property
     def LOCAL_DISK(self) -> str:
-        """Where a node's own disk usually is, as a shell word."""
+        """A shell word says where a node's own disk usually is."""
 
     @property
     def NODES_CAN_CANCEL(self) -> bool: ...
@@ -41,24 +42,45 @@ class Scheduler(Protocol):
     def directives(self, job: Job) -> list[str]: ...
 
     def submit_command(self, script: Path, batch: Batch, after: str | None) -> list[str]:
-        """A job that has an `after` starts when that one has ended, timed out or not."""
+        """Return the command that queues a job, to start when `after` has ended in any way."""
 
     def export_options(self, names: Sequence[str]) -> list[str]:
-        """Options for `submit_command` that pass these variables on, where it can."""
+        """Return options for `submit_command` that pass these variables on, where it can."""
 
     def environment(self) -> dict[str, str]:
-        """The one in which its commands run."""
+        """Return the environment in which its commands run."""
 
     def job_id(self, reply: str) -> str | None: ...
     def states(self, ids: Sequence[str]) -> dict[str, str]:
-        """Of those that are still queued or running."""
+        """Return the state of each of these jobs that is still queued or running."""
 
     def cancel_commands(self, ids: Sequence[str]) -> list[list[str]]: ...
 
-    def spread(self, job: Job) -> list[str]:
-        """Shell lines that bring `$pack` to the nodes, and run `$unpack` once on each."""
+    def spread(self, job: Job) -> str:
+        """Return shell text that runs `$unpack` on each node, and sets `$job` and `$here`."""
 
-    def launcher(self, job: Job) -> list[str]: ...
+    def launchers(self, job: Job) -> list[list[str]]:
+        """Return the commands that may start MPI's ranks, in the order in which to try them."""
+
+
+def script_text(scheduler: Scheduler, job: Job, body: Sequence[str]) -> str:
+    lines = ["#!/bin/bash", *scheduler.directives(job), "set -euo pipefail", "", *body, ""]
+    return "\n".join(lines)
+
+
+def shell_file(name: str) -> str:
+    """Return a part of a job script, without its notes for shellcheck."""
+    text = (Path(__file__).with_name("shell") / name).read_text()
+    return re.sub(r"(?m)^# shellcheck .*\n", "", text)
+
+
+def as_word(text: str) -> str:
+    """Return one shell word in which `$NAME` is expanded, and nothing else is."""
+    word = ""
+    for part in filter(None, re.split(r"(\$\w+|\$\{\w+\})", text)):
+        is_variable = re.fullmatch(r"\$\w+|\$\{\w+\}", part)
+        word += f'"{part}"' if is_variable else shlex.quote(part)
+    return word
 
 
 def ask(argv: Sequence[str], cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
@@ -74,6 +96,6 @@ def ask(argv: Sequence[str], cwd: Path | None = None, env: Mapping[str, str] | N
 
 
 def cancel_jobs(scheduler: Scheduler, ids: Sequence[str]) -> None:
-    """The last goes first, so that none starts because the one before it has ended."""
+    """Cancel the last job first, so that none starts because the one before it has ended."""
     for argv in scheduler.cancel_commands(ids[::-1]):
         ask(argv, env=scheduler.environment())

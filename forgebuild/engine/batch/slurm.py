@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from forgebuild.engine.batch.scheduler import Job, ask, wall_time
+from forgebuild.engine.batch.scheduler import Job, ask, shell_file, wall_time
 from forgebuild.spec.profile import Batch
 from forgebuild.system.errors import InputError
 
@@ -25,7 +25,7 @@ def directives(job: Job) -> list[str]:
 
 
 def submit_command(script: Path, batch: Batch, after: str | None) -> list[str]:
-    """The script's options are repeated, since only the command line outranks $SBATCH_*."""
+    """Repeat the script's options, since only the command line outranks $SBATCH_*."""
     options = [*_resources(batch), *(word for line in batch.directives for word in _words(line))]
     # A job that Slurm starts again after a node's failure keeps its log.
     options += [f"--output={script.parent}/%j.log", "--open-mode=append", *batch.submit_options]
@@ -37,7 +37,7 @@ def submit_command(script: Path, batch: Batch, after: str | None) -> list[str]:
 
 
 def export_options(names: Sequence[str]) -> list[str]:
-    """Where a site or a user has narrowed what jobs inherit, these are added to it."""
+    """Add these to what jobs inherit, where a site or a user has narrowed that."""
     chosen = os.environ.get("SBATCH_EXPORT", "ALL").split(",")
     if "ALL" in map(str.upper, chosen):
         return []
@@ -51,7 +51,7 @@ def job_id(reply: str) -> str | None:
 
 
 def states(ids: Sequence[str]) -> dict[str, str]:
-    """By user and not by id, since an id that Slurm has forgotten is an error."""
+    """Ask by user and not by id, since an id that Slurm has forgotten is an error."""
     found = {}
     for cluster in _by_cluster(ids):
         options = ["--all", "--noheader", f"--user={os.getuid()}", "--format=%i %T %N"]
@@ -71,23 +71,19 @@ def environment() -> dict[str, str]:
     return {n: v for n, v in os.environ.items() if not any(p.fullmatch(n) for p in unwanted)}
 
 
-def spread(job: Job) -> list[str]:
-    each_node = f"srun --nodes={job.nodes} --ntasks={job.nodes} --ntasks-per-node=1"
-    return [
-        "# Or srun follows sbatch's --export, and the ranks get nothing that is set here.",
-        "export PATH SLURM_EXPORT_ENV=ALL",
-        "here=$local/forgebuild-$SLURM_JOB_ID",
-        f"trap '{each_node} rm -rf \"$here\"' EXIT",
-        f'{each_node} mkdir -p -m 700 "$here"',
-        'sbcast --force "$pack" "$here/pack"',
-        f'{each_node} --kill-on-bad-exit bash -c "$unpack" unpack "$here/pack" "$here"',
-    ]
+def spread(job: Job) -> str:
+    return shell_file("slurm.sh")
 
 
-def launcher(job: Job) -> list[str]:
-    """Not every release of srun inherits the CPUs per task."""
-    cpus = [f"--cpus-per-task={job.batch.cpus}"] if job.batch.cpus else []
-    return ["srun", "--kill-on-bad-exit", *cpus]
+def launchers(job: Job) -> list[list[str]]:
+    """Try the site's default protocol, then the usual two, and then the MPI's own launcher."""
+    srun = ["srun", "--kill-on-bad-exit"]
+    if job.batch.cpus:  # Not every release of srun inherits it.
+        srun.append(f"--cpus-per-task={job.batch.cpus}")
+    # Open MPI would bind each rank, with all of its threads, to one core.
+    unbound = ["env", "OMPI_MCA_hwloc_base_binding_policy=none"]
+    mpiexec = [*unbound, "mpiexec", "-n", str(job.nodes * (job.ranks_per_node or 1))]
+    return [srun, [*srun, "--mpi=pmix"], [*srun, "--mpi=pmi2"], mpiexec]
 
 
 def _resources(batch: Batch) -> list[str]:

@@ -20,6 +20,8 @@ from forgebuild.system.files import read_hint, write_durably, write_record
 from forgebuild.system.home import Home
 
 Outcome = Literal["done", "failed", "cancelled"]
+# How a job may have ended. One that is "stopped" reached its time limit or got a signal.
+JOB_ENDINGS = ("finished", "stopped", "failed", "cancelled", "killed", "not needed")
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -44,7 +46,7 @@ class Submission(msgspec.Struct, frozen=True):
 
     @classmethod
     def all(cls, home: Home, stack: str | None = None) -> list["Submission"]:
-        """The newest comes last."""
+        """Return a stack's submissions, or every stack's, with the newest last."""
         found = map(cls, sorted(home.submissions.glob("*")))
         return [
             each for each in found if (record := each._read()) and stack in (None, record.stack)
@@ -65,6 +67,41 @@ class Submission(msgspec.Struct, frozen=True):
         ending = read_hint(self.folder / "ending.json", _Ending)
         return ending.outcome if ending else None
 
+    @property
+    def copies(self) -> Path:
+        """The user's files lie here as they were when they were submitted."""
+        return self.folder / "submitted"
+
+    def job_file(self, chain: int, number: int) -> Path:
+        """Return the file that a job makes when it begins, and in which it says how it ended."""
+        return self.folder / f"chain-{chain}.job-{number}"
+
+    def job_states(self) -> dict[str, str]:
+        """Return each job's state: the scheduler's while it has the job, and then how it ended."""
+        try:
+            active: dict[str, str] | None = self.active_jobs()
+        except ForgeError:
+            active = None
+        states = {}
+        for chain, jobs in enumerate(self.record.chains, 1):
+            for number, job in enumerate(jobs, 1):
+                if active and job in active:
+                    states[job] = active[job]
+                else:
+                    states[job] = self._ending(chain, number, is_gone=active is not None)
+        return states
+
+    def _ending(self, chain: int, number: int, *, is_gone: bool) -> str:
+        file = self.job_file(chain, number)
+        if file.exists() and (ending := file.read_text()):
+            return ending
+        if not is_gone:
+            return "unknown"
+        if file.exists():
+            return "cancelled" if self.outcome == "cancelled" else "killed"
+        is_retired = (self.folder / f"chain-{chain}.retired").exists()
+        return "not needed" if is_retired or self.outcome in ("done", "failed") else "cancelled"
+
     def script(self, chain: int) -> Path:
         return self.folder / f"chain-{chain}.sh"
 
@@ -82,7 +119,7 @@ class Submission(msgspec.Struct, frozen=True):
         return ids
 
     def queue(self, record: Record, scripts: list[str], batch: Batch) -> Iterator[str]:
-        """Yields each job's id. All the first jobs go first, so that they start together."""
+        """Queue the jobs and yield their ids. All the first jobs go first, so that they start together."""
         chains: list[list[str]] = [[] for _ in scripts]
         self._write(record)
         for number, text in enumerate(scripts, 1):

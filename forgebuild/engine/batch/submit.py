@@ -4,16 +4,15 @@ import os
 import platform
 import shlex
 import sys
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.engine.batch.scheduler import Job
+from forgebuild.engine.batch.scheduler import Job, as_word, script_text
 from forgebuild.engine.batch.schedulers import SCHEDULERS
-from forgebuild.engine.batch.scripts import build_script
+from forgebuild.engine.batch.snapshot import take_snapshot
 from forgebuild.engine.batch.submission import Record, Submission
 from forgebuild.engine.fetch import fetch_sources
 from forgebuild.engine.last_build import Invocation, find_stack
@@ -25,22 +24,21 @@ from forgebuild.host.modules import MODULE_STATE
 from forgebuild.host.site import pinned_release
 from forgebuild.pip.inputs import NeedsStackPython
 from forgebuild.pip.locking import lock_list
+from forgebuild.spec import submitted
 from forgebuild.spec.config import CONFIG_VARIABLES, NO_REMOTE, config
 from forgebuild.spec.fields import SchedulerName
 from forgebuild.spec.profile import Batch
 from forgebuild.spec.selection import PROJECT_FILE, select_profile
-from forgebuild.spec.stage import Stage
-from forgebuild.stage.compile_cache import wants_cache
 from forgebuild.system.errors import ForgeError, InputError, Stopped
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.files import real_path
 from forgebuild.system.home import Home
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import seconds_in
 
 # Written into the script, since not every scheduler passes the environment on.
 _SETTINGS = ("FORGEBUILD_REGISTRIES_ONLY", "CONAN_HOME", *CONFIG_VARIABLES)
-_CPU_MINUTES_TO_SHARE = 30  # A stage this long can use all the nodes by itself.
 # What else a job needs in order to build what `build` would have built in this shell.
 _ENVIRONMENT = (
     *("PATH", "LD_LIBRARY_PATH", "MODULEPATH", "MODULESHOME", "SSL_CERT_FILE", "SSL_CERT_DIR"),
@@ -57,7 +55,7 @@ class Proposal(msgspec.Struct, frozen=True):
     scripts: list[str]  # One for each chain.
 
     def preview(self) -> Iterator[str]:
-        """The scripts, and the commands that would queue them."""
+        """Yield the scripts, and the commands that would queue them."""
         paths = [self.submission.script(number + 1) for number in range(len(self.scripts))]
         for path, text in zip(paths, self.scripts, strict=True):
             yield f"# ---- {path}\n{text}"
@@ -66,30 +64,34 @@ class Proposal(msgspec.Struct, frozen=True):
             for after in (None, *["PREVIOUS"] * (self.batch.max_jobs - 1)):
                 yield shlex.join(SCHEDULERS[self.scheduler].submit_command(path, self.batch, after))
 
-    def queue(self, stack: str) -> Iterator[str]:
-        """Yields each job's id."""
+    def queue(self, request: Request) -> Iterator[str]:
+        """Copy the request's files for the jobs to read, queue the jobs, and yield their ids."""
+        take_snapshot(request, self.submission.copies)
         again = f"cd {shlex.quote(os.getcwd())} && {shlex.join(['forgebuild', *sys.argv[1:]])}"
-        record = Record(stack, self.scheduler, again, self.batch.max_jobs, ())
+        record = Record(request.plan.name, self.scheduler, again, self.batch.max_jobs, ())
         return self.submission.queue(record, self.scripts, self.batch)
 
 
-def propose(
-    request: Request, options: BuildOptions, batch: Batch, *, wants_all_nodes: bool = False
-) -> Proposal:
+def propose(request: Request, options: BuildOptions, batch: Batch) -> Proposal:
     assert batch.scheduler
-    scheduler, submission = batch.scheduler, Submission.new(request.home, request.plan.name)
     check_options(options, request.plan, request.home)
-    stages = options.stages(request.plan)
-    is_long = any((stage.build.cpu_minutes or 0) >= _CPU_MINUTES_TO_SHARE for stage in stages)
-    can_help = wants_cache(request.plan.profile) and not options.no_cache
-    uses_all = can_help and (wants_all_nodes or is_long)
-    chains = range(1, (batch.nodes if uses_all else min(batch.nodes, _width(stages))) + 1)
-    scripts = [_script(request, options, batch, submission.script(number)) for number in chains]
-    return Proposal(submission, scheduler, passing_environment(request, batch), scripts)
+    submission = Submission.new(request.home, request.plan.name)
+    limit = seconds_in(batch.time_limit) or 0
+    # forgebuild stops by itself, in time to save its work. PJM's own warning is ten seconds.
+    margin = min(600, limit / 5) if batch.local_disk else min(60, limit / 10)
+    options = replace(options, time_limit=float(limit - margin), local_disk=batch.local_disk)
+    if not options.remote and config().get("remote"):
+        options = replace(options, remote=NO_REMOTE)
+    scripts = []
+    for chain in range(1, batch.nodes + 1):
+        arguments = [*options.arguments(), f"--as-job={submission.script(chain)}"]
+        places = options.shared_folders(request.plan)
+        scripts.append(job_script(request, batch, "build", arguments, places, submission))
+    return Proposal(submission, batch.scheduler, passing_environment(request, batch), scripts)
 
 
 def passing_environment(request: Request, batch: Batch) -> Batch:
-    """The settings, with the options that give a job what it needs of this shell."""
+    """Return the settings, with the options that give a job what it needs of this shell."""
     assert batch.scheduler
     # By these a job tells which folders of this PATH a build must not get.
     origins = (*ACTIVE_ENVIRONMENTS, *filter(MODULE_STATE.fullmatch, sorted(os.environ)))
@@ -108,8 +110,8 @@ def require_launcher(request: Request) -> None:
         )
 
 
-def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> None:
-    """What the login node does for the jobs. Compute nodes often have no network."""
+def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> Request:
+    """Lock and fetch, since compute nodes often have no network. Return what the jobs build."""
     require_launcher(request)
     fetcher = request.fetcher(stop, offline=options.offline, mirror=options.open_mirror())
     with request.home.in_use(stop):
@@ -126,6 +128,7 @@ def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> 
         fetch_toolchain(request, fetcher, emit, stop)
         if not (options.offline or options.no_cache):
             fetch_ccache(request, fetcher, emit, stop)
+    return replace(request, plan=options.with_working_folders(request.plan))
 
 
 def cancel_jobs(given: Invocation) -> tuple[list[str], Path]:
@@ -142,44 +145,47 @@ def cancel_jobs(given: Invocation) -> tuple[list[str], Path]:
     return [job for each in Submission.all(home, name) for job in each.cancel()], home.root
 
 
-def _width(stages: list[Stage]) -> int:
-    """How many stages are equally far from the start: a guess at how many can run at once."""
-    depths: dict[str, int] = {}
-    for stage in stages:
-        depths[stage.name] = 1 + max((depths[name] for name in stage.needs), default=0)
-    return max(Counter(depths.values()).values())
-
-
-def _script(request: Request, options: BuildOptions, batch: Batch, path: Path) -> str:
-    limit = seconds_in(batch.time_limit) or 0
-    # forgebuild stops by itself, in time to save its work. PJM's own warning is ten seconds.
-    margin = min(600, limit / 5) if batch.local_disk else min(60, limit / 10)
-    own = replace(options, time_limit=float(limit - margin), local_disk=batch.local_disk)
-    if not own.remote and config().get("remote"):
-        own = replace(own, remote=NO_REMOTE)
-    places = [
-        options.folder(request.plan),
-        *([real_path(options.mirror)] if options.mirror else []),
-    ]
-    return job_script(request, batch, "build", [*own.arguments(), f"--as-job={path}"], places)
-
-
 def job_script(
-    request: Request, batch: Batch, command: str, arguments: Sequence[str], uses: Sequence[Path]
+    request: Request,
+    batch: Batch,
+    command: str,
+    arguments: Sequence[str],
+    uses: Sequence[Path],
+    submission: Submission | None = None,
 ) -> str:
-    """A job that runs one of forgebuild's commands on the request's stack."""
+    """Return a job that runs one of forgebuild's commands on the request's stack."""
     assert batch.scheduler
     pins = [f"--set={pin}" for pin in pinned_release(request.plan.profile)]
     program = _launcher() or [sys.executable, "-m", "forgebuild"]
     argv = [*program, command, *request.arguments, *pins, *arguments]
+    _refuse_secrets([*argv, *batch.directives, *sys.argv[1:]])
     places = (request.home.root, *uses, Path.cwd(), real_path(program[0]), *config().search_path)
     name = f"{command}-{request.plan.name}"
     job = Job(name, batch, places, uses_local_disk=bool(batch.local_disk))
     env = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
     env["FORGEBUILD_HOME"] = str(request.home.root)
-    return build_script(SCHEDULERS[batch.scheduler], job, Path.cwd(), env, argv)
+    if submission:
+        env[submitted.VARIABLE] = str(submission.copies)
+    body = [f"cd {shlex.quote(os.getcwd())}"]
+    body += [f"export {name}={shlex.quote(value)}" for name, value in env.items()]
+    if batch.local_disk:
+        # Compilers' temporary files belong there too. An unset name is forgebuild's to report.
+        disk = as_word(batch.local_disk)
+        body += ["set +u", f"if [ -d {disk} ] && [ -w {disk} ]; then export TMPDIR={disk}; fi"]
+    body.append(f"exec {shlex.join(argv)}")  # So the scheduler's warning reaches forgebuild itself.
+    return script_text(SCHEDULERS[batch.scheduler], job, body)
+
+
+def _refuse_secrets(words: Iterable[str]) -> None:
+    """Refuse a secret among a job's words, since the scheduler shows its script to others."""
+    for word in words:
+        if without_secrets(word) != word:
+            raise InputError(
+                f"{without_secrets(word)} has a secret, which would be written into the job script",
+                "Put the setting in a profile file, or export it and name it in keep_env.",
+            )
 
 
 def _launcher() -> list[str]:
-    """The command that install.sh wrote, which works on each kind of node."""
+    """Return the command that install.sh wrote, which works on each kind of node."""
     return [path] if (path := os.environ.get("FORGEBUILD_LAUNCHER")) else []

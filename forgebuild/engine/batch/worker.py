@@ -5,6 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from forgebuild.engine.batch.job import BatchJob
+from forgebuild.engine.batch.snapshot import return_lock
 from forgebuild.engine.build import build
 from forgebuild.engine.options import BuildOptions
 from forgebuild.engine.request import Request
@@ -27,6 +28,7 @@ def build_as_job(
             patience = seconds_in(request.plan.profile.batch.patience) or 0
             job.begin_once(lambda: _begin_rebuilds(request, options, stop), stop)
             build(request, replace(options, rebuild=()), emit, stop, job.workers(patience))
+            return_lock(request.selection.lock, job.submission.copies)
     except WorkerIdle:
         emit(Notice(name, "giving this node back: all that can be built now is in other hands"))
 

@@ -20,7 +20,6 @@ from forgebuild.evidence.suites.suite import choose_suites
 from forgebuild.spec.profile import Batch
 from forgebuild.system.errors import InputError
 from forgebuild.system.events import Emit, Notice
-from forgebuild.system.files import real_path
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import seconds_in
 
@@ -38,8 +37,8 @@ def propose_tests(request: Request, options: BuildOptions, batch: Batch, tier: s
     arguments = [*own.arguments(), f"--as-job={submission.script(1)}"]
     if tier == "full":
         arguments.append("--full")
-    places = [own.folder(request.plan), *([real_path(own.mirror)] if own.mirror else [])]
-    script = job_script(request, batch, "test", arguments, places)
+    places = own.shared_folders(request.plan)
+    script = job_script(request, batch, "test", arguments, places, submission)
     return Proposal(submission, batch.scheduler, passing_environment(request, batch), [script])
 
 

@@ -35,8 +35,10 @@ _LOGS = (".ninja_log", ".ninja_deps", ".ninja_lock", "install_manifest.txt", "in
 _PLACEHOLDERS = (".Po", ".Plo")
 _OBJECTS = (".o", ".lo", ".os")
 _BESIDE_OBJECTS = (".d", ".Tpo", ".mod", ".gch", ".pch", ".gch.sum", ".pch.sum", *_PLACEHOLDERS)
-# Where CMake, Meson, libtool and automake keep objects and their lists of dependencies.
-_OBJECT_FOLDER = re.compile(r"(/CMakeFiles/[^/]+\.dir|^build/.+\.p)(/|$)|/\.(libs|deps)$")
+# Where CMake, Meson, libtool, automake and our wrapper keep objects and what goes with them.
+_OBJECT_FOLDER = re.compile(
+    r"(/CMakeFiles/[^/]+\.dir|^build/.+\.p|^home/\.precompiled)(/|$)|/\.(libs|deps)$"
+)
 
 
 class Wanted(msgspec.Struct, frozen=True):

@@ -1,0 +1,109 @@
+"""Copying all of the user's files that a submission reads. `spec/submitted.py` reads them back."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from forgebuild.engine.request import Request
+from forgebuild.sources.folders import copy_folder, read_folder
+from forgebuild.spec.catalog import BUNDLED
+from forgebuild.spec.config import config
+from forgebuild.spec.stage import Folder
+from forgebuild.spec.submitted import (
+    RECORD,
+    Copies,
+    SourceCopy,
+    as_written,
+    place_of_copy,
+    read_copies,
+)
+from forgebuild.system.errors import InputError
+from forgebuild.system.files import (
+    file_digest,
+    flush_file_system,
+    real_path,
+    write_durably,
+    write_record,
+)
+from forgebuild.system.secrets import without_secrets
+
+_LARGEST_TEXT = 1 << 20  # No larger file is searched for secrets.
+
+
+def take_snapshot(request: Request, folder: Path) -> None:
+    """Copy the request's files into a folder that only the user can open."""
+    folder.mkdir(mode=0o700, parents=True)
+    lock, files, linked = request.selection.lock, set(), {}
+    for path in dict.fromkeys((lock, *_named_files(request), *_catalog_files(request))):
+        copy = place_of_copy(folder, path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        files.add(str(real_path(path.parent) / path.name))
+        if not path.is_file() or copy.exists():
+            continue
+        if path != lock and _may_hold_a_secret(path):
+            copy.symlink_to(real_path(path))
+            linked[str(path)] = file_digest(path)
+        else:
+            shutil.copy(path, copy)
+    sources = tuple(_copy_sources(request, folder))
+    flush_file_system(folder)
+    write_record(folder / RECORD, Copies(frozenset(files), sources, linked, _digest(lock)))
+
+
+def require_unchanged(folder: Path) -> None:
+    """Refuse to go on if a file of which no copy was kept has been edited."""
+    for name, digest in read_copies(folder).linked.items() if folder.exists() else ():
+        if _digest(Path(name)) != digest:
+            raise InputError(
+                f"{name} has changed since it was submitted",
+                "It may hold a secret, so no copy was kept. Submit it again.",
+            )
+
+
+def return_lock(lock: Path, folder: Path) -> None:
+    """Give the user the pins that a job has added, unless their lock has changed meanwhile."""
+    own = as_written(lock)
+    if own != lock and _digest(own) == read_copies(folder).lock != _digest(lock):
+        write_durably(own, lock.read_text(encoding="utf-8"))
+
+
+def _named_files(request: Request) -> Iterator[Path]:
+    selection, pip = request.selection, request.plan.pip
+    yield from (file.path for file in selection.lineage)
+    yield from selection.profile_files
+    yield from config().files.values()
+    if pip:
+        yield from pip.pip_list.files
+        for entry in (*pip.pip_list.requirements, *pip.pip_list.constraints):
+            if entry.address and entry.address.path and entry.address.path.is_file():
+                yield entry.address.path
+
+
+def _catalog_files(request: Request) -> Iterator[Path]:
+    """Yield every recipe and patch, since a compute node may take others than a login node does."""
+    for root in request.selection.catalog.roots:
+        for top in (root / "recipes", root / "patches"):
+            for parent, folders, names in os.walk(top, followlinks=True):
+                folders[:] = [name for name in folders if not name.startswith((".", "__"))]
+                yield from (Path(parent, name) for name in names if not name.startswith("."))
+
+
+def _may_hold_a_secret(path: Path) -> bool:
+    if path.is_relative_to(BUNDLED / "recipes") or path.is_relative_to(BUNDLED / "patches"):
+        return False
+    text = os.fsdecode(path.read_bytes()) if path.stat().st_size <= _LARGEST_TEXT else ""
+    return without_secrets(text) != text
+
+
+def _copy_sources(request: Request, folder: Path) -> Iterator[SourceCopy]:
+    placed = (placed for stage in request.plan.stages.values() for placed in stage.sources)
+    sources = [each.source for each in placed if isinstance(each.source, Folder)]
+    for number, source in enumerate(dict.fromkeys(sources)):
+        name = f"sources/{number}"
+        copy_folder(source.path, read_folder(source, request.home).contents, folder / name)
+        yield SourceCopy(str(source.path), source.include, source.exclude, name)
+
+
+def _digest(path: Path) -> str:
+    return file_digest(path) if path.is_file() else ""
