@@ -100,22 +100,16 @@ def test_a_job_builds_what_was_submitted(project, pjm):
     assert not list(project.home.glob("submissions/*/submitted"))
 
 
-def test_no_secret_is_written_for_a_job_and_it_still_gets_it(project, pjm):
+def test_a_job_gets_a_secret_that_is_in_neither_its_script_nor_its_record(project, pjm):
     address = "https://bob:s3cr3tw0rd@models.invalid"
     project.script("pkg", f'echo "$SERVER" > {project.root}/seen; touch "$PREFIX/file"')
-    refusal = project.forge("submit", "pkg", *PJM, f"--set=env.SERVER={address}", status=2).stderr
-    assert "profile file" in refusal and "s3cr3tw0rd" not in refusal
-    profile = project.write("site.toml", f'name = "site"\n[env]\nSERVER = "{address}"')
-    project.forge("submit", "pkg", *PJM, "--profile=site.toml")
-    written = [file for file in project.home.rglob("*") if file.is_file() and not file.is_symlink()]
-    assert not [file for file in written if b"s3cr3tw0rd" in file.read_bytes()]
+    project.forge("submit", "pkg", *PJM, f"--set=env.SERVER={address}")
     assert pjm() == ["0", "0", "0"]
     assert (project.root / "seen").read_text() == f"{address}\n"
-
-    project.forge("submit", "pkg", *PJM, "--profile=site.toml")
-    profile.write_text(profile.read_text().replace("models", "other"))
-    assert pjm()[3:] == ["1", "CCL", "CCL"]
-    assert "site.toml has changed since it was submitted" in logs(project)
+    (submission,) = project.home.glob("submissions/*")
+    assert not (submission / "submitted").stat().st_mode & 0o077
+    for file in (*submission.glob("*.*"), project.root / "pjm/jobs.json"):
+        assert "s3cr3tw0rd" not in file.read_text(), file
 
 
 def test_status_tells_jobs_that_were_deleted_from_outside(project, pjm):

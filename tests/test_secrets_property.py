@@ -164,7 +164,8 @@ def test_no_secret_leaves_the_users_own_files(project, server, seed):
     for path in set(project.root.rglob("*")) - own:
         # A build's programs need the values, and so does a command that is to be run again.
         is_in_tree = path.is_relative_to(project.home / "work") and path.name != "log"
-        is_private = path.is_relative_to(project.home) and not path.lstat().st_mode & 0o077
+        in_home = (each for each in (path, *path.parents) if project.home in each.parents)
+        is_private = any(not each.lstat().st_mode & 0o077 for each in in_home)
         if path.is_file() and not (is_in_tree or is_private) and not path.is_symlink():
             leaks[str(path.relative_to(project.root))] = secret.found_in(path.read_bytes())
     lines = [f"{where}: {sorted(found)}" for where, found in leaks.items() if found]

@@ -30,8 +30,6 @@ class SourceCopy(msgspec.Struct, frozen=True):
 class Copies(msgspec.Struct, frozen=True):
     files: frozenset[str]  # Each that a job reads from its copy, even if it did not exist.
     sources: tuple[SourceCopy, ...]
-    # A file with a secret is linked to, and not copied. These are the digests of such files.
-    linked: dict[str, str]
     lock: str  # The digest of the lock file. Empty if there was none.
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.engine.batch.scheduler import cancel_jobs
-from forgebuild.engine.batch.snapshot import require_unchanged
 from forgebuild.engine.batch.submission import Submission
 from forgebuild.engine.workers import Nodes, WorkerIdle, Workers
 from forgebuild.system.errors import ForgeError, Stopped
@@ -66,7 +65,6 @@ class BatchJob(msgspec.Struct, frozen=True):
         (ending := self.submission.job_file(self.chain, number)).touch()
         try:
             with lease(self._file("lease"), stop, lambda owner: None):
-                require_unchanged(self.submission.copies)
                 yield
         except WorkerIdle:
             ending.write_text("finished")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from forgebuild.engine.request import Request
 from forgebuild.sources.folders import copy_folder, read_folder
-from forgebuild.spec.catalog import BUNDLED
 from forgebuild.spec.config import config
 from forgebuild.spec.stage import Folder
 from forgebuild.spec.submitted import (
@@ -18,7 +17,6 @@ from forgebuild.spec.submitted import (
     place_of_copy,
     read_copies,
 )
-from forgebuild.system.errors import InputError
 from forgebuild.system.files import (
     file_digest,
     flush_file_system,
@@ -26,39 +24,33 @@ from forgebuild.system.files import (
     write_durably,
     write_record,
 )
-from forgebuild.system.secrets import without_secrets
-
-_LARGEST_TEXT = 1 << 20  # No larger file is searched for secrets.
+from forgebuild.system.secrets import masked
 
 
 def take_snapshot(request: Request, folder: Path) -> None:
     """Copy the request's files into a folder that only the user can open."""
     folder.mkdir(mode=0o700, parents=True)
-    lock, files, linked = request.selection.lock, set(), {}
+    lock, files = request.selection.lock, set()
     for path in dict.fromkeys((lock, *_named_files(request), *_catalog_files(request))):
         copy = place_of_copy(folder, path)
         copy.parent.mkdir(parents=True, exist_ok=True)
         files.add(str(real_path(path.parent) / path.name))
-        if not path.is_file() or copy.exists():
-            continue
-        if path != lock and _may_hold_a_secret(path):
-            copy.symlink_to(real_path(path))
-            linked[str(path)] = file_digest(path)
-        else:
+        if path.is_file() and not copy.exists():
             shutil.copy(path, copy)
+    for word, name in secret_arguments(request).items():
+        (folder / name).write_bytes(os.fsencode(word))
     sources = tuple(_copy_sources(request, folder))
     flush_file_system(folder)
-    write_record(folder / RECORD, Copies(frozenset(files), sources, linked, _digest(lock)))
+    write_record(folder / RECORD, Copies(frozenset(files), sources, _digest(lock)))
 
 
-def require_unchanged(folder: Path) -> None:
-    """Refuse to go on if a file of which no copy was kept has been edited."""
-    for name, digest in read_copies(folder).linked.items() if folder.exists() else ():
-        if _digest(Path(name)) != digest:
-            raise InputError(
-                f"{name} has changed since it was submitted",
-                "It may hold a secret, so no copy was kept. Submit it again.",
-            )
+def secret_arguments(request: Request) -> dict[str, str]:
+    """Return the options that may hold a secret, each with the name of the file that holds it.
+
+    A job reads them from there, since a scheduler keeps its script and may show it to others.
+    """
+    numbered = enumerate(request.arguments)
+    return {word: f"argument-{number}" for number, word in numbered if masked(word) != word}
 
 
 def return_lock(lock: Path, folder: Path) -> None:
@@ -87,13 +79,6 @@ def _catalog_files(request: Request) -> Iterator[Path]:
             for parent, folders, names in os.walk(top, followlinks=True):
                 folders[:] = [name for name in folders if not name.startswith((".", "__"))]
                 yield from (Path(parent, name) for name in names if not name.startswith("."))
-
-
-def _may_hold_a_secret(path: Path) -> bool:
-    if path.is_relative_to(BUNDLED / "recipes") or path.is_relative_to(BUNDLED / "patches"):
-        return False
-    text = os.fsdecode(path.read_bytes()) if path.stat().st_size <= _LARGEST_TEXT else ""
-    return without_secrets(text) != text
 
 
 def _copy_sources(request: Request, folder: Path) -> Iterator[SourceCopy]:

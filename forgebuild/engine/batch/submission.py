@@ -119,7 +119,7 @@ class Submission(msgspec.Struct, frozen=True):
         return ids
 
     def queue(self, record: Record, scripts: list[str], batch: Batch) -> Iterator[str]:
-        """Queue the jobs and yield their ids. All the first jobs go first, so that they start together."""
+        """Queue the jobs and yield their ids. All first jobs go first, to start together."""
         chains: list[list[str]] = [[] for _ in scripts]
         self._write(record)
         for number, text in enumerate(scripts, 1):
@@ -151,4 +151,4 @@ class Submission(msgspec.Struct, frozen=True):
         return None
 
     def _write(self, record: Record) -> None:
-        write_record(self.folder / "submission.json", record, indent=1, may_hold_secrets=True)
+        write_record(self.folder / "submission.json", record, indent=1)

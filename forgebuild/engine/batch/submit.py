@@ -4,7 +4,7 @@ import os
 import platform
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from forgebuild.engine.batch.scheduler import Job, as_word, script_text
 from forgebuild.engine.batch.schedulers import SCHEDULERS
-from forgebuild.engine.batch.snapshot import take_snapshot
+from forgebuild.engine.batch.snapshot import secret_arguments, take_snapshot
 from forgebuild.engine.batch.submission import Record, Submission
 from forgebuild.engine.fetch import fetch_sources
 from forgebuild.engine.last_build import Invocation, find_stack
@@ -33,7 +33,7 @@ from forgebuild.system.errors import ForgeError, InputError, Stopped
 from forgebuild.system.events import Emit, Notice
 from forgebuild.system.files import real_path
 from forgebuild.system.home import Home
-from forgebuild.system.secrets import without_secrets
+from forgebuild.system.secrets import masked
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import seconds_in
 
@@ -68,7 +68,7 @@ class Proposal(msgspec.Struct, frozen=True):
         """Copy the request's files for the jobs to read, queue the jobs, and yield their ids."""
         take_snapshot(request, self.submission.copies)
         again = f"cd {shlex.quote(os.getcwd())} && {shlex.join(['forgebuild', *sys.argv[1:]])}"
-        record = Record(request.plan.name, self.scheduler, again, self.batch.max_jobs, ())
+        record = Record(request.plan.name, self.scheduler, masked(again), self.batch.max_jobs, ())
         return self.submission.queue(record, self.scripts, self.batch)
 
 
@@ -158,7 +158,11 @@ def job_script(
     pins = [f"--set={pin}" for pin in pinned_release(request.plan.profile)]
     program = _launcher() or [sys.executable, "-m", "forgebuild"]
     argv = [*program, command, *request.arguments, *pins, *arguments]
-    _refuse_secrets([*argv, *batch.directives, *sys.argv[1:]])
+    words = {word: shlex.quote(word) for word in argv}
+    for word, file in secret_arguments(request).items():
+        if not submission:
+            raise InputError(f"{masked(word)} may hold a secret", "Put it in a profile file.")
+        words[word] = f'"$(cat "${submitted.VARIABLE}/{file}")"'
     places = (request.home.root, *uses, Path.cwd(), real_path(program[0]), *config().search_path)
     name = f"{command}-{request.plan.name}"
     job = Job(name, batch, places, uses_local_disk=bool(batch.local_disk))
@@ -172,18 +176,9 @@ def job_script(
         # Compilers' temporary files belong there too. An unset name is forgebuild's to report.
         disk = as_word(batch.local_disk)
         body += ["set +u", f"if [ -d {disk} ] && [ -w {disk} ]; then export TMPDIR={disk}; fi"]
-    body.append(f"exec {shlex.join(argv)}")  # So the scheduler's warning reaches forgebuild itself.
+    # With exec, the scheduler's warning reaches forgebuild itself.
+    body.append(" ".join(["exec", *(words[word] for word in argv)]))
     return script_text(SCHEDULERS[batch.scheduler], job, body)
-
-
-def _refuse_secrets(words: Iterable[str]) -> None:
-    """Refuse a secret among a job's words, since the scheduler shows its script to others."""
-    for word in words:
-        if without_secrets(word) != word:
-            raise InputError(
-                f"{without_secrets(word)} has a secret, which would be written into the job script",
-                "Put the setting in a profile file, or export it and name it in keep_env.",
-            )
 
 
 def _launcher() -> list[str]:
