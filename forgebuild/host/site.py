@@ -42,6 +42,7 @@ class Site(msgspec.Struct, frozen=True):
     variables: dict[str, str] = {}
     folders: tuple[str, ...] = ()  # Those with programs or libraries, which a prefix will need.
     kept: dict[str, str] = {}  # Variables that only reach the build, and neither key nor prefix.
+    included: tuple[str, ...] = ()  # The externals' folders of headers, for the compiler's -I.
     linked: tuple[str, ...] = ()  # The externals' folders of libraries, for the linker's -L.
     recorded: tuple[str, ...] = ()  # Those of them in which a program looks when it runs.
 
@@ -57,22 +58,23 @@ class Site(msgspec.Struct, frozen=True):
             variables=self.variables | other.variables,
             folders=_unique(*self.folders, *other.folders),
             kept=self.kept | other.kept,
+            included=_unique(*other.included, *self.included),
             linked=_unique(*other.linked, *self.linked),
             recorded=_unique(*other.recorded, *self.recorded),
         )
 
-    def link_settings(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Extend the variables by which a program is linked with the externals, and runs on them.
+    def flags_for_externals(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Extend the variables by which a program is built on the externals, and runs on them.
 
         Search paths alone would not do: Clang looks in the system's folders before LIBRARY_PATH,
-        and LD_LIBRARY_PATH is set only after `activate`.
+        some builds read only flags, and LD_LIBRARY_PATH is set only after `activate`.
         """
-        flags = [f"-L{folder}" for folder in self.linked]
-        flags += [f"-Wl,-rpath,{folder}" for folder in self.recorded]
-        if not flags:
-            return {}
+        includes = [f"-I{folder}" for folder in self.included]
+        links = [f"-L{folder}" for folder in self.linked]
+        links += [f"-Wl,-rpath,{folder}" for folder in self.recorded]
         return {
-            "LDFLAGS": " ".join([*flags, env.get("LDFLAGS", "")]).strip(),
+            "CPPFLAGS": " ".join([*includes, env.get("CPPFLAGS", "")]).strip(),
+            "LDFLAGS": " ".join([*links, env.get("LDFLAGS", "")]).strip(),
             "LD_RUN_PATH": ":".join([*self.recorded, env.get("LD_RUN_PATH", "")]).strip(":"),
         }
 
@@ -122,7 +124,7 @@ def external_site(name: str, external: UsedExternal, profile: Profile) -> Site:
     # A folder that only LIBRARY_PATH has may hold stubs, as CUDA's does, which must never be run.
     recorded = _own_folders(site, "LD_LIBRARY_PATH")
     linked = _unique(*_own_folders(site, "LIBRARY_PATH"), *recorded)
-    return replace(site, linked=linked, recorded=recorded)
+    return replace(site, included=_own_folders(site, "CPATH"), linked=linked, recorded=recorded)
 
 
 def require_agreement(sites: Iterable[Site], user: str) -> None:
