@@ -41,28 +41,35 @@ ENDINGS = [
 ]
 
 
-def is_running_at_a_random_moment(child, log, dice):
+def is_running_at_a_random_moment(child, log, dice, real):
     """Counted in steps and not seconds, so that on a busy machine not every kill hits the first."""
 
     def steps():
         return len(re.findall(r"(?m): [a-z]+$", log.read_text()))
 
-    wanted, delay = steps() + dice.randint(1, 7), dice.uniform(0, dice.choice([0.1, 0.5, 2]))
+    wanted, delay = (
+        steps() + dice.randint(1, 7),
+        dice.uniform(0, dice.choice([0.1, 0.5, 2 if real else 0.2])),
+    )
     wait_for(lambda: steps() >= wanted or child.poll() is not None, seconds=600)
     time.sleep(delay)
     return child.poll() is None
 
 
 @pytest.mark.parametrize(
-    "kills",
-    [pytest.param(36, marks=pytest.mark.slow), pytest.param(200, marks=pytest.mark.hours)],
+    ("kills", "real"),
+    [
+        pytest.param(36, (), marks=pytest.mark.slow),
+        pytest.param(200, ("zlib", "libffi"), marks=pytest.mark.hours),
+    ],
 )
-def test_every_disturbed_build_equals_an_undisturbed_one(python_project, kills):
+def test_every_disturbed_build_equals_an_undisturbed_one(python_project, kills, real):
     project = python_project
     samples.greet(project)
     samples.hello(project)
     samples.python_package(project)
-    stack = project.stack("zlib", "libffi", "hello", "adder")
+    samples.units(project, "make", 12)
+    stack = project.stack("units", "hello", "adder", *real)
     project.forge("fetch", stack)
     seed = shutil.copytree(project.home, project.root / "seed", symlinks=True)
     prefix = project.build(stack, "-j", "2")
@@ -77,7 +84,7 @@ def test_every_disturbed_build_equals_an_undisturbed_one(python_project, kills):
         status = None
         while status != 0:
             with project.running("build", stack, "-j", "2") as child:
-                if kills and is_running_at_a_random_moment(child, log, dice):
+                if kills and is_running_at_a_random_moment(child, log, dice, real):
                     dice.choice(ENDINGS)(project, child)
                     kills -= child.wait() != 0
                 else:

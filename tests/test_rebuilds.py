@@ -46,9 +46,9 @@ def test_why_names_the_flag_the_compiler_and_the_dependency(project, watched):
     assert any("watched-cc" in reason for reason in why(project, "hello", *watched.args)["greet"])
     project.edit("recipes/hello.toml", '"cmake"', '"cmake"\nargs = ["-DX=1"]')
     project.edit("src/greet/greet.c", "Hello", "Hi")
-    assert why(project, "hello")["greet"] == ["the source changed"]
+    assert why(project, "hello")["greet"] == ["the source changed: greet.c"]
     project.forge("build", "hello", "--until", "greet")
-    expected = ["the configure command gained -DX=1", "dependency greet changed"]
+    expected = ["the configure command gained -DX=1", "dependency greet changed: lib/libgreet.so"]
     assert why(project, "hello")["hello"] == expected
 
 

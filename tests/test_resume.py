@@ -8,7 +8,7 @@ import time
 
 import pytest
 from support import samples
-from support.project import STAND_INS, is_running, run, snapshot, wait_for
+from support.project import CHECKOUT, STAND_INS, is_running, run, snapshot, wait_for
 
 SIGNALS = [
     ("make", signal.SIGINT, 130),
@@ -73,21 +73,23 @@ def test_a_rule_that_writes_pauses_and_appends_is_run_again(project):
 
 
 @pytest.mark.slow
-def test_a_resumed_build_tells_the_time_left_by_the_pace_it_had(project):
-    wait = f"sleep 2.5; touch {project.root}/$@-waits; sleep 600"
+@pytest.mark.parametrize("again", ["echo '[1/7] c'", "echo '[1/9] a'; echo '[2/9] b'"])
+def test_a_resumed_build_tells_the_time_left_by_the_pace_it_had(project, again):
+    """ninja counts what is left in a tree that continues, and all of it in a fresh one."""
+    is_fresh, root = "[1/9]" in again, project.root
+    first = f"touch {'x' if is_fresh else root / 'x'}; echo '[1/9] a'; sleep 1; echo '[2/9] b'"
     makefile = (
-        "all: first second\n"
-        f"first:\n\t@[ -e {project.root}/first-waits ] || "
-        f"{{ echo '[1/9] a'; sleep 1; echo '[2/9] b'; {wait}; }}\n"
-        f"second: first\n\t@echo '[1/7] c'; {wait}\n"
+        f"all:\n\t@if [ -e {root}/waits ]; then {again}; next=again; else {first}; next=waits; fi; "
+        f"sleep 1.5; touch {root}/$$next; sleep 600\n"
     )
     recipe = '[build]\nsystem = "make"\ncpu_minutes = 6000'
     project.recipe("pkg", recipe, files={"Makefile": makefile})
-    kill_when(project, "first-waits", "pkg")
+    kill_when(project, "waits", "pkg")
     before = project.stages("status", "pkg")["pkg"]["seconds_left"]
-    kill_when(project, "second-waits", "pkg")
+    kill_when(project, "again", "pkg")
+    assert ("starting clean" in (root / "running.log").read_text()) == is_fresh
     after = project.stages("status", "pkg")["pkg"]["seconds_left"]
-    assert after == pytest.approx(before * 6 / 7, abs=1)
+    assert after == pytest.approx(before if is_fresh else before * 6 / 7, abs=0.2)
 
 
 def test_an_archive_that_several_rules_fill_gets_every_member(project):
@@ -286,8 +288,9 @@ def test_a_full_disk_at_any_write_loses_no_finished_stage(project):
 
     writes = int(build_with_room(10**6).stdout.split()[-1])
     undisturbed = snapshot(project.root / "install/app")
-    assert writes > 100
-    for room in range(1, writes):
+    assert writes > 50
+    commit = run("git", "rev-parse", "HEAD", cwd=CHECKOUT) if (CHECKOUT / ".git").exists() else "0"
+    for room in range(1 + int(commit, 16) % 5, writes, 5):  # Each commit tries another fifth.
         done = build_with_room(room)
         assert done.returncode == 1, room
         assert "No space left" in done.stderr

@@ -160,8 +160,8 @@ def _summary(preview: Preview) -> str:
     text = f"{len(todo)} of {len(forecasts)} stages to do"
     if taken := sum(each.action == "take" for each in forecasts):
         text += f", {taken} to take"
-    if seconds := sum(each.seconds or 0 for each in todo):
-        text += f". The times above add up to ~{duration(seconds)}, with -j {preview.jobs}"
+    if preview.seconds:
+        text += f", in ~{duration(preview.seconds)} with -j {preview.jobs}"
     return f"{text}."
 
 

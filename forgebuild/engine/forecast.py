@@ -6,14 +6,13 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.engine.estimate import Estimate, estimate, work_of
+from forgebuild.engine.estimate import work_left
 from forgebuild.engine.request import Request
 from forgebuild.engine.state import BuildState
-from forgebuild.engine.status import StageStatus, explain, stage_statuses, times, unknown_status
+from forgebuild.engine.status import StageStatus, explain, stage_statuses, unknown_status
 from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
-from forgebuild.stage.compile_cache import wants_cache
-from forgebuild.stage.identity import differences
+from forgebuild.stage.identity import Listings, differences
 from forgebuild.store.remote.artifact import Address, Label, Remote, Unreachable, read_label
 from forgebuild.store.store import BuildRecord
 from forgebuild.system.errors import ForgeError
@@ -34,13 +33,15 @@ class Forecast(msgspec.Struct, frozen=True):
     remote: RemoteAnswer | None = None
 
 
-def forecast(request: Request, remote: str | None, jobs: int) -> dict[str, Forecast]:
-    """By stage. With `remote`, its labels are read, and none of its files."""
+def forecast(
+    request: Request, state: BuildState | None, remote: str | None, jobs: int
+) -> dict[str, Forecast]:
+    """Return each stage's forecast. Of a remote, only the labels are read."""
     stages = request.plan.stages
-    if not (state := request.known_state() or (request.state() if remote else None)):
+    if not state:
         status = unknown_status(request.compiler)
         return {
-            name: Forecast(status, "unknown", seconds=_guess(stage, jobs))
+            name: Forecast(status, "unknown", seconds=work_left(None, stage, jobs).seconds_on(jobs))
             for name, stage in stages.items()
         }
     found = {
@@ -62,23 +63,6 @@ def forecast(request: Request, remote: str | None, jobs: int) -> dict[str, Forec
     return found
 
 
-def estimate_on_nodes(
-    request: Request, found: dict[str, Forecast], nodes: int, cores: int
-) -> Estimate:
-    """For the stages that the forecast leaves to be built."""
-    state = request.known_state()
-    todo = [
-        (stage, work_of(stage, state.history.earlier_build(stage.name) if state else None))
-        for name, stage in request.plan.stages.items()
-        if found[name].action not in ("done", "take")
-    ]
-    return estimate(todo, nodes, cores, can_help=wants_cache(request.plan.profile))
-
-
-def _guess(stage: Stage, jobs: int) -> float:
-    return (stage.build.cpu_minutes or 0) * 60 / jobs
-
-
 def _locally(state: BuildState, stage: Stage, status: StageStatus, jobs: int) -> Forecast:
     action: str = status.state
     reasons = explain(state, stage, status)
@@ -88,7 +72,7 @@ def _locally(state: BuildState, stage: Stage, status: StageStatus, jobs: int) ->
             reasons.pop()  # That it waits is plain from the order of the stages.
         if lacking := state.host.unmet(stage):
             action, reasons = "blocked", [f"the host lacks {', '.join(n.name for n in lacking)}"]
-    return Forecast(status, action, tuple(reasons), times(state, stage, jobs)[1])
+    return Forecast(status, action, tuple(reasons), work_left(state, stage, jobs).seconds_on(jobs))
 
 
 def _miss(*reasons: str) -> tuple[RemoteAnswer, None]:
@@ -116,7 +100,9 @@ def _ask(
             reason = f"signed by {signer}" if signer else "the remote has it"
             return RemoteAnswer(True, (reason,)), label.built
     ours = state.known_inputs(stage, pins)
-    compared = [differences(label.built, stage, ours) for label in _labels(remote, stage.name)]
+    listings = Listings(state.home, state.store, state.fetcher)
+    theirs = (label.built for label in _labels(remote, stage.name))
+    compared = [differences(built, stage, ours, listings) for built in theirs]
     if not compared:
         return _miss("the remote has no build of it")
     if nearest := min(compared, key=len):

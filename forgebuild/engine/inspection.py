@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from forgebuild.engine.batch.submission import JOB_ENDINGS, Submission
-from forgebuild.engine.estimate import Estimate
-from forgebuild.engine.forecast import Forecast, estimate_on_nodes, forecast
+from forgebuild.engine.estimate import Estimate, estimate, unfinished_reading, work_left
+from forgebuild.engine.forecast import Forecast, forecast
 from forgebuild.engine.request import Request
-from forgebuild.engine.status import State, explain, stage_statuses, times, unknown_status
+from forgebuild.engine.state import BuildState
+from forgebuild.engine.status import State, explain, stage_statuses, unknown_status
 from forgebuild.host.compilers import presumed_compiler
 from forgebuild.host.resources import usable_cores
 from forgebuild.plan.builders.systems import steps_for
@@ -69,7 +70,8 @@ class Preview(msgspec.Struct, frozen=True):
     compiler: str | None
     stages: list[PlannedStage]
     jobs: int
-    estimate: Estimate | None
+    seconds: float  # On this one machine.
+    estimate: Estimate | None  # On the nodes that were asked about.
 
     def as_record(self) -> dict[str, Any]:
         plan = self.request.plan
@@ -92,13 +94,16 @@ def preview_build(
     plan = request.plan
     chosen = [plan.stage(name) for name in names] or plan.stages.values()
     jobs = cores or (plan.profile.batch.cpus if nodes else None) or usable_cores()
-    forecasts = forecast(request, remote, jobs)
+    state = request.known_state() or (request.state() if remote else None)
+    forecasts = forecast(request, state, remote, jobs)
+    todo = [stage for stage in chosen if forecasts[stage.name].action not in ("done", "take")]
     return Preview(
         request=request,
         compiler=str(request.compiler) if isinstance(request.compiler, Compiler) else None,
         stages=[PlannedStage(request, stage, forecasts[stage.name]) for stage in chosen],
         jobs=jobs,
-        estimate=estimate_on_nodes(request, forecasts, nodes, jobs) if nodes else None,
+        seconds=estimate(plan, state, todo, jobs).seconds,
+        estimate=estimate(plan, state, todo, jobs, nodes) if nodes else None,
     )
 
 
@@ -132,12 +137,20 @@ def stack_status(request: Request) -> StackStatus:
     unknown = dict.fromkeys(stages, unknown_status(request.compiler))
     rows = []
     for name, status in (stage_statuses(state) if state else unknown).items():
-        spent, left = times(state, stages[name], jobs) if state else (0, None)
+        spent, left = _times(state, stages[name], jobs) if state else (0, None)
         where = (status.state, status.detail, status.step, status.key)
         rows.append(StageRow(name, stages[name].version, *where, spent, left))
     submissions = Submission.all(request.home, request.plan.name)
     latest = _submission_status(submissions[-1]) if submissions else None
     return StackStatus(request.plan.name, rows, latest)
+
+
+def _times(state: BuildState, stage: Stage, jobs: int) -> tuple[float, float | None]:
+    """Return the seconds spent, and those left if anything is known of them."""
+    if built := state.built.get(stage.name):
+        return built.seconds, 0
+    left = work_left(state, stage, jobs).seconds_on(jobs)
+    return unfinished_reading(state, stage).seconds, left or None
 
 
 def _submission_status(submission: Submission) -> SubmissionStatus:

@@ -1,5 +1,6 @@
 """Runs a plan: sources first, then each stage as soon as its dependencies are finished."""
 
+import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext, suppress
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from forgebuild.engine.distributed_compile import Helper
 from forgebuild.engine.early_patches import try_patches
+from forgebuild.engine.estimate import estimate
 from forgebuild.engine.fetch import fetch_sources
 from forgebuild.engine.options import BuildOptions
 from forgebuild.engine.stage_inputs import services_for, stage_input
@@ -27,11 +29,12 @@ from forgebuild.stage.workdir.journal import read_journal
 from forgebuild.store.remote.cache import RemoteCache, open_remote
 from forgebuild.store.store import BuildRecord
 from forgebuild.system.errors import ForgeError, Stopped
-from forgebuild.system.events import Emit, Notice
+from forgebuild.system.events import BuildProgress, Emit, Notice
 from forgebuild.system.lease import Busy
 from forgebuild.system.stop import Stop
 
 _ROUND_SECONDS = 0.2
+_SECONDS_BETWEEN_ESTIMATES = 5
 
 
 def build_stages(
@@ -83,6 +86,7 @@ class _Scheduler:
         self._running: dict[Future[BuildRecord], Stage] = {}
         self._errors: dict[str, BaseException] = {}
         self._is_ending = False
+        self._seconds_left = self._estimate_at = 0.0
 
     def run(self) -> BuildState:
         with ThreadPoolExecutor(self._services.pool.size) as threads, self._helper or nullcontext():
@@ -91,12 +95,25 @@ class _Scheduler:
                     rebuild = stage.name in self._rebuild
                     given = stage_input(self._state, stage, self._services, rebuild=rebuild)
                     self._running[threads.submit(finish_stage, given)] = stage
+                self._report_progress()
                 if not self._running:
                     self._services.stop.sleep(_ROUND_SECONDS)
                 for future in wait(self._running, _ROUND_SECONDS, FIRST_COMPLETED).done:
                     self._collect(self._running.pop(future), future)
         _raise_worst(self._errors)
+        self._report_progress()
         return self._state
+
+    def _report_progress(self) -> None:
+        state, now = self._state, time.monotonic()
+        names = {stage.name for stage in self._todo} - state.done
+        done = len(self._todo) - len(names)
+        if now >= self._estimate_at:  # Not for each stage, since it reads a file of every other.
+            left = [stage for stage in state.plan.stages.values() if stage.name in names]
+            self._seconds_left = estimate(state.plan, state, left, self._services.pool.size).seconds
+            self._estimate_at = now + _SECONDS_BETWEEN_ESTIMATES
+        event = BuildProgress(state.plan.name, done, len(self._todo), self._seconds_left or None)
+        self._services.emit(event)
 
     def _waiting(self) -> list[Stage]:
         if self._is_ending:

@@ -1,6 +1,5 @@
-"""Where each stage stands. Takes no lease and writes nothing."""
+"""Where each stage stands, and why. Nothing here takes a lease or writes a file."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -8,8 +7,8 @@ import msgspec
 from forgebuild.engine.state import BuildState
 from forgebuild.spec.stage import Stage, UnlockedList
 from forgebuild.stage.compile_cache import Units
-from forgebuild.stage.identity import differences
-from forgebuild.stage.progress import Reading, last_reading
+from forgebuild.stage.identity import Listings, differences
+from forgebuild.stage.progress import last_reading
 from forgebuild.stage.workdir.journal import read_journal
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.lease import live_owner
@@ -31,7 +30,7 @@ def stage_statuses(state: BuildState) -> dict[str, StageStatus]:
 
 
 def unknown_status(complaint: object) -> StageStatus:
-    """The status of every stage on a machine that lacks the compiler."""
+    """Return the status of every stage on a machine that lacks the compiler."""
     return StageStatus("unknown", f"compiler not probed: {complaint}")
 
 
@@ -69,27 +68,13 @@ def _position(slot: Slot, step: str) -> str:
     return f"build at {reading.done}{total} {reading.unit}{units}"
 
 
-def times(state: BuildState, stage: Stage, jobs: int) -> tuple[float, float | None]:
-    """Seconds spent and left. Before the build's own pace is known, the latter is a guess."""
-    if built := state.built.get(stage.name):
-        return built.seconds, 0
-    slot = state.slot(stage.name)
-    journal = read_journal(slot)
-    reading = Reading() if journal.is_done("relocate") else last_reading(slot)
-    if journal.unfinished == "build" and reading.seconds_left is not None:
-        return reading.seconds, reading.seconds_left
-    whole = (stage.build.cpu_minutes or 0) * 60 / jobs
-    return reading.seconds, whole - reading.seconds if whole > reading.seconds else None
-
-
 def explain(state: BuildState, stage: Stage, status: StageStatus) -> list[str]:
-    """Why the stage is not done."""
+    """Say why the stage is not done."""
     if status.state == "done":
         return []
     if stage.name in state.built:
         return ["only its checks are to run: they changed, or have not passed yet"]
-    changed = reasons(state, stage, state.known_pins(stage))
-    why = ["it has not been built before"] if changed is None else changed
+    why = _changes(state, stage)
     if status.state == "waiting":
         return [*why, status.detail]
     if status.state != "ready":
@@ -97,13 +82,11 @@ def explain(state: BuildState, stage: Stage, status: StageStatus) -> list[str]:
     return why or ["its source is not fetched or resolved yet"]
 
 
-def reasons(state: BuildState, stage: Stage, pins: Sequence[str] | None) -> list[str] | None:
-    """How the stage differs from the build that its stack last used. None if there was none.
-
-    Without `pins`, its sources are not compared.
-    """
+def _changes(state: BuildState, stage: Stage) -> list[str]:
+    """Say how the stage differs from the build that its stack last used."""
     if not (earlier := state.history.earlier_build(stage.name)):
-        return None
+        return ["it has not been built before"]
     if any(isinstance(placed.source, UnlockedList) for placed in stage.sources):
         return ["the pip list is not the one that is locked, so it will be resolved again"]
-    return differences(earlier, stage, state.known_inputs(stage, pins))
+    inputs = state.known_inputs(stage, state.known_pins(stage))
+    return differences(earlier, stage, inputs, Listings(state.home, state.store, state.fetcher))

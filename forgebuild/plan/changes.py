@@ -1,17 +1,25 @@
 """Why a stage is built again: the differences between two sets of build inputs, in words."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from forgebuild.plan.keys import Inputs
 from forgebuild.system.variables import assign
 
+# Names the files that differ between two outputs or two pins, where it knows them.
+FilesChanged = Callable[[str | None, str | None], list[str]]
+_MOST_NAMED = 5
+
 
 def changes(
-    old: Inputs, new: Inputs, old_patches: Sequence[str], new_patches: Sequence[str]
+    old: Inputs,
+    new: Inputs,
+    old_patches: Sequence[str],
+    new_patches: Sequence[str],
+    files_changed: FilesChanged = lambda old, new: [],
 ) -> list[str]:
-    """A part that `new` leaves out is not yet known, and is not compared."""
+    """Say what differs. A part that `new` leaves out is not yet known, and is not compared."""
     reasons: list[str] = []
     for part, now in new.items():
         if (then := old.get(part)) == now:
@@ -21,14 +29,14 @@ def changes(
                 list(zip(old_patches, then or (), strict=False)),
                 list(zip(new_patches, now, strict=True)),
             )
-        elif described := list(_describe(part, then, now)):
+        elif described := list(_describe(part, then, now, files_changed)):
             reasons += described
         elif part != "env" or not reasons:  # It repeats the version and the options.
             reasons.append(f"its {part} changed")
     return reasons
 
 
-def _describe(part: str, old: Any, new: Any) -> Iterator[str]:
+def _describe(part: str, old: Any, new: Any, files_changed: FilesChanged) -> Iterator[str]:
     match part:
         case "relocation" | "compiler wrapper":
             yield f"this forgebuild has another {part}"
@@ -46,11 +54,17 @@ def _describe(part: str, old: Any, new: Any) -> Iterator[str]:
             yield _words(f"the {part} command", _command_words(old), _command_words(new))
         case "dependencies":
             for name, then, now in _differing(old, new):
-                yield f"dependency {name} {_verb(then, now)}"
+                yield f"dependency {name} {_verb(then, now)}{_some(files_changed(then, now))}"
         case "sources":
             pins = [{source["dir"]: source["pin"] for source in side} for side in (old, new)]
             for folder, then, now in _differing(*pins):
-                yield f"the source{'' if folder == '.' else f' in {folder}'} {_verb(then, now)}"
+                source = "the source" if folder == "." else f"the source in {folder}"
+                yield f"{source} {_verb(then, now)}{_some(files_changed(then, now))}"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return f": {', '.join(names[:_MOST_NAMED])}{more}" if names else ""
 
 
 def _patches(old: list[tuple[str, Any]], new: list[tuple[str, Any]]) -> list[str]:

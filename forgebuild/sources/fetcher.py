@@ -30,7 +30,7 @@ from forgebuild.spec.submitted import submitted_source
 from forgebuild.system.files import data_digest, remove, replacing
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import scan
+from forgebuild.system.trees import Contents, scan
 
 
 class Fetcher:
@@ -128,6 +128,10 @@ class Fetcher:
                 destination.mkdir()
                 for file in source.files:
                     shutil.copyfile(self._downloads.path(file.archive), destination / file.name)
+
+    def folder_contents(self, pin: str) -> Contents | None:
+        """Return the files of a local source that has been read."""
+        return self._listings[pin].contents if pin in self._listings else None
 
     def _folder_pin(self, source: Folder) -> str:
         copy = submitted_source(source)

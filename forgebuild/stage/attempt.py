@@ -44,7 +44,7 @@ class Attempt:
         """Run a step, whose start is in the journal before anything is touched."""
         self.announce(name)
         self.writer.mark(name, "started")
-        self.meter.start_step()
+        self.meter.start_step(name)
         try:
             yield
         except Stopped:

@@ -9,7 +9,7 @@ from forgebuild.spec.issues import known_issues
 from forgebuild.stage.attempt import Attempt, attempting
 from forgebuild.stage.checking import check_stage
 from forgebuild.stage.compile_cache import Units
-from forgebuild.stage.identity import differences, known_pins
+from forgebuild.stage.identity import Listings, differences, known_pins
 from forgebuild.stage.input import StageInput
 from forgebuild.stage.steps import Compilation
 from forgebuild.stage.tree import wanted_for
@@ -66,14 +66,17 @@ def settle_pins(attempt: Attempt) -> list[str]:
 
 
 def _build(attempt: Attempt, pins: list[str]) -> BuildRecord:
-    given = attempt.given
-    if given.earlier and (
-        why := differences(given.earlier, attempt.stage, given.build_inputs(pins))
-    ):
-        attempt.say(f"rebuilding: {'; '.join(why[:3])}{'; and more' if why[3:] else ''}")
+    given, services = attempt.given, attempt.services
+    listings = Listings(services.home, services.store, services.fetcher)
+    if given.earlier:
+        why = differences(given.earlier, attempt.stage, given.build_inputs(pins), listings)
+        if why:
+            attempt.say(f"rebuilding: {'; '.join(why[:3])}{'; and more' if why[3:] else ''}")
     wanted = wanted_for(attempt, pins)
-    with work_in_place(attempt.writer, wanted, attempt.services.stop, attempt.say):
-        return Compilation(attempt, pins, wanted).run()
+    with work_in_place(attempt.writer, wanted, services.stop, attempt.say):
+        built = Compilation(attempt, pins, wanted).run()
+    listings.keep(attempt.slot, pins)
+    return built
 
 
 @contextmanager

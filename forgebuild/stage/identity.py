@@ -4,6 +4,10 @@ A stage and the engine both go by these, so that `status` and `why` say what `bu
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+import msgspec
 
 from forgebuild.plan.changes import changes
 from forgebuild.plan.keys import Inputs
@@ -12,7 +16,12 @@ from forgebuild.prefix import relocate
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.stage import Stage
 from forgebuild.stage import wrapper
-from forgebuild.store.store import BuildRecord
+from forgebuild.stage.workdir.slot import Slot
+from forgebuild.store.store import DIGEST, BuildRecord, Store
+from forgebuild.system.errors import ForgeError
+from forgebuild.system.files import read_hint, remove, write_unsynced
+from forgebuild.system.home import Home
+from forgebuild.system.trees import Contents
 
 # Of our own code that shapes an output.
 CODE_VERSIONS = {"relocation": relocate.VERSION, "compiler wrapper": wrapper.VERSION}
@@ -35,7 +44,45 @@ def build_inputs(task: Task, pins: Sequence[str], outputs: Mapping[str, str]) ->
     return task.inputs(pins, outputs, CODE_VERSIONS)
 
 
-def differences(earlier: BuildRecord, stage: Stage, inputs: Inputs) -> list[str]:
+class _Listing(msgspec.Struct, frozen=True):
+    files: Contents
+
+
+class Listings(msgspec.Struct, frozen=True):
+    """The files of stored outputs and of local sources, by digest, for saying which changed."""
+
+    home: Home
+    store: Store
+    fetcher: Fetcher
+
+    def keep(self, slot: Slot, pins: Sequence[str]) -> None:
+        """Keep the listings of a finished build's local sources, in place of its slot's last."""
+        remove(slot.listings)
+        for pin in pins:
+            if files := self.fetcher.folder_contents(pin):
+                write_unsynced(slot.listings / f"{pin}.json", _Listing(files))
+
+    def changed(self, slot_name: str, old: str | None, new: str | None) -> list[str]:
+        slot = Slot(self.home.work / slot_name)
+        before, after = self._files(slot, old or ""), self._files(slot, new or "")
+        if before is None or after is None:
+            return []
+        return sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
+
+    def _files(self, slot: Slot, digest: str) -> Contents | None:
+        if not DIGEST.fullmatch(digest):
+            return None
+        if kept := read_hint(slot.listings / f"{digest}.json", _Listing):
+            return kept.files
+        with suppress(ForgeError):  # It is no output, or `gc` has removed it.
+            return self.fetcher.folder_contents(digest) or self.store.contents(digest)
+        return None
+
+
+def differences(
+    earlier: BuildRecord, stage: Stage, inputs: Inputs, listings: Listings
+) -> list[str]:
     """Say in words how these inputs differ from those of an earlier build."""
     patch_names = [patch.name for patch in stage.patches]
-    return changes(earlier.inputs, inputs, earlier.patch_names, patch_names)
+    files_changed = partial(listings.changed, earlier.slot)
+    return changes(earlier.inputs, inputs, earlier.patch_names, patch_names, files_changed)

@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
 from forgebuild.stage.compile_cache import Units, count_units
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.activity import Activity
-from forgebuild.system.files import read_hint, record_text, replacing
+from forgebuild.system.files import read_hint, write_unsynced
 
 _NINJA_COUNTER = re.compile(r"\s*\[(\d+)/(\d+)\] ")
 _CMAKE_PERCENT = re.compile(r"\s*\[ *(\d+)%\] ")
@@ -22,7 +23,7 @@ OnCount = Callable[[int, int | None, str], None]
 
 
 class Counter:
-    """ninja and CMake count for us. With make, count compiles against the recipe's total."""
+    """Reads the counts of ninja and CMake. With make, it counts compiles against the recipe's."""
 
     def __init__(self, on_count: OnCount, compiled: int, total: int | None) -> None:
         self._on_count = on_count
@@ -49,6 +50,7 @@ class Pace(msgspec.Struct, frozen=True):
 
     units: int = 0
     seconds: float = 0
+    fewest_left: int | None = None  # The fewest that were ever still to do.
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -72,47 +74,40 @@ class Meter:
         self.reading = Reading()
         self._since = self._saved = 0.0
         self._counted: float | None = None  # When, if at all in this step.
-        self._began = (0.0, 0)  # The time and the count at which this run of the build tool began.
 
-    def start_step(self) -> None:
-        units = count_units(self._slot.unit_log)
-        self.reading = msgspec.structs.replace(last_reading(self._slot), units=units)
+    def start_step(self, step: str) -> None:
+        self.reading = replace(last_reading(self._slot), units=count_units(self._slot.unit_log))
+        if step == "patch":  # A fresh tree counts from zero, at the pace of the last.
+            self.reading = replace(self.reading, done=0)
         self._since = time.monotonic()
         self._counted = None
 
     def count(self, done: int, total: int | None, unit: str) -> None:
         now = time.monotonic()
-        units = count_units(self._slot.unit_log, self.reading.units)
-        hits = units.cached - self.reading.units.cached
-        pace = self._pace_at(now, done, unit, hits)
-        if self._counted is None or done < self.reading.done:
-            self._began = (now, done)
+        pace = self._pace_at(now, done, total - done if total else None, unit)
         left = None
-        if total and pace.units:
-            left = round(pace.seconds * (total - done) / pace.units, 1)
-        since, first = self._began
-        if total and hits and done > first:  # Taking the rest from the cache takes time too.
-            left = max(left or 0, round((now - since) * (total - done) / (done - first), 1))
+        if pace.units and pace.fewest_left is not None:
+            left = round(pace.seconds * pace.fewest_left / pace.units, 1)
+        units = count_units(self._slot.unit_log, self.reading.units)
         self.reading = Reading(
             self.reading.seconds, done, total, unit, left, pace, units, self.reading.activity
         )
         self._counted = now
 
-    def _pace_at(self, now: float, done: int, unit: str, hits: int) -> Pace:
-        last = self.reading
+    def _pace_at(self, now: float, done: int, to_do: int | None, unit: str) -> Pace:
+        """Return the pace, which stands still while a resumed build catches up with the last."""
+        last, pace = self.reading, self.reading.pace
+        starts_over = done < last.done and self._counted is not None
+        if to_do is None or pace.fewest_left in (None, 0) or unit != last.unit or starts_over:
+            return Pace(fewest_left=to_do)  # A new run of a build tool has a pace of its own.
+        if to_do >= (pace.fewest_left or 0):
+            return pace
         if self._counted is None:
-            # A stop tends to land in the slowest files, so a resumed build keeps its pace.
-            return last.pace if unit == last.unit and last.done != last.total else Pace()
-        if done < last.done:  # A new run of the build tool, with a pace of its own.
-            return Pace()
-        if hits and unit != "%":  # What comes from the cache says nothing of a compile's time.
-            return last.pace
-        return Pace(last.pace.units + done - last.done, last.pace.seconds + now - self._counted)
+            return replace(pace, fewest_left=to_do)
+        return Pace(pace.units + done - last.done, pace.seconds + now - self._counted, to_do)
 
     def add(self, activity: Activity) -> None:
-        self.reading = msgspec.structs.replace(
-            self.reading, activity=self.reading.activity + activity
-        )
+        self.reading = replace(self.reading, activity=self.reading.activity + activity)
 
     def tick(self) -> None:
         if time.monotonic() - self._saved >= 1:
@@ -121,7 +116,6 @@ class Meter:
     def save(self) -> None:
         now = time.monotonic()
         seconds = round(self.reading.seconds + now - self._since, 2)
-        self.reading = msgspec.structs.replace(self.reading, seconds=seconds)
+        self.reading = replace(self.reading, seconds=seconds)
         self._since = self._saved = now
-        with replacing(self._slot.meter) as scratch:
-            scratch.write_text(record_text(self.reading))
+        write_unsynced(self._slot.meter, self.reading)

@@ -95,6 +95,12 @@ def write_record(
     write_durably(path, record_text(record, indent), may_hold_secrets=may_hold_secrets)
 
 
+def write_unsynced(path: Path, record: object) -> None:
+    """Write a record whose loss in a crash costs nothing. It is still whole or absent."""
+    with replacing(path) as scratch:
+        scratch.write_text(record_text(record), encoding="utf-8")
+
+
 def read_record(path: Path, kind: type[Record]) -> Record | None:
     """The record in a file, or None if there is no such file."""
     data = read_bytes(path)

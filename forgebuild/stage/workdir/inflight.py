@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system import proc
-from forgebuild.system.files import read_hint, record_text, replacing
+from forgebuild.system.files import read_hint, write_unsynced
 from forgebuild.system.lease import Lease
 from forgebuild.system.process import marked
 from forgebuild.system.trees import Contents, describe, folders_of, walk
@@ -166,8 +166,7 @@ class Watch:
 
     def _write(self, name: str, record: Note | Baseline) -> None:
         self._lease.require_held()
-        with replacing(self._slot.notes / f"{name}.json") as scratch:
-            scratch.write_text(record_text(record))
+        write_unsynced(self._slot.notes / f"{name}.json", record)
 
 
 def _in_tree(paths: list[str], slot: Slot) -> set[str]:

@@ -14,10 +14,9 @@ from forgebuild.system.files import (
     PARTIAL,
     flush_file_system,
     read_hint,
-    record_text,
     remove,
-    replacing,
     write_record,
+    write_unsynced,
 )
 from forgebuild.system.lease import Lease, OnWait, lease, this_machine
 from forgebuild.system.process import end_marked
@@ -88,15 +87,10 @@ class JournalWriter:
             )
         )
         slot = self.slot
-        for path in (
-            slot.work,
-            slot.hidden_work,
-            slot.saved,
-            slot.notes,
-            slot.meter,
-            slot.unit_log,
-        ):
+        for path in (slot.work, slot.hidden_work, slot.saved, slot.notes, slot.unit_log):
             clear(path)
+        if not (old.has_unstored_work and identity and old.identity == identity):
+            clear(slot.meter)  # Otherwise the same build goes on, with its time and its pace.
         for folder in {slot.root, slot.work_root}:
             for path in (*folder.glob("tree*"), *folder.glob(f"{PARTIAL}*")):
                 with suppress(OSError):  # Another user's, or still being written to.
@@ -152,8 +146,7 @@ class JournalWriter:
         if _must_survive_a_crash(self.journal, journal):
             write_record(self._slot.journal, journal)
         else:
-            with replacing(self._slot.journal) as scratch:
-                scratch.write_text(record_text(journal))
+            write_unsynced(self._slot.journal, journal)
         self.journal = journal
 
 

@@ -38,6 +38,11 @@ class Slot(msgspec.Struct, frozen=True):
         return self.root / "log"
 
     @property
+    def listings(self) -> Path:
+        """The files of the local sources of its last finished build are listed here."""
+        return self.root / "listings"
+
+    @property
     def meter(self) -> Path:
         return self.root / "meter.json"
 
