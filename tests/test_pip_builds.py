@@ -1,13 +1,14 @@
 """Packages of the `pip` list that are built from source, each as a stage of its own."""
 
 import json
+import platform
 import re
 import shutil
 
 import pytest
 from support import samples
 from support.packages import FROM_TAG, NATIVE, Index, source_files
-from support.project import git, repository, run, snapshot
+from support.project import git, repository, run, sha256, snapshot
 
 
 @pytest.fixture
@@ -406,3 +407,17 @@ def test_the_list_may_replace_the_stacks_setuptools_and_rebuilds_no_recipe(pytho
     assert [name for name in installed(prefix) if "setuptools" in name] == ["setuptools-900"]
     assert value(prefix, "setuptools", "V") == "900"
     project.forge("audit", prefix)
+
+
+@pytest.mark.slow
+def test_a_lock_of_the_first_release_builds_its_sdist_offline(python_project):
+    project, index = python_project, Index(python_project)
+    setup = "import setuptools\nsetuptools.setup(name='Old', version='1.0', py_modules=['old'])"
+    sdist = project.tarball("Old-1.0", {"setup.py": setup, "old.py": "V = 1"})
+    shutil.copy(sdist, project.home / "downloads" / sha256(sdist))
+    package = {"name": "Old", "version": "1.0", "file": sdist.name, "sha256": sha256(sdist)}
+    question = {"requirements": ["old"], "local_metadata": [], "python": "3", "provided": []}
+    pins = {platform.machine(): {"resolved_for": question, "packages": [package]}}
+    project.write("forge.lock", json.dumps({"format": 1, "git": {}, "pip": {"demo": pins}}))
+    assert value(project.build(index.stack("old"), "--offline"), "old", "V") == "1"
+    assert index.locked() == {"old": "1.0"}

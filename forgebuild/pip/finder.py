@@ -33,7 +33,7 @@ from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 
 Result = TypeVar("Result")
-_REQUESTS_AT_ONCE = 6
+_REQUESTS_AT_ONCE = 4
 _MACHINE_OPTIONS = ("constraint", "no-binary", "only-binary", "all-releases", "only-final")
 
 
@@ -70,7 +70,7 @@ class Finder:
     def listed(self, name: str) -> dict[str, list[Release]]:
         """Return the indexes' wheels and sdists, for whichever machine, newest version first."""
         self._stop.check()
-        return self._once(name, lambda: self._list(name))
+        return self._once(("page", name), lambda: self._list(name))
 
     def at(self, address: Address, *, update: bool) -> Release:
         """Return the release at an address, which has no name or version yet."""

@@ -1,14 +1,17 @@
 """What the resolver chooses from, and what it must satisfy."""
 
 from functools import cache
+from typing import TYPE_CHECKING
 
 import msgspec
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from forgebuild.sources.pypi import Link
 from forgebuild.spec.requirement import PACKAGE_FILE, Address
+
+if TYPE_CHECKING:  # A run that finds its list locked needs no client of an index.
+    from forgebuild.sources.pypi import Link
 
 
 class Release(msgspec.Struct, frozen=True):
@@ -18,7 +21,7 @@ class Release(msgspec.Struct, frozen=True):
     version: str  # Empty if only its build can tell.
     file: str = ""
     sha256: str = ""  # Empty until it is fetched, if its index lists none.
-    link: Link | None = None
+    link: "Link | None" = None
     address: Address | None = None
     commit: str = ""
     stage: str = ""  # The one that has it in the prefix already.

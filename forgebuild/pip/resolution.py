@@ -181,6 +181,9 @@ class _Locking(msgspec.Struct, frozen=True):
                         f"{release} is built from source, as it has no wheel for {self.target}. "
                         f"--only-binary={name} would take {wheel.version}"
                     )
+        kept = [each.release for name, each in chosen.items() if name in policy.held]
+        if built := [str(release) for release in kept if not release.file]:
+            yield f"these stay as the stack builds them: {', '.join(built)}"
         yield from self._idle_extras(chosen)
 
     def _why_not_newer(self, chosen: Chosen, policy: Policy) -> str | None:
@@ -195,7 +198,7 @@ class _Locking(msgspec.Struct, frozen=True):
         except Unresolvable as error:
             is_own = error.summary.startswith(f"{newest} ")
             return error.summary if is_own else f"for {newest.version}, {error.summary}"
-        except NeedsStackPython:
+        except ForgeError:  # Its source cannot be read, which says nothing of the cause.
             pass
         if self.earlier:
             return f"{newest.version} does not fit the other pins; `fetch --update` frees them"

@@ -139,7 +139,8 @@ def _write(target: str, block: bytes, rest: BinaryIO, is_executable: bool) -> En
 
 def metadata_in(wheel: zipfile.ZipFile) -> bytes:
     (record,) = (n for n in wheel.namelist() if re.fullmatch(r"[^/]+-info/METADATA", n))
-    return wheel.read(record)
+    with wheel.open(record) as file:
+        return file.read(_BLOCK_BYTES)  # Only the description can be longer, and it comes last.
 
 
 def has_headers(wheel: zipfile.ZipFile) -> bool:

@@ -251,6 +251,11 @@ def _as_url(place: str) -> str:
 
 
 def _default_index() -> str:
-    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+    """Return pip's own default. pypi-simple's is public, but takes far longer to import."""
+    try:
+        from pip._internal.models.index import PyPI
+    except ImportError:
+        from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-    return PYPI_SIMPLE_ENDPOINT
+        return PYPI_SIMPLE_ENDPOINT
+    return PyPI.simple_url

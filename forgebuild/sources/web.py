@@ -67,7 +67,7 @@ def opened(
             allow(urljoin(response.url, response.headers["Location"]))
 
     asked = {"Accept-Encoding": "identity", "Accept": "*/*", **(headers or {})}
-    session = _session(trusts_host="verify" not in settings)
+    session = _session(settings.get("verify"), settings.get("cert"))
     try:
         with (
             session.get(
@@ -105,26 +105,29 @@ def _copy(path: Path, to: Path, on_bytes: OnBytes) -> None:
 
 
 @cache
-def _session(*, trusts_host: bool) -> "requests.Session":
-    """Return the session that all requests share, so that connections are used again.
+def _session(verify: str | bool | None, client_certificate: str | None) -> "requests.Session":
+    """Return the session that requests with these settings share, with its open connections.
 
     A site's own authority is in the host's store, and not in the one that requests carries.
     """
     import requests
     import truststore
 
-    class HostTrust(requests.adapters.HTTPAdapter):
+    session = requests.Session()
+    if verify is False:
+        return session
+    context = (ssl.SSLContext if verify else truststore.SSLContext)(ssl.PROTOCOL_TLS_CLIENT)
+    # urllib3 would read the certificates again for each connection, at 25 ms a time.
+    vars(context)["load_verify_locations"] = cache(context.load_verify_locations)
+
+    class SharedContext(requests.adapters.HTTPAdapter):
         def init_poolmanager(self, *args: Any, **options: Any) -> None:
-            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             super().init_poolmanager(*args, **options, ssl_context=context)
 
         def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             return super().proxy_manager_for(proxy, **options, ssl_context=context)
 
-    session = requests.Session()
-    if trusts_host:
-        session.mount("https://", HostTrust())
+    session.mount("https://", SharedContext())
     return session
 
 
