@@ -351,6 +351,23 @@ def test_a_git_address_is_described_by_git_and_recorded_for_pip_freeze(project, 
 
 
 @pytest.mark.slow
+def test_a_token_in_the_path_of_an_address_reaches_no_lock_or_prefix(project, index, server):
+    project.env["KEY"] = "s3cret"
+    (server.folder / "s3cret").symlink_to(".")
+    index.wheel("far", "5", folder=server.folder)
+    repository(project.root / "s3cret/origin", source_files("mine"))
+    lines = (
+        f"{server.url}/${{KEY}}/far-5-py3-none-any.whl",
+        f"git+file://{project.root}/${{KEY}}/origin",
+    )
+    prefix = project.build(index.stack(*lines))
+    files = (path for path in prefix.rglob("*") if path.is_file())
+    assert [
+        path for path in (*files, project.root / "forge.lock") if b"s3cret" in path.read_bytes()
+    ] == []
+
+
+@pytest.mark.slow
 def test_a_version_from_the_stacks_variable_is_the_one_that_is_locked(project, index):
     files = source_files("mine", is_dynamic=True, version_is="os.environ['MY_VERSION']")
     origin = repository(project.root / "origin", files)

@@ -21,7 +21,7 @@ from forgebuild.spec.lock import LockedPackage
 from forgebuild.spec.project_folder import describe_checkout, may_ask_git
 from forgebuild.spec.python_project import TOOLS_FOLDER
 from forgebuild.spec.recipe import Build, Recipe, Requirement
-from forgebuild.spec.requirement import Address
+from forgebuild.spec.requirement import Address, repository_in
 from forgebuild.spec.stack import Adjustment
 from forgebuild.spec.stage import (
     Archive,
@@ -231,8 +231,10 @@ def _direct_url(package: LockedPackage, address: Address) -> dict[str, object]:
     url = re.split("[?#]", address.written)[0]
     record: dict[str, object] = {"url": url, "archive_info": {"hashes": {"sha256": package.sha256}}}
     if package.commit:
-        url = re.sub(r"^git\+([^/]*//[^/]*[^@]*).*", r"\1", url)
-        record = {"url": url, "vcs_info": {"vcs": "git", "commit_id": package.commit}}
+        record = {
+            "url": repository_in(url),
+            "vcs_info": {"vcs": "git", "commit_id": package.commit},
+        }
     if address.subdirectory != ".":
         record["subdirectory"] = address.subdirectory
     return record

@@ -9,9 +9,11 @@ def locations(source: Source) -> list[str]:
         case Archive():
             registries = (("pypi", source.pypi), ("debian", source.debian))
             named = [f"{registry}:{name}" for registry, name in registries if name]
-            return [*named, *map(without_secrets, source.urls)]
+            urls = [source.written_as] if source.written_as else source.urls
+            return [*named, *map(without_secrets, urls)]
         case Repository():
-            return [f"git:{without_secrets(source.url)}@{source.ref}"]
+            url = source.written_as if "${" in source.written_as else source.url
+            return [f"git:{without_secrets(url)}@{source.ref}"]
         case Folder():
             return [str(source.path)]
         case Wheels():

@@ -16,10 +16,12 @@ from forgebuild.spec.stage import Archive, Folder, PackageFile, Repository
 from forgebuild.spec.submitted import as_submitted, as_written, in_submitted_source
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import file_digest, real_path, user_path
-from forgebuild.system.secrets import lock_address, without_secrets
+from forgebuild.system.secrets import lock_address, remember_secrets, without_secrets
 
 PACKAGE_FILE = re.compile(r"\.(whl|zip|tar(\.(gz|bz2|xz))?|tgz)$")
 _NAMED_ADDRESS = re.compile(r"([\w.-]+)\s*(\[[^]]*\])?\s*@\s*(\S.*)")
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+_GIT_ADDRESS = re.compile(r"git\+([^/]*//[^/]*[^@]*)@?(.*)")
 _MOST_CHARACTERS = 4096
 _MOST_QUOTED = 200
 
@@ -88,7 +90,9 @@ class Line(msgspec.Struct, frozen=True):
         """Fill in each `${NAME}`, as pip does so that a file need hold no token."""
         if self.is_literal:
             return text
-        return re.sub(r"\$\{([A-Z0-9_]+)\}", lambda found: os.environ.get(found[1], found[0]), text)
+        values = {name: os.environ[name] for name in _VARIABLE.findall(text) if name in os.environ}
+        remember_secrets(values)
+        return _VARIABLE.sub(lambda found: values.get(found[1], found[0]), text)
 
     def mistake(self, problem: str, hint: str) -> InputError:
         text = without_secrets(self.text[:_MOST_CHARACTERS])[:_MOST_QUOTED]
@@ -132,11 +136,14 @@ def parse_address(written: str, line: Line) -> Address:
     subdirectory = os.path.normpath(details.get("subdirectory", "."))
     if subdirectory.startswith(("/", "..")):
         raise line.mistake("its subdirectory is outside the source", "Give a path inside it.")
-    if git := re.fullmatch(r"git\+([^/]*//[^/]*[^@]*)@?(.*)", url):
+    locked = _for_lock(written, line)
+    # A variable in the path may be a token, which nothing could tell from a folder's name.
+    shown = locked.partition("#")[0] if re.search(r"://[^/]*/.*\$\{", locked) else ""
+    if git := _GIT_ADDRESS.fullmatch(url):
         if git[2].startswith("-"):
             raise line.mistake("that is no branch, tag or commit", "Correct what follows the @.")
-        source = Repository(git[1], unquote(git[2]) or "HEAD")
-        return Address(_for_lock(written, line), source, subdirectory)
+        source = Repository(git[1], unquote(git[2]) or "HEAD", repository_in(shown))
+        return Address(locked, source, subdirectory)
     if url.startswith("file:"):
         path = re.sub(r"^file:(//(localhost)?)?", "", url)
         address = _local(lock_address(written), Path(unquote(path)), subdirectory, line)
@@ -150,7 +157,12 @@ def parse_address(written: str, line: Line) -> Address:
             "only git, http, https and file addresses can be locked",
             "Check it out yourself, and give the folder.",
         )
-    return Address(_for_lock(written, line), Archive(sha256, (url,)), subdirectory)
+    return Address(locked, Archive(sha256, (url,), written_as=shown), subdirectory)
+
+
+def repository_in(address: str) -> str:
+    """Return the URL in a `git+URL@REF`."""
+    return _GIT_ADDRESS.sub(r"\1", address)
 
 
 def for_lock(requirement: str) -> str:

@@ -28,6 +28,7 @@ class Archive(msgspec.Struct, frozen=True):
     tree_sha256: str | None = None  # Of what it unpacks to, for a file that may be packed anew.
     unpack: bool | None = None  # None if its name decides.
     indexes: Indexes = Indexes()  # In which `pypi` is looked up.
+    written_as: str = ""  # What to show for its URL, if a variable has filled in a part of that.
     listed_as: str = ""  # Its name there, if that is known.
     conda: str | None = None  # Its path in conda-forge.
 
