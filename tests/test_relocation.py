@@ -335,6 +335,16 @@ def test_a_trace_is_judged_by_who_would_read_it(tmp_path, name, content, kind):
     assert [trace.kind for trace in find_traces(tmp_path, name, exists)] == [kind]
 
 
+@pytest.mark.parametrize("padding", range(16))
+def test_a_compilers_path_is_found_wherever_the_optimiser_cuts_it(tmp_path, padding):
+    path = f"/home/{'u' * (padding + 16)}/work/x-0123456789ab/tools/c++"
+    text = f'void f(char *to) {{ __builtin_strcpy(to, "{path}"); }}'
+    run("gcc", "-O2", "-xc", "-c", "-", "-o", tmp_path / "x.o", input=text)
+    traces = find_traces(tmp_path, "x.o", membership([]))
+    assert any(trace.breaks_a_copy for trace in traces)
+    assert not any(t.excused_by({"x.o: $FORGE_TOOLS*": "A record."}).breaks_a_copy for t in traces)
+
+
 def test_an_excuse_covers_only_the_trace_that_it_names(project):
     install = 'cd "$PREFIX"; mkdir etc share; echo "$PREFIX/etc $PREFIX/share" > x.conf'
     first = """harmless_traces."x.*: $PREFIX/etc" = 'Never read.'\n"""

@@ -1,12 +1,13 @@
 """What a tree's programs and libraries need from the machine that runs them."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
-from forgebuild.system.linkage import MAGIC, Linkage, read_linkage
+from forgebuild.system.linkage import Linkage, may_be_elf, read_linkage
 from forgebuild.system.units import numbers
 
 
@@ -17,13 +18,13 @@ class Needs(msgspec.Struct, frozen=True):
 
 
 def linkages(root: Path, names: Iterable[str]) -> dict[str, Linkage]:
-    def is_elf(path: Path) -> bool:
-        if path.is_symlink() or not path.is_file():
-            return False
-        with path.open("rb") as stream:
-            return stream.read(4) == MAGIC
-
-    return {n: found for n in names if is_elf(root / n) and (found := read_linkage(root / n))}
+    """Return how each ELF file among these is linked."""
+    found = {}
+    for name in filter(may_be_elf, names):
+        path = f"{root}/{name}"
+        if os.path.isfile(path) and not os.path.islink(path) and (linkage := read_linkage(path)):
+            found[name] = linkage
+    return found
 
 
 def needs_of(names: Iterable[str], linked: dict[str, Linkage]) -> Needs:

@@ -60,9 +60,23 @@ def with_origin(entry: str, folder: str) -> str:
     return re.sub(r"\$ORIGIN\b|\$\{ORIGIN\}", lambda _: folder, entry)
 
 
-def read_linkage(path: Path) -> Linkage | None:
+def mapped(path: Path | str) -> mmap.mmap:
+    """Return a file's content, for reading. An empty file raises ValueError."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return mmap.mmap(descriptor, 0, prot=mmap.PROT_READ)
+    finally:
+        os.close(descriptor)
+
+
+def may_be_elf(name: str) -> bool:
+    """Return false for the kinds of file that make up most of a prefix, so that none is opened."""
+    return not name.endswith((".py", ".pyc", ".pyi", ".h", ".hpp"))
+
+
+def read_linkage(path: Path | str) -> Linkage | None:
+    try:
+        with mapped(path) as data:
             return _parse(data) if data[:6] == MAGIC + b"\2\1" else None
     except (ValueError, IndexError, OverflowError, struct.error):  # It only starts like a program.
         return None
@@ -81,11 +95,7 @@ def unloaded_parts(data: mmap.mmap) -> list[range]:
 
 def machines_in(path: Path) -> set[int]:
     """The architectures of an ELF file, or of a static library's members."""
-    with (
-        suppress(ValueError, struct.error),  # It is empty, or only starts like one.
-        path.open("rb") as file,
-        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
-    ):
+    with suppress(ValueError, struct.error), mapped(path) as data:  # It may be empty, or cut short.
         starts = _members(data) if data[:8] == ARCHIVE_MAGIC else [0]
         objects = (start for start in starts if data[start : start + 4] == MAGIC)
         return {struct.unpack_from("<18xH", data, start)[0] for start in objects}

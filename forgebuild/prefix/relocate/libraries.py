@@ -15,6 +15,7 @@ from forgebuild.system.linkage import (
     DRIVER_LIBRARIES,
     MAGIC,
     Linkage,
+    may_be_elf,
     read_linkage,
     with_origin,
 )
@@ -65,7 +66,8 @@ class Libraries:
         loads it, as Python's extensions do, so it is enough that the tree has the library.
         """
         path = f"{ROOT}/{name}"
-        if name in self._tree.links or not _machine_of(f"{self._tree.folders[name]}/{name}"):
+        is_candidate = may_be_elf(name) and name not in self._tree.links
+        if not (is_candidate and _machine_of(f"{self._tree.folders[name]}/{name}")):
             return []
         if name.startswith(("bin/", "sbin/")) and ".so" not in name:
             return list(self._unreached(path, [], set()))

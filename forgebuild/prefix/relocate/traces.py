@@ -3,6 +3,7 @@
 import mmap
 import os
 import re
+import stat
 from collections.abc import Callable, Collection, Iterator, Mapping
 from fnmatch import fnmatch
 from pathlib import Path
@@ -12,9 +13,11 @@ import msgspec
 
 from forgebuild.host.toolchain import is_in_a_toolchain
 from forgebuild.system.linkage import (
+    ARCHIVE_MAGIC,
     DRIVER_LIBRARIES,
     MAGIC,
     Linkage,
+    mapped,
     read_linkage,
     unloaded_parts,
 )
@@ -37,6 +40,12 @@ BREAKING = get_args(Breaking)
 
 # Every work folder has this shape, so a copy can be audited without knowing where it was built.
 _WORK = re.compile(rb"/work/[\w.+-]+-[0-9a-f]{12}/(tree|tools)(?:\.\d+)?(?![\w-])")
+# An optimiser stores a string in aligned blocks of 16 bytes, and the remainder elsewhere.
+_BLOCK = 16
+_CUT_WORK = re.compile(
+    rb"/work/[\w.+-]+-(?P<hash>[0-9a-f]{6,})(?P<start>/(tools|tool|too|to|tree|tre|tr|t)?)?"
+)
+_CUT = "..."
 _PATH = re.compile(rb"[\w./+@-]*")
 _COMPILER_FLAG = re.compile(r"(^|[\s'\"=,;])(-[ILB]|-isystem ?|-Wl,\S*|-f\w+-prefix-map=)\Z")
 _OPTION = re.compile(r"(^|[\s'\"=,;])--[\w-]+=['\"]?\Z")
@@ -124,6 +133,8 @@ class Trace(msgspec.Struct, frozen=True):
     @property
     def name(self) -> str:
         """The text as an excuse names it, which is the same in every work folder."""
+        if self.text.endswith(_CUT):
+            return f"$FORGE_WORK{_CUT}"
         text = os.fsencode(self.text)
         if not (found := _WORK.search(text)):
             return self.text
@@ -145,7 +156,8 @@ class Trace(msgspec.Struct, frozen=True):
             if self.kind == "library":
                 is_named = self.text == named
             else:
-                is_named = self.kind in BREAKING and fnmatch(self.name, named or "*")
+                could_be = self.text.endswith(_CUT) and named.startswith("$")
+                is_named = self.kind in BREAKING and (could_be or fnmatch(self.name, named or "*"))
             if is_named and fnmatch(self.file, files):
                 return msgspec.structs.replace(self, allowed_because=reason)
         return self
@@ -163,20 +175,37 @@ def find_traces(root: Path, name: str, exists: Callable[[str], bool]) -> list[Tr
 
 
 def _in_entry(root: Path, name: str, exists: Callable[[str], bool]) -> Iterator[tuple[Kind, str]]:
-    path = root / name
-    if path.is_symlink():
+    if name.endswith(".pyc"):
+        return
+    status = os.lstat(path := f"{root}/{name}")
+    if stat.S_ISLNK(status.st_mode):
         target = os.readlink(path)
         if _WORK.search(os.fsencode(target)):
             yield "link", target
         elif not exists(os.path.normpath(os.path.join(os.path.dirname(name), target))):
             yield "outside-link", target
-    elif path.is_file() and path.stat().st_size and not name.endswith(".pyc"):
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+    elif stat.S_ISREG(status.st_mode) and status.st_size:
+        with mapped(path) as data:
             if data[:4] == MAGIC and (linkage := read_linkage(path)):
                 yield from _in_linkage(linkage)
-                if DRIVER_LIBRARIES.match(path.name):
+                if DRIVER_LIBRARIES.match(os.path.basename(name)):
                     yield "driver", "it must be the host's own, to match the kernel"
-            yield from _in_data(name, data, exists)
+            if data.find(b"/work/") >= 0:
+                yield from _in_data(name, data, exists)
+                yield from _cut_paths(data)
+
+
+def _cut_paths(data: mmap.mmap) -> Iterator[tuple[Kind, str]]:
+    """Yield each path in compiled code that breaks off within the name of its work folder."""
+    if not data[:8].startswith((MAGIC, ARCHIVE_MAGIC)):
+        return
+    for found in _CUT_WORK.finditer(data):
+        path = re.search(rb"/[\w./+@-]*\Z", data[max(0, found.start() - 1024) : found.end()])
+        if path and not _WORK.match(data, found.start()):
+            # The next block may repeat the hash's end, or happen to go on as the path would.
+            is_repeated = len(found["hash"]) > 12 and found["start"] in (b"/tree", b"/tools")
+            if is_repeated or len(path[0]) % _BLOCK <= 2:
+                yield "compiled-path", os.fsdecode(path[0]) + _CUT
 
 
 def _in_linkage(linkage: Linkage) -> Iterator[tuple[Kind, str]]:

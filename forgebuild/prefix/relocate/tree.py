@@ -16,7 +16,7 @@ from forgebuild.plan.builders.search_paths import link_aliases
 from forgebuild.prefix.relocate import configs, elf, python, scripts
 from forgebuild.prefix.relocate.place import Place
 from forgebuild.system.files import real_path, replacing
-from forgebuild.system.linkage import ARCHIVE_MAGIC, MAGIC
+from forgebuild.system.linkage import ARCHIVE_MAGIC, MAGIC, mapped
 from forgebuild.system.trees import closed_files, discard
 
 _DROPPED = (
@@ -112,7 +112,7 @@ def _is_text(head: bytes) -> bool:
 def mentions(path: Path, texts: Sequence[str]) -> bool:
     if not path.stat().st_size:
         return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+    with mapped(path) as data:
         return any(data.find(os.fsencode(text)) >= 0 for text in texts)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,9 +46,7 @@ def publish(prefix: Path, root: Path, options: PublishOptions, emit: Emit, stop:
         home, tree = _state_folder(manifest, options.profile), stack.trees / version
         if names := ", ".join(manifest.developed):
             emit(Notice(stack.name, f"warning: {names} came from --develop, not a clean build"))
-        if names := ", ".join(_personal_settings(manifest, root)):
-            warning = f"warning: every user will get {names} with a path in your home"
-            emit(Notice(stack.name, f"{warning}. If a module sets it, list it in keep_env"))
+        _check_personal_settings(manifest, root, emit)
         stack.require_free(version, as_default=options.as_default)
         with stack.changing(emit, stop):
             if tree.exists():
@@ -81,13 +80,18 @@ def _refuse_private_files(inventory: Inventory) -> None:
     )
 
 
-def _personal_settings(manifest: Manifest, root: Path) -> list[str]:
-    """Variables that name the publisher's home, unless the site's root is there too."""
+def _check_personal_settings(manifest: Manifest, root: Path, emit: Emit) -> None:
+    """Object to variables that name the publisher's home, unless the site's root is there too."""
     home = Path.home()
-    if root.is_relative_to(home.resolve()):
-        return []
-    settings = manifest.runtime.settings
-    return sorted({s.name for s in settings if re.search(rf"{re.escape(str(home))}\b", s.value)})
+    pattern = rf"{re.escape(str(home))}\b"
+    names = sorted({s.name for s in manifest.runtime.settings if re.search(pattern, s.value)})
+    if not names or root.is_relative_to(home.resolve()):
+        return
+    problem = f"every user will get {', '.join(names)} with a path in your home"
+    remedy = "If a module sets it, list it in keep_env"
+    if not home.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH):
+        raise InputError(f"{problem}, which they cannot enter", f"{remedy}, and build again.")
+    emit(Notice(manifest.stack, f"warning: {problem}. {remedy}"))
 
 
 def _version(inventory: Inventory, options: PublishOptions) -> str:
