@@ -156,3 +156,6 @@ def test_publish_names_a_setting_that_leads_into_the_publishers_home(project):
     prefix = project.build("pkg", '--set=modules=["m/1"]')
     said = project.forge("publish", prefix, "site").stderr
     assert "warning: every user will get M_CACHE with a path in your home" in said
+    (project.root / "home").mkdir(exist_ok=True)
+    (project.root / "home").chmod(0o700)
+    assert "cannot enter" in project.forge("publish", prefix, "site", status=2).stderr

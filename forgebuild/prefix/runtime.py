@@ -11,6 +11,7 @@ from forgebuild.host.site import Site
 from forgebuild.plan.builders.search_paths import search_paths
 from forgebuild.plan.toolchain import cpus
 from forgebuild.plan.toolchain.families import FAMILIES
+from forgebuild.prefix import relocate
 from forgebuild.spec.fields import RunSettings
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Stage
@@ -44,8 +45,8 @@ class Runtime(msgspec.Struct, frozen=True):
     site_folders: tuple[str, ...] = ()  # Outside the prefix, with programs or libraries for it.
 
     def effects(self) -> dict[str, object]:
-        """What can change a check's result: all but the fields that only serve messages."""
-        fields = msgspec.structs.asdict(self)
+        """Return what can change a check's result, with the version of the rules for traces."""
+        fields = msgspec.structs.asdict(self) | {"relocation": relocate.VERSION}
         return {name: fields[name] for name in fields.keys() - {"modules", "site_folders"}}
 
     @property

@@ -89,7 +89,7 @@ def _check_personal_settings(manifest: Manifest, root: Path, emit: Emit) -> None
         return
     problem = f"every user will get {', '.join(names)} with a path in your home"
     remedy = "If a module sets it, list it in keep_env"
-    if not home.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH):
+    if home.is_dir() and not home.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH):
         raise InputError(f"{problem}, which they cannot enter", f"{remedy}, and build again.")
     emit(Notice(manifest.stack, f"warning: {problem}. {remedy}"))
 
