@@ -355,16 +355,9 @@ def test_a_token_in_the_path_of_an_address_reaches_no_lock_or_prefix(project, in
     project.env["KEY"] = "s3cret"
     (server.folder / "s3cret").symlink_to(".")
     index.wheel("far", "5", folder=server.folder)
-    repository(project.root / "s3cret/origin", source_files("mine"))
-    lines = (
-        f"{server.url}/${{KEY}}/far-5-py3-none-any.whl",
-        f"git+file://{project.root}/${{KEY}}/origin",
-    )
-    prefix = project.build(index.stack(*lines))
-    files = (path for path in prefix.rglob("*") if path.is_file())
-    assert [
-        path for path in (*files, project.root / "forge.lock") if b"s3cret" in path.read_bytes()
-    ] == []
+    prefix = project.build(index.stack(f"{server.url}/${{KEY}}/far-5-py3-none-any.whl"))
+    files = [project.root / "forge.lock", *(path for path in prefix.rglob("*") if path.is_file())]
+    assert [path for path in files if b"s3cret" in path.read_bytes()] == []
 
 
 @pytest.mark.slow

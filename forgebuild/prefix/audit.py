@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.plan.builders.python import holds_packages
+from forgebuild.plan.builders.python import takes_wheels_unchanged
 from forgebuild.prefix.inventory import files_in, prefix_named_in
 from forgebuild.prefix.layout import Layout
 from forgebuild.prefix.manifest import Manifest
@@ -64,7 +64,7 @@ def refuse_traces(
     `at_build` gives the owner of each file that the stage was built with.
     """
     own = [name for name, item in delivered.items() if item.owner == stage.name]
-    if holds_packages(stage) and not (stage.build.install or stage.build.after_install):
+    if takes_wheels_unchanged(stage):
         # A wheel's other files are as its maker wrote them, so no build here can show in them.
         own = [
             name

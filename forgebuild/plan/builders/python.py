@@ -38,6 +38,15 @@ def install_packages(stage: Stage) -> str:
     return f'{_STEPS} {"install" if stage.build.after_install else "take"} . "$@"'
 
 
+def takes_wheels_unchanged(stage: Stage) -> bool:
+    """Say whether the stage installs a set of wheels, with no command of a recipe's own."""
+    has_own_command = stage.build.after_install or stage.build.install not in (
+        None,
+        install_packages(stage),
+    )
+    return holds_packages(stage) and not has_own_command
+
+
 def _steps(stage: Stage) -> Steps:
     if not holds_packages(stage):
         return wheel_steps(stage.build.args)
