@@ -150,7 +150,7 @@ def _times(state: BuildState, stage: Stage, jobs: int) -> tuple[float, float | N
     if built := state.built.get(stage.name):
         return built.seconds, 0
     left = work_left(state, stage, jobs).seconds_on(jobs)
-    return unfinished_reading(state, stage).seconds, left or None
+    return round(unfinished_reading(state, stage).seconds, 2), left or None
 
 
 def _submission_status(submission: Submission) -> SubmissionStatus:

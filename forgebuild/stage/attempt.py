@@ -54,7 +54,7 @@ class Attempt:
             raise
         if not self.writer.journal.is_done(name):
             self.writer.mark(name, "done")
-        self.meter.save()
+        self.meter.tick()
 
     def supervisor(
         self,

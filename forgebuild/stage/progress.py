@@ -76,10 +76,12 @@ class Meter:
         self._counted: float | None = None  # When, if at all in this step.
 
     def start_step(self, step: str) -> None:
-        self.reading = replace(last_reading(self._slot), units=count_units(self._slot.unit_log))
         if step == "patch":  # A fresh tree counts from zero, at the pace of the last.
-            self.reading = replace(self.reading, done=0)
+            self.reading = replace(last_reading(self._slot), done=0, units=Units())
+        elif not self._since:
+            self.reading = replace(last_reading(self._slot), units=count_units(self._slot.unit_log))
         self._since = time.monotonic()
+        self._saved = self._saved or self._since
         self._counted = None
 
     def count(self, done: int, total: int | None, unit: str) -> None:
@@ -110,12 +112,10 @@ class Meter:
         self.reading = replace(self.reading, activity=self.reading.activity + activity)
 
     def tick(self) -> None:
-        if time.monotonic() - self._saved >= 1:
-            self.save()
-
-    def save(self) -> None:
+        """Count the time that has passed, and write the reading about once a second."""
         now = time.monotonic()
-        seconds = round(self.reading.seconds + now - self._since, 2)
-        self.reading = replace(self.reading, seconds=seconds)
-        self._since = self._saved = now
-        write_unsynced(self._slot.meter, self.reading)
+        self.reading = replace(self.reading, seconds=self.reading.seconds + now - self._since)
+        self._since = now
+        if now - self._saved >= 1:
+            self._saved = now
+            write_unsynced(self._slot.meter, self.reading)

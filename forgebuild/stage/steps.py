@@ -192,7 +192,7 @@ class Compilation:
     def _record(self, output: str) -> BuildRecord:
         inputs = self._attempt.given.build_inputs(self._pins)
         seconds, units = (
-            self._attempt.meter.reading.seconds,
+            round(self._attempt.meter.reading.seconds, 2),
             count_units(self._attempt.slot.unit_log),
         )
         # A stage's time is that of its real compile, not of a small rebuild.

@@ -168,7 +168,8 @@ def holding(locate: Callable[[], Slot], stop: Stop, on_wait: OnWait) -> Iterator
     """Be alone in the slot: with no other forgebuild, and no survivor of one on this machine."""
     with lease(locate().lease, stop, on_wait) as held:
         slot = locate()  # Again, since the last holder may have moved the work to another disk.
-        end_marked(str(slot.root))
+        if slot.log.exists() or slot.journal.exists():  # Otherwise nothing has ever run there.
+            end_marked(str(slot.root))
         writer = JournalWriter(slot, held)
         if writer.slot.hidden_work.exists():
             writer.slot.hidden_work.rename(writer.slot.work)
