@@ -440,3 +440,30 @@ def test_a_shell_that_only_looks_keeps_the_tree(project, watched):
     project.forge("shell", "units", "units", *watched.args, "-c", "ls")
     project.build("units", *watched.args, "--no-cache")
     assert sorted(before + watched.compiled()) == [f"unit{n}.c" for n in range(1, 7)]
+
+
+def test_a_shell_shows_a_failed_tree_as_it_was_and_the_next_build_discards_it(project):
+    build = f"echo a >> out; test -e {project.root}/mended"
+    project.script("pkg", 'cp out "$PREFIX"', build=build)
+    project.forge("build", "pkg", status=1)
+    assert project.forge("shell", "pkg", "pkg", "-c", "cat out").stdout == "a\n"
+    project.write("mended", "")
+    assert (project.build("pkg") / "out").read_text() == "a\n"
+
+
+def test_no_step_waits_for_a_file_clock_of_whole_seconds(tmp_path, monkeypatch):
+    """As on Lustre, all that is written here has one time. A later change still shows."""
+    from forgebuild.stage.workdir import inflight, resume
+    from forgebuild.stage.workdir.journal import holding
+    from forgebuild.stage.workdir.slot import Slot
+    from forgebuild.system.stop import Stop
+
+    slot = Slot(tmp_path)
+    slot.source.mkdir(parents=True)
+    for name in ("kept", "edited"):
+        (slot.source / name).write_text("old")
+    monkeypatch.setattr(inflight, "file_clock", lambda slot: 10**9)
+    with holding(lambda: slot, Stop(), lambda owner: None) as writer:
+        inflight.Watch(slot, writer.lease).begin_step("build", is_script=True)
+        (slot.source / "edited").write_text("new")
+        assert resume.inspect(slot, writer.journal).untouched == {"source/kept"}

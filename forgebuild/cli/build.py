@@ -70,7 +70,7 @@ def build(request: Request, as_job: str | None, **given: Any) -> None:
 
     options = BuildOptions(**given)
     if as_job:
-        from forgebuild.engine.batch.worker import build_as_job
+        from forgebuild.engine.batch.job import build_as_job
 
         with watching(options.time_limit) as (emit, stop):
             build_as_job(request, options, as_job, emit, stop)

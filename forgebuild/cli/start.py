@@ -240,12 +240,12 @@ def doctor(request: Request, as_json: bool, output: str | None, submit: bool, **
 def _submit_doctor(
     request: Request, output: str | None, given: dict[str, Any], as_json: bool
 ) -> None:
-    from forgebuild.engine.batch.doctor_job import TIME_LIMIT, submit_doctor
+    from forgebuild.engine.batch.submit import DOCTOR_TIME_LIMIT, submit_doctor
     from forgebuild.host.examination import report_path
 
     name = request.plan.name
     file = report_path(output or f"doctor-{name}.txt")
-    batch = job_settings(request.plan.profile, given | {"time_limit": TIME_LIMIT})
+    batch = job_settings(request.plan.profile, given | {"time_limit": DOCTOR_TIME_LIMIT})
     job = submit_doctor(request, batch, file)
     if as_json:
         print_json({"stack": name, "job": job, "output": str(file)})

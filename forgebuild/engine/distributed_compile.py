@@ -86,7 +86,7 @@ class Helper:
                 return
 
     def is_needed(self, unfinished: Iterable[Stage]) -> bool:
-        """Whether this node is helping, or should stay for a long stage that is still to come."""
+        """Tell whether this node is helping, or should stay for a long stage that is to come."""
         return bool(self._current) or any(
             self._could_help(stage) and self._is_long(stage) for stage in unfinished
         )
@@ -162,7 +162,7 @@ def _help(given: StageInput, owner: Owner) -> None:
 
 @contextmanager
 def _own_slot(parent: Path) -> Iterator[Slot]:
-    """A slot for just this once. Nothing in it is kept, since the cache has the objects."""
+    """Yield a slot for this once. Nothing in it is kept, since the cache has the objects."""
     parent.mkdir(parents=True, exist_ok=True)
     root = Path(tempfile.mkdtemp(prefix="forgebuild-helper-", dir=parent))
     try:

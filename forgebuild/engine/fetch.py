@@ -16,7 +16,7 @@ _PARALLEL_FETCHES = 4
 def fetch_sources(
     stages: Iterable[Stage], fetcher: Fetcher, emit: Emit, stop: Stop, *, update: bool = False
 ) -> None:
-    """Tries them all, and then names every one that is missing."""
+    """Try them all, and then name every one that is missing."""
 
     def fetch(name: str, part: Archive | Repository) -> str | None:
         def on_bytes(done: int, total: int | None) -> None:
@@ -38,12 +38,16 @@ def fetch_sources(
             emit(StageIdle(name))
         return None
 
-    parts = [(s.name, part) for s in stages for p in s.sources for part in fetcher.parts(p.source)]
-    wanted = [(name, part) for name, part in parts if not fetcher.has_intact(part)]
     with ThreadPoolExecutor(_PARALLEL_FETCHES) as threads:
-        failures = list(filter(None, threads.map(lambda pair: fetch(*pair), wanted)))
-    if failures:
-        count = f"{len(failures)} source{'s are' if failures[1:] else ' is'}"
+        fetches = [
+            threads.submit(fetch, stage.name, part)
+            for stage in stages
+            for placed in stage.sources
+            for part in fetcher.parts(placed.source)
+            if not fetcher.has_intact(part)
+        ]
+    if failures := [failure for each in fetches if (failure := each.result())]:
+        count = f"{len(failures)} sources are" if len(failures) > 1 else "1 source is"
         raise ForgeError(
             "\n".join([f"{count} missing:", *failures]),
             "On a machine with a network, `forgebuild fetch STACK --mirror DIR` collects them all.",

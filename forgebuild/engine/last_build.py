@@ -107,7 +107,7 @@ def find_prefix(reference: str | None) -> Path:
 
 
 def means_a_stage(word: str, *, as_last_built: bool) -> bool:
-    """Whether the first word of a command such as `plan [STACK] [STAGE]...` is a STAGE.
+    """Tell whether the first word of a command like `plan [STACK] [STAGE]...` is a STAGE.
 
     It is one of ./forge.toml if it names no stack. A command that needs a built stack also passes
     over a stack that was never built here, as `test pytorch` does in a project that has PyTorch.

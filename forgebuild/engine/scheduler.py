@@ -57,7 +57,7 @@ def build_stages(
         try_patches(state, unbuilt, emit)
         return _Scheduler(state, todo, options.rebuild, services, workers).run()
     except Stopped:
-        if kept_before is not None and _work_kept(state.with_stored_builds(), todo) == kept_before:
+        if kept_before is not None and _work_kept(state.with_stored_builds(), todo) <= kept_before:
             advice = "the time was too short to finish anything. Give the next run a longer limit."
             emit(Notice(state.plan.name, f"warning: no progress: {advice}"))
         raise

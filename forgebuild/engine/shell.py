@@ -11,7 +11,7 @@ from forgebuild.stage.build import settle_pins
 from forgebuild.stage.compile_cache import open_cache
 from forgebuild.stage.environment import step_environment
 from forgebuild.stage.pool.jobs import JobPool, Share
-from forgebuild.stage.tree import prepare_tree, wanted_for
+from forgebuild.stage.tree import prepare_for_shell, wanted_for
 from forgebuild.stage.workdir.inflight import next_tick, work_files
 from forgebuild.stage.workdir.local_disk import work_in_place
 from forgebuild.system.errors import ForgeError
@@ -36,7 +36,7 @@ def open_shell(request: Request, name: str, command: str | None, emit: Emit, sto
             pins = settle_pins(attempt)
             wanted = wanted_for(attempt, pins)
             with work_in_place(attempt.writer, wanted, stop, attempt.say):
-                prepare_tree(attempt, pins, wanted)
+                prepare_for_shell(attempt, pins, wanted)
                 return _lend_tree(attempt, command)
 
 

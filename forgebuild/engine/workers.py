@@ -44,7 +44,7 @@ class Workers:
         self._busy_at = time.monotonic()
 
     def board(self, stage: Stage, *, is_owner: bool = True) -> UnitBoard:
-        """Where the nodes claim the stage's units."""
+        """Return where the nodes claim the stage's units."""
         nodes = self.nodes
         folder = nodes.folder / "units" / stage.name
         return UnitBoard(folder, nodes.this, nodes.count, nodes.live, is_owner=is_owner)
@@ -52,7 +52,7 @@ class Workers:
     def my_share(
         self, ready: list[Stage], slot_of: Callable[[str], Slot], *, is_idle: bool, is_needed: bool
     ) -> list[Stage]:
-        """One stage if this node is idle. Further ones only if no other node takes them."""
+        """Take one stage if this node is idle, and more only if no other node takes them."""
         now = time.monotonic()
         if self._is_called_off():
             if is_idle:

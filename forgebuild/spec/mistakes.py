@@ -1,6 +1,5 @@
 """Every mistake in a table at once. msgspec stops at the first, so it is asked key by key."""
 
-import difflib
 import re
 import types
 from collections.abc import Iterable, Iterator
@@ -31,6 +30,8 @@ class Mistake(msgspec.Struct, frozen=True):
 
 def suggest(word: str, known: Iterable[str]) -> str:
     choices = sorted(set(known))
+    import difflib  # Only a mistake needs it.
+
     if close := difflib.get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There is none to choose from."

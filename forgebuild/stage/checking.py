@@ -7,7 +7,7 @@ from forgebuild.prefix.runtime import for_files
 from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.environment import check_environment
 from forgebuild.stage.tools import provide_tools
-from forgebuild.stage.tree import spares_for
+from forgebuild.stage.tree import prefix_cache_for
 from forgebuild.stage.workdir.inflight import file_clock
 from forgebuild.stage.workdir.journal import clear
 from forgebuild.store.store import BuildRecord
@@ -43,8 +43,8 @@ def _run_checks(attempt: Attempt, layout: Layout) -> None:
     provide_tools(slot, attempt.task, services.profile, services.host, None)
     clear(slot.scratch)
     copy = slot.scratch / "moved/copy"
-    spares = spares_for(attempt)
-    if not (spares and spares.fill(layout, copy, services.stop)):
+    cache = prefix_cache_for(attempt)
+    if not (cache and cache.fill(layout, copy, services.stop)):
         sync_layout(layout, copy, services.stop)
     filled_at = file_clock(slot)
     (copy / "activate").write_text(activate_script(for_files(attempt.given.runtime, layout)))
@@ -58,6 +58,6 @@ def _run_checks(attempt: Attempt, layout: Layout) -> None:
     finally:
         if is_hidden:
             slot.hidden_work.rename(slot.work)
-    if spares:
-        spares.keep(copy, layout, filled_at)
+    if cache:
+        cache.keep(copy, layout, filled_at)
     remove(slot.scratch)

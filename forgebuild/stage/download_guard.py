@@ -17,7 +17,7 @@ _REFUSAL = b"HTTP/1.0 403 forgebuild allows no download during a build\r\n\r\n"
 
 @contextmanager
 def without_downloads() -> Iterator[dict[str, str]]:
-    """Yields the variables that a command needs. If it then fails, says what it had asked for."""
+    """Yield the variables that a command needs. If it then fails, say what it had asked for."""
     try:
         server = socket.create_server(("127.0.0.1", 0))
     except OSError:  # With no network at all, there is nothing to refuse.

@@ -14,7 +14,7 @@ _UNITS = (".c", ".cc", ".cpp", ".cxx", ".C")
 
 
 def measure(slot: Slot, cflags: str, cxxflags: str) -> FlagCoverage | None:
-    """None if the build system keeps no record of its compile commands."""
+    """Compare each unit's level with ours. Return None if the build system records no commands."""
     wanted = {True: final_level(cflags.split()), False: final_level(cxxflags.split())}
     levels = dict(_levels(slot))
     # Raising -O2 is a project's own business. Any other change undoes what the user chose.
@@ -35,7 +35,7 @@ def complaint(coverage: FlagCoverage | None) -> str | None:
 
 
 def require(coverage: FlagCoverage | None) -> None:
-    """Projects do hold single files back, with reason. But most must get what was asked for."""
+    """Refuse a build that holds most files back. Projects do that to single ones, with reason."""
     if coverage and 2 * len(coverage.cancelled) > coverage.units:
         raise ForgeError(
             complaint(coverage) or "",

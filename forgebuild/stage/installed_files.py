@@ -37,7 +37,7 @@ def make_writable(prefix: Path) -> None:
 
 
 def require_something(stage: Stage, prefix: Path, dependencies: Layout) -> None:
-    """A recipe's own text may mean to install nothing. A build system's install never does."""
+    """Refuse an empty install by a build system. Only a recipe's own text may mean that."""
     is_usual = stage.build.system not in ("script", "python") and stage.build.install is None
     if is_usual and not added_files(prefix, dependencies):
         raise ForgeError(
@@ -48,7 +48,7 @@ def require_something(stage: Stage, prefix: Path, dependencies: Layout) -> None:
 
 
 def require_no_own_code(stage: Stage, prefix: Path, installed: list[str]) -> None:
-    """In a cross build, code for this machine shows that a step used the wrong compiler."""
+    """Refuse code for this machine in a cross build, since a step used the wrong compiler."""
     if any(isinstance(placed.source, Wheels) for placed in stage.sources[:1]):
         return  # Nothing was compiled, and a wheel may carry helpers for several machines.
     own = machines_in(Path(sys.executable))
@@ -61,7 +61,7 @@ def require_no_own_code(stage: Stage, prefix: Path, installed: list[str]) -> Non
 
 
 def strays(build: Path, prefix: Path) -> list[Path]:
-    """What CMake says that it installed, and is outside the prefix."""
+    """Return what CMake says that it installed outside the prefix."""
     manifest = build / "install_manifest.txt"
     lines = manifest.read_bytes().splitlines() if manifest.exists() else []
     paths, inside = (Path(os.fsdecode(line)) for line in lines), prefix.resolve()
@@ -69,7 +69,7 @@ def strays(build: Path, prefix: Path) -> list[Path]:
 
 
 def require_only_additions(stage: str, prefix: Path, dependencies: Layout, since: int) -> None:
-    """`since` is when the dependencies were last known to be right."""
+    """Refuse a change to the dependencies, which were last known to be right at `since`."""
     for name, item in dependencies.items():
         if not still_holds(f"{prefix}/{name}", item.entry, since):
             raise ForgeError(

@@ -1,9 +1,14 @@
-"""Reading a build's output as it comes, for what went wrong."""
+"""Reading a build's output, for what went wrong and for the features that a recipe relies on."""
 
+import os
 import re
 from collections import deque
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from forgebuild.prefix.diagnosis import plain
+from forgebuild.spec.recipe import Feature
+from forgebuild.system.errors import ForgeError
 
 # Failures that a clean start would not cure. A missing file is not one of them.
 _PLAIN_CAUSE = re.compile(
@@ -24,6 +29,7 @@ _FAILED_COMMAND = re.compile(r"FAILED: |g?make(\[\d+\])?: \*\*\* ")
 _PROBE = re.compile(r"conftest|_configtest|/distutils/checks/")
 _EXCERPT_LINES = 15
 _LINE_WIDTH = 400
+_QUOTED_LINES = 5
 
 
 class OutputReader:
@@ -53,7 +59,8 @@ class OutputReader:
     def telling_line(self) -> str:
         """Return the line by which a failure is recognised when it comes again."""
         by_make = [line for line in self._tail if "*** " in line]
-        return [*self._from_error, *by_make, *reversed(self._tail), ""][0]
+        candidates = [*self._from_error, *by_make, *reversed(self._tail)]
+        return candidates[0] if candidates else ""
 
     def excerpt(self) -> tuple[str, ...]:
         """Return the first error and the last lines, which parallel jobs put far apart."""
@@ -61,3 +68,29 @@ class OutputReader:
         if not self._from_error or self._from_error[0] in tail:
             return tuple(tail)
         return (*self._from_error, "...", *tail[-5:])
+
+
+def require_features(features: Iterable[Feature], output: Sequence[str], tree: Path) -> None:
+    """Raise for every feature that has no line, in `output` or in its file in `tree`."""
+    complaints, hints = [], []
+    for feature in features:
+        lines = _lines(tree, feature.file) if feature.file else output
+        if any(re.search(feature.found, line) for line in lines):
+            continue
+        where = feature.file or "its output"
+        about = re.compile(feature.about or f"(?i){re.escape(feature.name)}")
+        quoted = [line.strip()[:300] for line in lines if about.search(line)][-_QUOTED_LINES:]
+        complaints.append(
+            f"{feature.after} did not find {feature.name}: "
+            f"no line of {where} matches {feature.found!r}"
+        )
+        complaints += [f"  > {line}" for line in quoted]
+        hints.append(feature.hint)
+    if complaints:
+        advice = "Provide what it looks for, or take that [[feature]] out of the recipe."
+        raise ForgeError("\n".join(complaints), "\n".join(filter(None, hints)) or advice)
+
+
+def _lines(tree: Path, pattern: str) -> list[str]:
+    files = [path for path in sorted(tree.glob(pattern)) if path.is_file()]
+    return [line for path in files for line in os.fsdecode(path.read_bytes()).splitlines()]

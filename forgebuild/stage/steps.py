@@ -14,13 +14,14 @@ from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.compile_cache import count_units
 from forgebuild.stage.download_guard import without_downloads
 from forgebuild.stage.environment import run_command, step_environment
-from forgebuild.stage.features import require_features
+from forgebuild.stage.output import require_features
 from forgebuild.stage.pool.jobs import Share
 from forgebuild.stage.tools import wrapped_programs
-from forgebuild.stage.tree import Tree, prepare_tree, spares_for, start_clean
+from forgebuild.stage.tree import Tree, prefix_cache_for, prepare_tree, start_clean
 from forgebuild.stage.workdir.inflight import Watch
 from forgebuild.stage.workdir.resume import Wanted
 from forgebuild.store.store import BuildRecord, FlagCoverage
+from forgebuild.system.activity import Activity
 from forgebuild.system.errors import CommandFailed, TriedToDownload
 from forgebuild.system.files import data_digest
 from forgebuild.system.trees import scan_installed
@@ -48,7 +49,7 @@ class Compilation:
                 return self._relocate_and_store(tree)
 
     def compile_only(self) -> None:
-        """As far as the end of the build step, which is all that puts objects into the cache."""
+        """Go as far as the end of the build step, which is all that puts objects into the cache."""
         tree = prepare_tree(self._attempt, self._pins, self._wanted)
         steps = self._attempt.task.steps
         self._run_step("configure", steps.configure, tree, compiles=False)
@@ -166,20 +167,26 @@ class Compilation:
             aliases = wrapped_programs(slot, self._services.profile, self._services.host.compiler)
             relocate_tree(slot.work, prefix, installed, aliases, self._run_in_prefix)
             contents = scan_installed(prefix, installed_files.added_files(prefix, dependencies))
-            contents |= (finished := installed_files.finished_files(slot.finished))
+            finished = installed_files.finished_files(slot.finished)
+            contents |= finished
             output = store.take(prefix, contents, slot.incoming, slot.finished / "files", finished)
             built = self._record(output)
             attempt.writer.lease.require_held()  # Or another process may have been in the tree.
             store.record(built)
             attempt.writer.note_stored()
         # With a build step, the tree may still be of use, and its programs need the prefix.
-        if not attempt.task.steps.build and (spares := spares_for(attempt)):
-            spares.keep(prefix, dependencies, tree.mirrored_at)
+        if not attempt.task.steps.build and (cache := prefix_cache_for(attempt)):
+            cache.keep(prefix, dependencies, tree.mirrored_at)
+        self._warn_of_oddities(built, is_empty=not contents)
+        return built
+
+    def _warn_of_oddities(self, built: BuildRecord, *, is_empty: bool) -> None:
+        attempt, slot = self._attempt, self._attempt.slot
         if text := flag_coverage.complaint(built.arrival):
             attempt.say(f"warning: {text}")
-        if lost := installed_files.strays(slot.build, prefix):
+        if lost := installed_files.strays(slot.build, slot.prefix):
             attempt.say(f"warning: it installed outside $PREFIX, so copies lack {lost[0]}")
-        if not contents:
+        if is_empty:
             attempt.say("warning: it installed nothing into $PREFIX")
         units = count_units(slot.unit_log)
         if 2 * units.refused > units.compiled + units.cached:
@@ -187,18 +194,15 @@ class Compilation:
                 f"the compile cache could not keep {units.refused} of its units, so a change "
                 f"compiles them again. {slot.unit_log} names the cause"
             )
-        return built
 
     def _record(self, output: str) -> BuildRecord:
         inputs = self._attempt.given.build_inputs(self._pins)
-        seconds, units = (
-            round(self._attempt.meter.reading.seconds, 2),
-            count_units(self._attempt.slot.unit_log),
-        )
-        # A stage's time is that of its real compile, not of a small rebuild.
-        earlier = self._attempt.given.earlier if units.cached > units.compiled else None
-        real_seconds = max(seconds, earlier.seconds if earlier else 0)
-        activity = self._attempt.meter.reading.activity
+        reading, units = self._attempt.meter.reading, count_units(self._attempt.slot.unit_log)
+        seconds, earlier = round(reading.seconds, 2), self._attempt.given.earlier
+        activity: Activity | None = reading.activity
+        if earlier and units.cached > units.compiled and earlier.seconds > seconds:
+            # A stage's time is that of its real compile, not of a small rebuild.
+            seconds, activity = earlier.seconds, earlier.activity
         return BuildRecord(
             key=data_digest(inputs),
             output=output,
@@ -207,15 +211,15 @@ class Compilation:
             host=socket.gethostname(),
             finished=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             patch_names=tuple(patch.name for patch in self._stage.patches),
-            seconds=real_seconds,
+            seconds=seconds,
             arrival=self._coverage(),
             compiled=units.compiled,
             cached=units.cached,
-            activity=earlier.activity if earlier and real_seconds > seconds else activity,
+            activity=activity,
         )
 
     def _run_in_prefix(self, argv: Sequence[str], title: str) -> None:
-        """Runs the prefix's Python, to compile bytecode."""
+        """Run the prefix's Python, to compile bytecode."""
         env = step_environment(self._attempt.given, self._attempt.slot, Share(1), "relocate")
         if self._services.profile.cross:
             argv = [*bytecode_compiler(argv[0], env), *argv[1:]]

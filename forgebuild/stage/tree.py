@@ -66,14 +66,28 @@ def prepare_tree(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -
     provide_tools(attempt.slot, attempt.task, services.profile, services.host, services.cache)
     installed_files.make_writable(attempt.slot.prefix)
     # A tree that continues must see the times of the files that its objects were compiled against.
-    spares = spares_for(attempt) if isinstance(decision, resume.Fresh) else None
-    if not (spares and spares.fill(dependencies, attempt.slot.prefix, attempt.services.stop)):
+    cache = prefix_cache_for(attempt) if isinstance(decision, resume.Fresh) else None
+    if not (cache and cache.fill(dependencies, attempt.slot.prefix, attempt.services.stop)):
         sync_layout(dependencies, attempt.slot.prefix, attempt.services.stop)
     return Tree(dependencies, file_clock(attempt.slot), isinstance(decision, resume.Continue))
 
 
-def spares_for(attempt: Attempt) -> PrefixCache | None:
-    """None on a node's own disk, where copies are cheap and nothing may be left behind."""
+def prepare_for_shell(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -> None:
+    """Leave a tree of the same inputs as its build left it, since the user wants to see that."""
+    services, writer, slot = attempt.services, attempt.writer, attempt.slot
+    if resume.refusal(wanted, writer.journal) or attempt.task.develop or not slot.source.is_dir():
+        prepare_tree(attempt, pins, wanted)
+        return
+    writer.take_up()
+    provide_tools(slot, attempt.task, services.profile, services.host, services.cache)
+    dependencies = combine(services.store, outputs_of(attempt.given.dependencies))
+    if writer.journal.unfinished != "build":  # Until then, the prefix is part of what it left.
+        installed_files.make_writable(slot.prefix)
+        sync_layout(dependencies, slot.prefix, services.stop)
+
+
+def prefix_cache_for(attempt: Attempt) -> PrefixCache | None:
+    """Return the cache of private prefixes, except on a local disk, where nothing may be left."""
     return None if attempt.slot.local else PrefixCache(attempt.services.home.spares)
 
 
@@ -113,7 +127,7 @@ def _in_words(decision: resume.Fresh | resume.Continue, step: str | None) -> str
     if isinstance(decision, resume.Fresh):
         return decision.reason and f"starting clean: {decision.reason}"
     count = len(decision.drop)
-    dropped = f"; dropped {count} unfinished file{'s' * (count > 1)}" if count else ""
+    dropped = f"; dropped {count} unfinished {'file' if count == 1 else 'files'}" if count else ""
     return f"resuming in {step}{dropped}" if step in ("build", "install") else None
 
 

@@ -14,6 +14,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -166,6 +167,7 @@ def _as_option(word: object) -> str:
     return word if isinstance(word, str) and re.fullmatch(r"--[\w-]+", word) else ""
 
 
+@lru_cache(maxsize=4096)  # Every stage has much the same variables.
 def _secrets_in(text: str, name: str, *, is_variable: bool) -> list[str]:
     if len(text) < _SHORTEST:
         return []

@@ -2,16 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from forgebuild.engine.batch.scheduler import cancel_jobs
+from forgebuild.engine.batch.snapshot import return_lock
 from forgebuild.engine.batch.submission import Submission
+from forgebuild.engine.build import build
+from forgebuild.engine.options import BuildOptions
+from forgebuild.engine.request import Request
 from forgebuild.engine.workers import Nodes, WorkerIdle, Workers
+from forgebuild.stage.workdir.journal import holding
 from forgebuild.system.errors import ForgeError, Stopped
+from forgebuild.system.events import Emit, Notice
 from forgebuild.system.lease import lease, live_owner
 from forgebuild.system.stop import Stop
+from forgebuild.system.units import seconds_in
 
 
 class BatchJob(msgspec.Struct, frozen=True):
@@ -108,3 +117,28 @@ class BatchJob(msgspec.Struct, frozen=True):
 
     def _file(self, suffix: str) -> Path:
         return self.submission.folder / f"chain-{self.chain}.{suffix}"
+
+
+def build_as_job(
+    request: Request, options: BuildOptions, script: str, emit: Emit, stop: Stop
+) -> None:
+    job, name = BatchJob.of(script), request.plan.name
+    if reason := job.reason_to_leave():
+        emit(Notice(name, f"nothing to do: {reason}"))
+        return
+    try:
+        with job.working(stop):
+            patience = seconds_in(request.plan.profile.batch.patience) or 0
+            job.begin_once(lambda: _begin_rebuilds(request, options, stop), stop)
+            build(request, replace(options, rebuild=()), emit, stop, job.workers(patience))
+            return_lock(request.selection.lock, job.submission.copies)
+    except WorkerIdle:
+        emit(Notice(name, "giving this node back: all that can be built now is in other hands"))
+
+
+def _begin_rebuilds(request: Request, options: BuildOptions, stop: Stop) -> None:
+    """Mark the stages of --rebuild, so that whichever job takes one up builds it again."""
+    state = request.state()
+    for name in options.rebuild:
+        with holding(partial(state.slot, name), stop, lambda owner: None) as writer:
+            writer.begin_rebuild()

@@ -1,4 +1,4 @@
-"""`submit`: the job scripts for a build, and queueing them."""
+"""`submit` and `doctor --submit`: the scripts of jobs that run forgebuild, and queueing them."""
 
 import os
 import platform
@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.engine.batch.scheduler import Job, as_word, script_text
+from forgebuild.engine.batch.scheduler import Job, as_word, ask, script_text
 from forgebuild.engine.batch.schedulers import SCHEDULERS
 from forgebuild.engine.batch.snapshot import secret_arguments, take_snapshot
 from forgebuild.engine.batch.submission import Record, Submission
@@ -31,7 +31,7 @@ from forgebuild.spec.profile import Batch
 from forgebuild.spec.selection import PROJECT_FILE, select_profile
 from forgebuild.system.errors import ForgeError, InputError, Stopped
 from forgebuild.system.events import Emit, Notice
-from forgebuild.system.files import real_path
+from forgebuild.system.files import real_path, write_durably
 from forgebuild.system.home import Home
 from forgebuild.system.secrets import masked
 from forgebuild.system.stop import Stop
@@ -44,6 +44,7 @@ _ENVIRONMENT = (
     *("PATH", "LD_LIBRARY_PATH", "MODULEPATH", "MODULESHOME", "SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
 )
+DOCTOR_TIME_LIMIT = 600.0
 
 
 class Proposal(msgspec.Struct, frozen=True):
@@ -184,3 +185,22 @@ def job_script(
 def _launcher() -> list[str]:
     """Return the command that install.sh wrote, which works on each kind of node."""
     return [path] if (path := os.environ.get("FORGEBUILD_LAUNCHER")) else []
+
+
+def submit_doctor(request: Request, batch: Batch, output: Path) -> str:
+    """Queue a job that writes its findings to `output`, and return the job's id."""
+    assert batch.scheduler
+    require_launcher(request)
+    scheduler = SCHEDULERS[batch.scheduler]
+    text = job_script(request, batch, "doctor", [f"--output={output}"], [output.parent])
+    # The scheduler keeps its own copy of the script, and puts the job's log beside this one.
+    script = output.with_name(f"doctor-{os.getpid()}.sh")
+    write_durably(script, text, may_hold_secrets=True)
+    try:
+        argv = scheduler.submit_command(script, passing_environment(request, batch), None)
+        reply = ask(argv, output.parent, scheduler.environment())
+    finally:
+        script.unlink()
+    if not (job := scheduler.job_id(reply)):
+        raise ForgeError(f"{argv[0]} gave no job id: {reply.strip()}", "See if it was queued.")
+    return job

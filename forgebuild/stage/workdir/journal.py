@@ -102,6 +102,10 @@ class JournalWriter:
         self.start_fresh(None)
         clear(self.slot.scratch)
 
+    def take_up(self) -> None:
+        """Note that commands may now run in the tree, on this machine."""
+        self._save(replace(self.journal, machine=this_machine()))
+
     def carry_on(self, identity: Identity, done: tuple[str, ...]) -> None:
         steps: dict[str, Mark] = dict.fromkeys(done, "done")
         self._save(replace(self.journal, identity=identity, steps=steps, machine=this_machine()))
