@@ -4,6 +4,7 @@ import itertools
 import re
 import sys
 import unicodedata
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,19 +35,24 @@ class Document(msgspec.Struct, frozen=True):
 
     @classmethod
     def read(cls, path: Path) -> "Document":
+        """Read and parse a file. Its `fields` are shared with later reads, so never change them."""
         try:
-            text = _text_of(path)
-            fields = tomllib.loads(text)
-        except RecursionError as error:
-            raise _too_deep(path) from error
+            return cls._parse(path, _text_of(path))
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}", "Check the path.") from error
         except UnicodeDecodeError as error:
             raise InputError(f"{path}: not UTF-8 text", "Save it as UTF-8.") from error
+
+    @classmethod
+    @cache  # Resolving a stack reads each of its recipes several times.
+    def _parse(cls, path: Path, text: str) -> "Document":
+        try:
+            fields = tomllib.loads(text)
+        except RecursionError as error:
+            raise _too_deep(path) from error
         except ValueError as error:  # Also a number with thousands of digits.
-            raise InputError(
-                f"{path}: not valid TOML: {error}", _syntax_hint(text, error)
-            ) from error
+            hint = _syntax_hint(text, error)
+            raise InputError(f"{path}: not valid TOML: {error}", hint) from error
         if _is_too_deep(fields):
             raise _too_deep(path)
         if "\\u0000" in text or "\\U00000000" in text:

@@ -153,7 +153,7 @@ def _profile_fields(
         parent = _referenced("profile", reference, path, catalog)
         inherited, files = _profile_fields(parent, catalog, (*heirs, path))
         return _merge(inherited, document.fields), files
-    return document.fields, (*heirs, path)
+    return dict(document.fields), (*heirs, path)
 
 
 def _referenced(kind: str, reference: str, referrer: Path, catalog: Catalog) -> Path:
