@@ -74,7 +74,7 @@ class Node:
         self.running: list[Process] = []
         self.ceilings: dict[int, int] = {}  # Of the commands that were killed, until they end.
         self.left = len(commands)
-        self.estimate = memory.Estimate().expecting(options.job_memory_gb)
+        self.estimate = memory.MemoryEstimate().expecting(options.job_memory_gb)
 
     def tick(self, totals: Totals, *, is_owner: bool) -> None:
         self.running.sort(key=lambda process: -process.size)

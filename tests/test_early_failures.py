@@ -64,7 +64,7 @@ def with_trial(project, trial):
 
 def test_a_later_stages_trial_stops_the_build_before_the_first_stage(project):
     with_trial(project, '{ run = "sh turn.sh", files = ["turn.sh"], hint = "Oil." }')
-    assert "the trial's file 'turn.sh' is missing" in project.forge("plan", "pkg", status=2).stderr
+    assert "the file 'turn.sh' is missing" in project.forge("plan", "pkg", status=2).stderr
     project.write("recipes/pkg/turn.sh", """echo "it's $((6 * 7)) %s" >&2; false""")
     message = project.forge("build", "pkg", status=1).stderr
     assert "Gears: it's 42 %s" in message and "Oil." in message

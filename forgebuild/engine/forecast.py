@@ -13,7 +13,7 @@ from forgebuild.engine.status import StageStatus, explain, stage_statuses, unkno
 from forgebuild.sources.access import Access
 from forgebuild.spec.stage import Stage
 from forgebuild.stage.identity import Listings, differences
-from forgebuild.store.remote.artifact import Address, Label, Remote, Unreachable, read_label
+from forgebuild.store.remote.artifact import ArtifactAddress, Label, Remote, Unreachable, read_label
 from forgebuild.store.store import BuildRecord
 from forgebuild.system.errors import ForgeError
 
@@ -86,7 +86,7 @@ def _ask(
     pins = state.known_pins(stage)
     unbuilt = [name for name in stage.needs if name not in state.built]
     if key := state.known_key(stage):
-        address = Address(stage.name, stage.version, key)
+        address = ArtifactAddress(stage.name, stage.version, key)
         if stored := state.store.find(address.key):
             return RemoteAnswer(False, ("it is in the store already",)), stored
         if remote.has(address):
@@ -115,7 +115,7 @@ def _ask(
     return _miss("the remote's build has an input that this one lacks")
 
 
-def _label(remote: Remote, address: Address) -> Label:
+def _label(remote: Remote, address: ArtifactAddress) -> Label:
     with remote.peek(address) as folder:
         return read_label(folder, address)
 

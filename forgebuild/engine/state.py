@@ -28,7 +28,7 @@ from forgebuild.system.files import data_digest
 from forgebuild.system.home import Home
 
 
-class History:
+class EarlierBuilds:
     """A stack's earlier builds. They are read once, or each stage would read every other's."""
 
     def __init__(self, store: Store, roots: Roots, stack: str, project: str) -> None:
@@ -59,7 +59,7 @@ class BuildState(msgspec.Struct, frozen=True):
     home: Home
     fetcher: Fetcher
     store: Store
-    history: History
+    history: EarlierBuilds
     tasks: Mapping[str, Task]
     local_disk: Path | None = None
     built: Mapping[str, BuildRecord] = {}
@@ -136,7 +136,7 @@ def read_state(
 ) -> BuildState:
     """Return the state as the store has it now. Nothing is written."""
     store = Store(home.store, plan.profile.trusted_keys)
-    history = History(store, Roots(home.roots), plan.name, _project(fetcher))
+    history = EarlierBuilds(store, Roots(home.roots), plan.name, _project(fetcher))
     tasks = plan_tasks(plan, host.compiler, host.machine, host.facts)
     state = BuildState(plan, host, home, fetcher, store, history, tasks, local_disk)
     return state.with_stored_builds(rebuild)

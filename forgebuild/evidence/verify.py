@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from forgebuild.evidence.numerics import Finding, judge
 from forgebuild.host.emulation import compile_preload, has_preload, with_preload, write_emulator
@@ -48,11 +49,8 @@ class Differences(msgspec.Struct, frozen=True):
     added: list[str]
 
 
-class Verification(msgspec.Struct, frozen=True):
+class Verification(Differences, frozen=True):
     ok: bool
-    changed: list[str]
-    missing: list[str]
-    added: list[str]
     measured: dict[str, Any]
     findings: list[Finding]
 
@@ -76,8 +74,7 @@ def verify_prefix(
         findings.append(finding)
         on_finding(finding)
     is_ok = all(finding.verdict != "fault" for finding in findings)
-    changed, missing, added = differences.changed, differences.missing, differences.added
-    return Verification(is_ok, changed, missing, added, measured, findings)
+    return Verification(**asdict(differences), ok=is_ok, measured=measured, findings=findings)
 
 
 def _file_findings(differences: Differences, manifest: Manifest) -> Iterator[Finding]:
@@ -123,7 +120,7 @@ def _behaviour_findings(
 
 
 def compare_files(root: Path, manifest: Manifest) -> Differences:
-    """Every file is read: neither its size nor its time is taken for evidence."""
+    """Compare the tree with its manifest. Every file is read: a size or a time is no evidence."""
     listed, present = manifest.files, files_in(root)
 
     def is_right(name: str) -> bool:
@@ -202,9 +199,8 @@ class Runner:
         env = check_environment(self._root, self._manifest, stage, self._scratch)
         for name in COMPILERS:
             program = env.get(name, "").partition(" ")[0]
-            if re.search(rf"\$\{{?{name}\b", check.run) and not shutil.which(
-                program, path=env["PATH"]
-            ):
+            is_used = re.search(rf"\$\{{?{name}\b", check.run)
+            if is_used and not shutil.which(program, path=env["PATH"]):
                 return Finding(f"check of {stage.name}", "not checked", f"it needs {program}")
         lines: list[str] = []
         try:
@@ -245,7 +241,7 @@ def is_emulated(manifest: Manifest) -> bool:
 def check_environment(
     root: Path, manifest: Manifest, stage: StageRecord, scratch: Path
 ) -> dict[str, str]:
-    """As in the build's own checks. A link stands for the prefix, as flags hold no spaces."""
+    """Return the environment of the build's own checks, with a link for a prefix with spaces."""
     link = scratch / "prefix"
     if is_first := not link.exists():
         link.symlink_to(root)

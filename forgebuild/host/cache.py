@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from forgebuild.host.probe import Host, ProbeKey
-from forgebuild.host.requirements import Finding
+from forgebuild.host.requirements import ProbeResult
 from forgebuild.host.site import Site
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.toolchain.compiler import Compiler, Machine
@@ -21,8 +21,8 @@ class _StoredHost(msgspec.Struct, frozen=True):
     machine: Machine
     compiler: Compiler
     is_pinned: bool
-    findings: tuple[tuple[Requirement, Finding], ...]
-    findings_with_externals: tuple[tuple[ProbeKey, Finding], ...] = ()
+    findings: tuple[tuple[Requirement, ProbeResult], ...]
+    findings_with_externals: tuple[tuple[ProbeKey, ProbeResult], ...] = ()
     site: Site = Site()
     externals: dict[str, Site] = {}
     tools: dict[str, str] = {}
@@ -45,7 +45,7 @@ def recall_host(home: Home, plan: Plan) -> Host | None:
     if not (stored := read_hint(_file(home, plan), _StoredHost)):
         return None
     fields = msgspec.structs.asdict(stored)
-    findings: dict[ProbeKey, Finding] = dict(fields.pop("findings_with_externals"))
+    findings: dict[ProbeKey, ProbeResult] = dict(fields.pop("findings_with_externals"))
     findings |= {(need, ()): found for need, found in fields.pop("findings")}
     for stage in plan.stages.values():
         keys = {(need, tuple(stage.externals)) for need in stage.requires}

@@ -21,7 +21,7 @@ from forgebuild.host.environment import (
 from forgebuild.host.identity import compiler_identity, linker_identity
 from forgebuild.host.libraries import run_time_folders
 from forgebuild.host.memo import Memo
-from forgebuild.host.requirements import Finding, probe, run_probe
+from forgebuild.host.requirements import ProbeResult, probe, run_probe
 from forgebuild.host.site import Site, external_site, profile_site, require_agreement
 from forgebuild.host.stage_inputs import kept_variables, stage_facts
 from forgebuild.host.toolchain import (
@@ -51,7 +51,7 @@ class Host(msgspec.Struct, frozen=True):
     machine: Machine
     compiler: Compiler
     is_pinned: bool  # Whether the profile names a CPU, which then binds every stage.
-    findings: dict[ProbeKey, Finding]
+    findings: dict[ProbeKey, ProbeResult]
     site: Site = Site()
     externals: dict[str, Site] = {}  # What each adds to `site`.
     tools: dict[str, str] = {}  # The releases of the build tools and the linker.
@@ -81,7 +81,7 @@ class Host(msgspec.Struct, frozen=True):
             found[f"requires {need.name} (the content of its files)"] = finding.content
         return facts | {name: detail for name, detail in found.items() if detail}
 
-    def finding(self, stage: Stage, need: Requirement) -> Finding:
+    def finding(self, stage: Stage, need: Requirement) -> ProbeResult:
         return self.findings[need, tuple(stage.externals)]
 
     def unmet(self, stage: Stage) -> list[Requirement]:
@@ -238,7 +238,7 @@ def _probe_requirements(
 
 def _findings(
     profile: Profile, host: Host, stages: list[Stage], memo: Memo
-) -> dict[ProbeKey, Finding]:
+) -> dict[ProbeKey, ProbeResult]:
     keys = list({(need, tuple(s.externals)) for s in stages for need in s.requires})
     memos = {
         names: _memo(profile, host.compiler, host.added_by(names)) if names else memo
@@ -246,7 +246,7 @@ def _findings(
     }
     providers = {each.probe: name for stage in stages for name, each in stage.externals.items()}
 
-    def answer(key: ProbeKey) -> Finding:
+    def answer(key: ProbeKey) -> ProbeResult:
         need, names = key
         finding = probe(need, memos[names])
         name = providers.get(need)
@@ -256,12 +256,12 @@ def _findings(
         return dict(zip(keys, pool.map(answer, keys), strict=True))
 
 
-def _from_external(finding: Finding, name: str, site: Site) -> Finding:
+def _from_external(finding: ProbeResult, name: str, site: Site) -> ProbeResult:
     """Refuse a header or library from elsewhere, which is not of the declared version."""
     folders = [Path(folder).resolve() for paths in site.paths.values() for folder in paths]
     for file in finding.files if folders else ():
         if not any(map(Path(file).parent.resolve().is_relative_to, folders)):
-            return Finding(False, f"{file} was found, which is not of the external {name}")
+            return ProbeResult(False, f"{file} was found, which is not of the external {name}")
     return finding
 
 

@@ -19,7 +19,7 @@ _PROBE_SECONDS = 60
 _INCLUDE = re.compile(rb'(?m)^\s*#\s*include\s*[<"]([^>"\n]+)[>"]')
 
 
-class Finding(msgspec.Struct, frozen=True):
+class ProbeResult(msgspec.Struct, frozen=True):
     met: bool
     detail: str  # If met, what identifies the host's copy; if not, what is wrong.
     content: str = ""  # What identifies its program, and the headers and archives that builds copy.
@@ -27,7 +27,7 @@ class Finding(msgspec.Struct, frozen=True):
     version: str = ""  # As its header gives it, if the requirement says how.
 
 
-def probe(requirement: Requirement, memo: Memo) -> Finding:
+def probe(requirement: Requirement, memo: Memo) -> ProbeResult:
     findings = []
     for subject, test in (
         (requirement.program, _program),
@@ -40,7 +40,7 @@ def probe(requirement: Requirement, memo: Memo) -> Finding:
                 return finding
             findings.append(finding)
     content = " ".join(finding.content for finding in findings if finding.content)
-    return Finding(
+    return ProbeResult(
         met=True,
         detail=" ".join(finding.detail for finding in findings if finding.detail),
         content=content,
@@ -49,7 +49,7 @@ def probe(requirement: Requirement, memo: Memo) -> Finding:
     )
 
 
-def host_versions(plan: Plan, findings: Mapping[Requirement, Finding]) -> dict[str, str]:
+def host_versions(plan: Plan, findings: Mapping[Requirement, ProbeResult]) -> dict[str, str]:
     """Return the version of each recipe that is taken from the host, if its header gives one."""
     versions = {}
     for name in set(plan.from_host) & set(plan.catalog.files("recipe")):
@@ -59,36 +59,40 @@ def host_versions(plan: Plan, findings: Mapping[Requirement, Finding]) -> dict[s
     return versions
 
 
-def run_probe(text: str, env: Mapping[str, str], stdin: str, *arguments: str) -> Finding:
+def run_probe(text: str, env: Mapping[str, str], stdin: str, *arguments: str) -> ProbeResult:
     """Run shell text in an empty folder of its own."""
     argv = ["bash", "-euo", "pipefail", "-c", text, "probe", *arguments]
     with tempfile.TemporaryDirectory() as folder:
         done = run_program(argv, env=env, cwd=folder, stdin=stdin, timeout=_PROBE_SECONDS)
     if done.timed_out:
-        return Finding(False, f"its probe did not end within {_PROBE_SECONDS} s")
+        return ProbeResult(False, f"its probe did not end within {_PROBE_SECONDS} s")
     if done.status:
-        return Finding(False, done.stderr.strip().rpartition("\n")[2] or "its probe failed")
-    return Finding(True, done.stdout.strip())
+        return ProbeResult(False, done.stderr.strip().rpartition("\n")[2] or "its probe failed")
+    return ProbeResult(True, done.stdout.strip())
 
 
-def _program(name: str, memo: Memo) -> Finding:
+def _program(name: str, memo: Memo) -> ProbeResult:
     identity = program_identity(name, memo)
-    return Finding(True, "", identity) if identity else Finding(False, f"{name} is not on PATH")
+    return (
+        ProbeResult(True, "", identity)
+        if identity
+        else ProbeResult(False, f"{name} is not on PATH")
+    )
 
 
-def _header(name: str, memo: Memo) -> Finding:
-    def look() -> tuple[Finding, list[str] | None]:
+def _header(name: str, memo: Memo) -> ProbeResult:
+    def look() -> tuple[ProbeResult, list[str] | None]:
         # A C++ header fails as C, but only after the preprocessor has said where it is.
         said = run_probe("$CC $CFLAGS -E -x c - || true", memo.env, f"#include <{name}>\n").detail
         entered = re.findall(r'(?m)^#(?:line)? 1 "(/.*)"', said)
         if not (path := next((path for path in entered if path.endswith(f"/{name}")), None)):
-            return Finding(False, f"the header {name} was not found"), None
+            return ProbeResult(False, f"the header {name} was not found"), None
         family = _header_family(Path(path), name, memo.driver.include_folders)
         content = data_digest([file_digest(file) for file in family])[:12]
         rivals = [f"{folder}/{name}" for folder in memo.driver.include_folders]
-        return Finding(True, "", content, (path,)), [*map(str, family), *rivals]
+        return ProbeResult(True, "", content, (path,)), [*map(str, family), *rivals]
 
-    return memo.recall(["header", name], Finding, look)
+    return memo.recall(["header", name], ProbeResult, look)
 
 
 def _version(requirement: Requirement, content: str, memo: Memo) -> str:
@@ -139,26 +143,26 @@ def _header_family(header: Path, name: str, searched: tuple[str, ...]) -> list[P
     return family
 
 
-def _library(name: str, memo: Memo) -> Finding:
-    def look() -> tuple[Finding, list[str] | None]:
+def _library(name: str, memo: Memo) -> ProbeResult:
+    def look() -> tuple[ProbeResult, list[str] | None]:
         # --trace would not name an archive of which nothing is used, before binutils 2.32.
         link = '$CC -shared -nostdlib -Wl,--verbose -x c /dev/null $LDFLAGS -l"$1" -o probe.so 2>&1'
         linked = run_probe(link, memo.env, "", name)
         if not linked.met:
-            return Finding(False, f"the library lib{name} was not found"), None
+            return ProbeResult(False, f"the library lib{name} was not found"), None
         opened = re.sub(r"(?m)^.* failed$", "", linked.detail)
         if not (found := re.search(rf"/[^\s(]*lib{re.escape(name)}\.(so|a)\b", opened)):
-            return Finding(True, ""), None
+            return ProbeResult(True, ""), None
         # The real file's name carries the version, as in libdnnl.so.2.6.
         version = Path(os.path.realpath(found[0])).name
         content = file_digest(found[0])[:12] if found[1] == "a" else ""
         rivals = re.findall(r"(?m)open (/\S+) failed$", linked.detail)
-        return Finding(True, version, content, (found[0],)), [found[0], *rivals]
+        return ProbeResult(True, version, content, (found[0],)), [found[0], *rivals]
 
-    return memo.recall(["library", name], Finding, look)
+    return memo.recall(["library", name], ProbeResult, look)
 
 
-def _script(text: str, memo: Memo) -> Finding:
+def _script(text: str, memo: Memo) -> ProbeResult:
     """Run a recipe's own probe. It is never remembered, since nothing says what it reads."""
     finding = run_probe(text, memo.env, "")
     used = dict.fromkeys(re.findall(r"\$\{?(FC|MPICC|MPICXX)\b", text)) if finding.met else {}

@@ -38,7 +38,7 @@ _MODULES_FOR_EACH_PROCESS = 200
 _CANNOT_LINK = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.EOPNOTSUPP)
 
 
-class Tree(msgspec.Struct, frozen=True):
+class InstalledWheel(msgspec.Struct, frozen=True):
     folder: Path  # It holds `files`, and `contents.json` which lists them.
     contents: Contents
 
@@ -50,7 +50,7 @@ class WheelCache(msgspec.Struct, frozen=True):
     work: Path  # The stage's work folder, which holds the prefix.
     jobs: int
 
-    def trees(self, wheels: Mapping[Path, object], *, refresh: bool) -> list[Tree]:
+    def trees(self, wheels: Mapping[Path, object], *, refresh: bool) -> list[InstalledWheel]:
         """Return each wheel's tree, unpacking those that are new. Each has its `direct_url`."""
         setting = self._setting()
         with ThreadPoolExecutor(self.jobs) as threads:
@@ -71,7 +71,7 @@ class WheelCache(msgspec.Struct, frozen=True):
         python = (program, self.python.version, self.python.folders)
         return [STEPS_VERSION, relocate.VERSION, python, libraries]
 
-    def _unpack_all(self, wheels: Mapping[Path, object]) -> dict[Path, Tree]:
+    def _unpack_all(self, wheels: Mapping[Path, object]) -> dict[Path, InstalledWheel]:
         if not wheels:
             return {}
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -86,7 +86,7 @@ class WheelCache(msgspec.Struct, frozen=True):
         flush_file_system(self.folder)  # A tree's name vouches for its files, after a crash too.
         return trees
 
-    def _unpack(self, wheel: Path, direct_url: object) -> Tree:
+    def _unpack(self, wheel: Path, direct_url: object) -> InstalledWheel:
         folder = Path(mkdtemp(dir=self.folder, prefix=PARTIAL))
         folder.chmod(self.folder.stat().st_mode)
         files, prefix = folder / "files", Path(self.python.prefix)
@@ -94,9 +94,11 @@ class WheelCache(msgspec.Struct, frozen=True):
         def relocate_file(name: str) -> None:
             relocate_entry(Place(self.work, prefix, name, files), {})
 
-        return Tree(folder, install_wheel(wheel, self.python, files, direct_url, relocate_file))
+        return InstalledWheel(
+            folder, install_wheel(wheel, self.python, files, direct_url, relocate_file)
+        )
 
-    def _compile(self, tree: Tree, modules: Sequence[str]) -> None:
+    def _compile(self, tree: InstalledWheel, modules: Sequence[str]) -> None:
         def run(argv: Sequence[str], title: str) -> None:
             done = run_program([*self.bytecode_compiler, *argv[1:]], cwd=tree.folder / "files")
             print(done.stdout, end="")
@@ -108,7 +110,7 @@ class WheelCache(msgspec.Struct, frozen=True):
         listing.unlink(missing_ok=True)
 
 
-def link_together(trees: Sequence[Tree], folder: Path) -> None:
+def link_together(trees: Sequence[InstalledWheel], folder: Path) -> None:
     """Make one tree of several. As with pip, the last of two wheels with one file wins."""
     origins = {name: tree for tree in trees for name in tree.contents}
     files = fresh_folder(folder) / "files"
@@ -125,17 +127,19 @@ def link_together(trees: Sequence[Tree], folder: Path) -> None:
                     "If that folder is damaged, run the command again with --rebuild STAGE.",
                 ) from error
             shutil.copy(origin, link)
-    _write_listing(Tree(folder, {name: tree.contents[name] for name, tree in origins.items()}))
+    _write_listing(
+        InstalledWheel(folder, {name: tree.contents[name] for name, tree in origins.items()})
+    )
 
 
-def _batches(tree: Tree) -> list[list[str]]:
+def _batches(tree: InstalledWheel) -> list[list[str]]:
     """Divide the modules to compile. Test suites are a third of many wheels, and seldom run."""
     modules = sorted(n for n in tree.contents if n.endswith(".py") and "/tests/" not in n)
     starts = range(0, len(modules), _MODULES_FOR_EACH_PROCESS)
     return [modules[start : start + _MODULES_FOR_EACH_PROCESS] for start in starts]
 
 
-def _add_bytecode_to_listing(tree: Tree) -> None:
+def _add_bytecode_to_listing(tree: InstalledWheel) -> None:
     files = tree.folder / "files"
     for parent in {name.rpartition("/")[0] for name in tree.contents if name.endswith(".py")}:
         if os.path.isdir(folder := f"{files}/{parent}/__pycache__"):
@@ -144,19 +148,19 @@ def _add_bytecode_to_listing(tree: Tree) -> None:
     _write_listing(tree)
 
 
-def _write_listing(tree: Tree) -> None:
+def _write_listing(tree: InstalledWheel) -> None:
     (tree.folder / "contents.json").write_bytes(msgspec.json.encode(tree.contents, order="sorted"))
 
 
-def _read_tree(folder: Path) -> Tree | None:
+def _read_tree(folder: Path) -> InstalledWheel | None:
     try:
         listing = (folder / "contents.json").read_bytes()
-        return Tree(folder, msgspec.json.decode(listing, type=Contents))
+        return InstalledWheel(folder, msgspec.json.decode(listing, type=Contents))
     except (FileNotFoundError, msgspec.DecodeError):
         return None
 
 
-def _publish(tree: Tree, place: Path, *, replace: bool) -> Tree:
+def _publish(tree: InstalledWheel, place: Path, *, replace: bool) -> InstalledWheel:
     """Give a new tree its name. Another build may have been quicker, and be reading its own."""
     if place.exists() and (replace or not _read_tree(place)):
         remove(place.rename(tree.folder.with_name(f"{tree.folder.name}-old")))
@@ -167,4 +171,4 @@ def _publish(tree: Tree, place: Path, *, replace: bool) -> Tree:
             raise
         remove(tree.folder)
         return theirs
-    return Tree(place, tree.contents)
+    return InstalledWheel(place, tree.contents)

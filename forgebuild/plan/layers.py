@@ -35,6 +35,7 @@ from forgebuild.spec.recipe import (
 )
 from forgebuild.spec.sources import source_from
 from forgebuild.spec.stage import Check, PlacedSource, Stage
+from forgebuild.spec.suite import SuiteLayer
 from forgebuild.spec.versions import best_version, is_range, matches
 from forgebuild.system.errors import InputError
 from forgebuild.system.variables import expand
@@ -59,7 +60,7 @@ def stage_from(
     options = _options(recipe, version, choice)
     level = choice.optimize or target.profile.optimize
     layers = _layers(recipe, file, choice, version, options, level, target)
-    layer: Layer = reduce(_overlay, (each for each, _ in layers), Layer())
+    layer: Layer = reduce(overlay, (each for each, _ in layers), Layer())
     is_fast_anyway = names_kfast(layer.build) or (level == "fast" and layer.build.flush_when_fast)
     level = min(level, layer.build.max_optimize or level, key=LEVELS.index)
     if not layer.build.system:
@@ -240,10 +241,10 @@ def condition_holds(
     )
 
 
-def _overlay(base: Any, over: Any) -> Any:
+def overlay(base: Any, over: Any) -> Any:
     """Join lists, merge tables, and replace single values, of which a source is one."""
-    if isinstance(base, Layer | Build):
-        merged = {f: _overlay(getattr(base, f), getattr(over, f)) for f in base.__struct_fields__}
+    if isinstance(base, Layer | Build | SuiteLayer):
+        merged = {f: overlay(getattr(base, f), getattr(over, f)) for f in base.__struct_fields__}
         if isinstance(base, Build):  # So that a layer can add to a value, as X = "$X more".
             merged["env"] |= {
                 n: expand(over.env[n], {n: v}) for n, v in base.env.items() if n in over.env

@@ -25,7 +25,7 @@ INCOMING = ".forgebuild/incoming"
 _RECORDS = (CHANGES, HISTORY, MANIFEST)
 
 
-class Journal(msgspec.Struct, frozen=True):
+class UpdateJournal(msgspec.Struct, frozen=True):
     files: Versions = {}  # What may have been put in place. Each try of the update adds to it.
     brought: tuple[str, ...] = ()  # Those of the files that the user had made, in the source.
     moves: dict[str, str] = {}  # By its new name, where each displaced file was. In their order.
@@ -37,30 +37,30 @@ class Journal(msgspec.Struct, frozen=True):
         return f".forgebuild/before-{self.number}"
 
 
-def read_journal(folder: Path, name: str) -> Journal | None:
+def read_journal(folder: Path, name: str) -> UpdateJournal | None:
     """Read PENDING or UNDO. A folder may have come from anywhere, so no name may lead out of it."""
-    if journal := read_record(folder / name, Journal):
+    if journal := read_record(folder / name, UpdateJournal):
         paths = (*journal.files, *journal.moves, *journal.moves.values())
         if any(path.startswith("/") or ".." in path.split("/") for path in paths):
             raise Damaged(f"{folder / name} lists a path outside the tree", "Delete that file.")
     return journal
 
 
-def begin(folder: Path, *, keep_state: bool) -> Journal:
+def begin(folder: Path, *, keep_state: bool) -> UpdateJournal:
     """Return the journal of a new update. The last one can still be undone until it is written."""
     if not (keep_state and (folder / MANIFEST).exists()):
-        return Journal()
+        return UpdateJournal()
     numbers = (path.name.removeprefix("before-") for path in folder.glob(".forgebuild/before-*"))
-    journal = Journal(number=1 + max(map(int, filter(str.isdecimal, numbers)), default=0))
+    journal = UpdateJournal(number=1 + max(map(int, filter(str.isdecimal, numbers)), default=0))
     _copy_records(folder / ".forgebuild", folder / journal.before / ".forgebuild")
     return journal
 
 
-def note(folder: Path, journal: Journal) -> None:
+def note(folder: Path, journal: UpdateJournal) -> None:
     write_record(folder / PENDING, journal)
 
 
-def finish(folder: Path, journal: Journal) -> None:
+def finish(folder: Path, journal: UpdateJournal) -> None:
     """Mark the folder as whole, and keep only what undoes this update."""
     if journal.number:
         (folder / PENDING).rename(folder / UNDO)
@@ -71,7 +71,7 @@ def finish(folder: Path, journal: Journal) -> None:
     remove_earlier_states(folder, but=journal)
 
 
-def remove_earlier_states(folder: Path, but: Journal) -> bool:
+def remove_earlier_states(folder: Path, but: UpdateJournal) -> bool:
     """Return whether there were any."""
     states = [path for path in folder.glob(".forgebuild/before-*") if path != folder / but.before]
     for path in states:
@@ -80,7 +80,7 @@ def remove_earlier_states(folder: Path, but: Journal) -> bool:
     return bool(states)
 
 
-def restore_records(folder: Path, journal: Journal) -> None:
+def restore_records(folder: Path, journal: UpdateJournal) -> None:
     _copy_records(folder / journal.before / ".forgebuild", folder / ".forgebuild")
 
 

@@ -24,7 +24,7 @@ HISTORY = ".forgebuild/history.json"
 CHANGES = ".forgebuild/changes.json"
 # Present while an update is being put in place. It lists what that may have written.
 PENDING = ".forgebuild/pending.json"
-_PACKAGE_RECORD = re.compile(r"site-packages/([^/-]+)-([^/]+)\.dist-info/METADATA$")
+PACKAGE_RECORD = re.compile(r"site-packages/([^/-]+)-([^/]+)\.dist-info/METADATA$")
 
 
 class PatchRecord(msgspec.Struct, frozen=True):
@@ -73,7 +73,7 @@ class StageRecord(msgspec.Struct, frozen=True):
     @property
     def python_packages(self) -> dict[str, str]:
         """The version of each, by name."""
-        records = (_PACKAGE_RECORD.search(name) for name in self.files if name.endswith("METADATA"))
+        records = (PACKAGE_RECORD.search(name) for name in self.files if name.endswith("METADATA"))
         return {found[1]: found[2] for found in records if found}
 
 

@@ -24,8 +24,8 @@ from forgebuild.spec.lock import Pins, read_pins
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.selection import Selection, StackFile
 from forgebuild.spec.stage import Archive, Folder, Repository, Source
+from forgebuild.system.files import to_text
 from forgebuild.system.secrets import public, without_secrets
-from forgebuild.system.text import to_text
 from forgebuild.system.trees import allowed_bits
 
 if TYPE_CHECKING:

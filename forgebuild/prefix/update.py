@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from forgebuild.prefix import journal
 from forgebuild.prefix.actions import Action, Destination, Versions
-from forgebuild.prefix.journal import INCOMING, Journal, read_journal
+from forgebuild.prefix.journal import INCOMING, UpdateJournal, read_journal
 from forgebuild.prefix.manifest import (
     CHANGES,
     HISTORY,
@@ -271,7 +271,7 @@ class Update:
                 self._emit(Progress(self._label, done, total, "B"))
             yield name
 
-    def _displace(self, actions: list[Action], notes: Journal) -> Journal:
+    def _displace(self, actions: list[Action], notes: UpdateJournal) -> UpdateJournal:
         """Take away all that leaves. What an earlier try of this update put there is not kept."""
         moves = {action.name: action.saved_as for action in actions if action.verb != "add"}
         for name in moves.keys() - notes.files.keys() if notes.number else ():
@@ -298,7 +298,9 @@ class Update:
             if os.path.lexists(f"{self._folder}/{name}"):
                 self._emit(Notice(self._label, f"what you had there before is still in {name}"))
 
-    def _put_in_place(self, delivery: Delivery, missing: Contents, notes: Journal) -> Journal:
+    def _put_in_place(
+        self, delivery: Delivery, missing: Contents, notes: UpdateJournal
+    ) -> UpdateJournal:
         """Rename the incoming files into the folder. A folder that is new moves in as a whole."""
         arriving = {name: [*notes.files.get(name, ()), entry] for name, entry in missing.items()}
         brought = {*notes.brought, *(missing.keys() & delivery.changes.files.keys())}

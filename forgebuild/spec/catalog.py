@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +23,9 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the data inside the package; a checkout has it at the top level.
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
+# Well above a patch that regenerates a whole configure script.
+_MOST_BYTES = 32 << 20
+_MOST_LINES = 1_000_000
 _FOLDERS = {
     "recipe": "recipes",
     "stack": "recipes/stacks",
@@ -86,32 +89,40 @@ class Catalog(msgspec.Struct, frozen=True):
 
     def suites(self) -> dict[str, Path]:
         """Return each stage's test suite, from its recipe's folder or from `recipes/suites`."""
-        found = {}
+        found: dict[str, Path] = {}
         for root in reversed(self.roots):
             found |= {path.parent.name: path for path in root.glob("recipes/*/suite.toml")}
             found |= {path.stem: path for path in root.glob("recipes/suites/*.toml")}
         return found
 
+    def helper_files(self, names: Sequence[str], folder: Path, origin: object) -> dict[str, str]:
+        """Return the texts of the files that a check, a trial or a suite names, by their names.
+
+        Each is in the recipe's own `folder`, or is another's and named with that one's folder.
+        """
+        places = (folder, folder.parent, *(root / "recipes" for root in self.roots))
+        texts = {}
+        for name in names:
+            path = next((place / name for place in places if (place / name).is_file()), None)
+            if not path:
+                raise InputError(
+                    f"{origin}: the file {name!r} is missing",
+                    f"Put it in {(folder / name).parent}.",
+                )
+            texts[path.name] = os.fsdecode(read_bounded(path))
+        return texts
+
     def _with_trial_files(self, recipe: Recipe, path: Path) -> Recipe:
         """Start each early trial's script with commands that write the trial's files."""
 
-        def writing(name: str) -> str:
-            places = (
-                root / "recipes" / own / name for root in self.roots for own in (path.stem, "")
-            )
-            if not (file := next(filter(Path.is_file, places), None)):
-                raise InputError(
-                    f"{path}: the trial's file {name!r} is missing",
-                    f"Put it in {path.with_suffix('')}.",
-                )
-            text = shlex.quote(os.fsdecode(file.read_bytes()))
-            return f"printf %s {text} > {shlex.quote(file.name)}\n"
-
         def whole(need: Requirement) -> Requirement:
-            if not (trial := need.early_trial):
+            trial = need.early_trial
+            if not trial:
                 return need
-            run = "".join(map(writing, trial.files)) + trial.run
-            return replace(need, early_trial=replace(trial, run=run, files=()))
+            run = ""
+            for name, text in self.helper_files(trial.files, path.with_suffix(""), path).items():
+                run += f"printf %s {shlex.quote(text)} > {shlex.quote(name)}\n"
+            return replace(need, early_trial=replace(trial, run=run + trial.run, files=()))
 
         def in_layer(layer: AnyLayer) -> AnyLayer:
             return replace(layer, requires=tuple(map(whole, layer.requires)))
@@ -141,6 +152,18 @@ class Catalog(msgspec.Struct, frozen=True):
 def included_files(recipe_file: Path, names: Iterable[str]) -> list[Path]:
     """Return where the files lie that a recipe's `include` names."""
     return [recipe_file.with_suffix("") / name for name in names]
+
+
+def read_bounded(path: Path) -> bytes:
+    """Read a patch or a helper file, unless it is too large to be one."""
+    with path.open("rb") as file:
+        data = file.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES or data.count(b"\n") > _MOST_LINES:
+        raise InputError(
+            f"{path} has more than {_MOST_BYTES >> 20} MiB or {_MOST_LINES:,} lines",
+            "Split it, or bring its large files in through [[extra_sources]].",
+        )
+    return data
 
 
 def whole_config() -> Config:

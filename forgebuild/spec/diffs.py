@@ -1,13 +1,14 @@
 """Reading a diff: enough to vet it, find its files, and explain a hunk that does not fit."""
 
 import hashlib
+import os
 import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 
 import msgspec
 
-from forgebuild.system.text import to_bytes, to_text
+from forgebuild.system.files import to_text
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 # What follows a name whose tab was turned into spaces: a date, or a version control system's note.
@@ -88,7 +89,7 @@ def readings(data: bytes) -> list[str]:
 
 
 def digest(data: bytes) -> str:
-    return hashlib.sha256(to_bytes(readings(data)[0])).hexdigest()
+    return hashlib.sha256(os.fsencode(readings(data)[0])).hexdigest()
 
 
 def messages(text: str) -> list[str]:
@@ -169,5 +170,5 @@ def _name(header: str) -> str:
     if not name.startswith('"'):
         return name
     with suppress(UnicodeError):  # A name with a broken escape stands for itself.
-        return to_text(to_bytes(name[1:-1]).decode("unicode_escape").encode("latin-1"))
+        return to_text(os.fsencode(name[1:-1]).decode("unicode_escape").encode("latin-1"))
     return name

@@ -12,9 +12,8 @@ import msgspec
 
 from forgebuild.spec.mistakes import Place, mistakes
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import FORMAT, require_known_format
+from forgebuild.system.files import FORMAT, require_known_format, to_text
 from forgebuild.system.secrets import WITHHELD, public_line, remember_secrets
-from forgebuild.system.text import to_text
 
 if sys.version_info >= (3, 11):
     import tomllib

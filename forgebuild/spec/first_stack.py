@@ -19,8 +19,7 @@ from forgebuild.spec.project_lists import PyProject
 from forgebuild.spec.selection import PROJECT_FILE
 from forgebuild.spec.versions import is_numbered, order
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import write_durably
-from forgebuild.system.text import to_text
+from forgebuild.system.files import to_text, write_durably
 
 # The first of these that exists is the project's own list. Others are for tests and the like.
 _OWN_LISTS = (

@@ -16,8 +16,8 @@ from forgebuild.spec.project_lists import PyProject, read_pylock
 from forgebuild.spec.requirement import Entry, Line, parse_entry
 from forgebuild.spec.stage import Archive, Indexes, PackageFile
 from forgebuild.system.errors import InputError
+from forgebuild.system.files import to_text
 from forgebuild.system.secrets import without_secrets
-from forgebuild.system.text import to_text
 
 # Far above any real list's. A lock of a thousand packages, with every hash, has about 5 MiB.
 _MOST_BYTES = 16 << 20  # Of all its files together.

@@ -14,7 +14,7 @@ from forgebuild.stage.input import StageInput
 from forgebuild.stage.steps import Compilation
 from forgebuild.stage.tree import wanted_for
 from forgebuild.stage.workdir.local_disk import work_in_place
-from forgebuild.store.remote.artifact import Address
+from forgebuild.store.remote.artifact import ArtifactAddress
 from forgebuild.store.store import BuildRecord
 from forgebuild.system.errors import CommandFailed, ForgeError, Stopped
 from forgebuild.system.events import StageFailed, StageFinished, StageIdle
@@ -47,7 +47,7 @@ def finish_stage(given: StageInput) -> BuildRecord:
 def find_built(attempt: Attempt, pins: list[str]) -> BuildRecord | None:
     """Return the build from the store, or else take it from the remote."""
     stage, services = attempt.stage, attempt.services
-    address = Address(stage.name, stage.version, attempt.given.build_key(pins))
+    address = ArtifactAddress(stage.name, stage.version, attempt.given.build_key(pins))
     if (found := services.store.find(address.key)) or not services.remote:
         return found
     return services.remote.take(address, attempt.slot.incoming, attempt.say)

@@ -161,6 +161,14 @@ def require_known_format(path: Path, number: object) -> None:
         )
 
 
+def to_text(data: bytes, errors: str = "surrogateescape") -> str:
+    """Decode UTF-8, or the UTF-16 that Windows tools save, and drop a byte order mark.
+
+    By default, bytes that are not UTF-8 survive the trip through `os.fsencode`.
+    """
+    return data.decode(json.detect_encoding(data), errors)
+
+
 def file_digest(path: Path | str) -> str:
     digest = hashlib.sha256()
     with open(path, "rb", buffering=0) as stream:

@@ -10,10 +10,8 @@ from urllib.parse import quote
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 from packaging.metadata import RawMetadata, parse_email
 
-from forgebuild.prefix.manifest import Manifest, SourceRecord, StageRecord
+from forgebuild.prefix.manifest import PACKAGE_RECORD, Manifest, SourceRecord, StageRecord
 from forgebuild.system.files import data_digest, read_bytes
-
-_METADATA = re.compile(r"site-packages/([^/-]+)-([^/]+)\.dist-info/METADATA$")
 
 
 def bill_of_materials(manifest: Manifest, prefix: Path) -> dict[str, Any]:
@@ -77,7 +75,7 @@ def _packages(stage: StageRecord, prefix: Path) -> list[dict[str, Any]]:
     """List the stage's Python packages, named as vulnerability databases know them."""
     components = []
     for file in stage.files:
-        found = _METADATA.search(file) if file.endswith("METADATA") else None
+        found = PACKAGE_RECORD.search(file) if file.endswith("METADATA") else None
         if not found:
             continue
         metadata, _ = parse_email(read_bytes(prefix / file) or b"")

@@ -1,15 +1,13 @@
 """From suite files to the suites of one plan. Nothing here reaches a build key."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from forgebuild.engine.request import Request
-from forgebuild.plan.layers import Target, condition_holds
+from forgebuild.plan.layers import Target, condition_holds, overlay
 from forgebuild.plan.plan import Plan
 from forgebuild.spec.document import Document
 from forgebuild.spec.recipe import Condition, SourceTable
@@ -135,9 +133,10 @@ def _suite(stage: Stage, path: Path, plan: Plan, target: Target) -> Suite | None
     merged = SuiteLayer()
     files: dict[str, str] = {}
     for text, origin in written:
+        folder = origin.parent if origin.name == "suite.toml" else origin.with_suffix("")
         for layer in (text, *(when for when in text.when if holds(when.condition))):
-            merged = _overlay(merged, layer)
-            files |= {Path(name).name: _read(name, origin, plan) for name in layer.files}
+            merged = overlay(merged, layer)
+            files |= plan.catalog.helper_files(layer.files, folder, origin)
         _require_recipes(text, origin, plan)
     _validate(merged, path)
     return Suite(
@@ -194,29 +193,5 @@ def _require_recipes(text: SuiteFile, path: Path, plan: Plan) -> None:
                 plan.catalog.find("recipe", name, path)
 
 
-def _overlay(base: SuiteLayer, over: SuiteLayer) -> SuiteLayer:
-    """Join lists, merge tables and replace single values, as in a recipe."""
-    merged: dict[str, Any] = {}
-    for key in SuiteLayer.__struct_fields__:
-        old, new = getattr(base, key), getattr(over, key)
-        if isinstance(old, tuple):
-            merged[key] = old + new
-        elif isinstance(old, dict):
-            merged[key] = old | new
-        else:
-            merged[key] = old if new is None else new
-    return SuiteLayer(**merged)
-
-
 def _placed(table: SourceTable | None, path: Path) -> PlacedSource | None:
     return PlacedSource(source_from(table, path)) if table else None
-
-
-def _read(name: str, suite_file: Path, plan: Plan) -> str:
-    """Read a file from the suite's own folder, or a recipe's that is named with its folder."""
-    folder = suite_file.parent if suite_file.name == "suite.toml" else suite_file.with_suffix("")
-    own = folder / name
-    for path in (own, *(root / "recipes" / name for root in plan.catalog.roots)):
-        if path.is_file():
-            return os.fsdecode(path.read_bytes())
-    raise InputError(f"{suite_file}: the file {name!r} is missing", f"Put it in {own.parent}.")

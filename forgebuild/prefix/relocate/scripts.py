@@ -8,7 +8,7 @@ import re
 import shlex
 
 from forgebuild.prefix.relocate.place import Place
-from forgebuild.prefix.relocate.shell_syntax import Command, Reading, read_script
+from forgebuild.prefix.relocate.shell_syntax import Command, ParsedScript, read_script
 
 _SHEBANG = re.compile(
     r"#![ \t]*(?P<env>/usr/bin/env[ \t]+(-S[ \t]*)?(?=/))?"
@@ -99,7 +99,7 @@ def relocate_shell_script(text: str, place: Place) -> str:
     return "".join(parts) + text[done:]
 
 
-def _end_of_shell(text: str, reading: Reading) -> int:
+def _end_of_shell(text: str, reading: ParsedScript) -> int:
     """How far the text may be edited, given that the script may pass itself to another language.
 
     That language must skip the shell's lines, whatever they hold: Tcl does after a comment that

@@ -31,7 +31,7 @@ class Command(msgspec.Struct, frozen=True):
     end: int
 
 
-class Reading(msgspec.Struct, frozen=True):
+class ParsedScript(msgspec.Struct, frozen=True):
     first_command: int
     mentions: dict[int, Quoting]
     commands: list[Command]
@@ -41,14 +41,14 @@ class _Unreadable(Exception):
     pass
 
 
-def read_script(text: str, path: re.Pattern[str]) -> Reading | None:
+def read_script(text: str, path: re.Pattern[str]) -> ParsedScript | None:
     """Where `path` is mentioned. None if quotes or compound commands do not pair up."""
     start = 0
     while found := _BLANK.match(text, start) or re.compile("\n").match(text, start):
         start = found.end()
     reader = _Reader(text, path, start, len(text), {})
     with suppress(_Unreadable):
-        return Reading(start, reader.mentions, reader.commands())
+        return ParsedScript(start, reader.mentions, reader.commands())
     return None
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from forgebuild.prefix import journal
 from forgebuild.prefix.actions import Action, Destination
-from forgebuild.prefix.journal import INCOMING, UNDO, Journal, read_journal
+from forgebuild.prefix.journal import INCOMING, UNDO, UpdateJournal, read_journal
 from forgebuild.prefix.manifest import PENDING, whole_manifest
 from forgebuild.prefix.python import is_bytecode, users_files
 from forgebuild.prefix.update import report_saved_files, writing
@@ -32,7 +32,7 @@ def undo_copy(folder: Path, emit: Emit, stop: Stop) -> None:
         elif notes := _last_update(folder):
             _undo(folder, notes, emit)
             text = "it is as it was before the last update"
-        elif journal.remove_earlier_states(folder, but=Journal()):  # An undoing's last step.
+        elif journal.remove_earlier_states(folder, but=UpdateJournal()):  # An undoing's last step.
             text = "it is as it was before the last update"
         else:
             raise _nothing_to_undo(folder)
@@ -58,7 +58,7 @@ def _was_only_begun(folder: Path) -> bool:
     return (folder / INCOMING).exists() and not (folder / PENDING).exists()
 
 
-def _last_update(folder: Path) -> Journal | None:
+def _last_update(folder: Path) -> UpdateJournal | None:
     notes = read_journal(folder, PENDING) or read_journal(folder, UNDO)
     if notes and not (notes.number and (folder / notes.before).is_dir()):
         raise _nothing_to_undo(folder)
@@ -72,11 +72,11 @@ def _nothing_to_undo(folder: Path) -> InputError:
     )
 
 
-def _earlier_files(folder: Path, notes: Journal) -> Contents:
+def _earlier_files(folder: Path, notes: UpdateJournal) -> Contents:
     return whole_manifest(folder / notes.before).files
 
 
-def _actions(folder: Path, notes: Journal, earlier: Contents) -> list[Action]:
+def _actions(folder: Path, notes: UpdateJournal, earlier: Contents) -> list[Action]:
     """Return what leaves, and then what comes back. What the user has made since then stays."""
     destination = Destination(folder, notes.files, set(notes.brought))
     returning = {
@@ -98,7 +98,7 @@ def _actions(folder: Path, notes: Journal, earlier: Contents) -> list[Action]:
     return [*leaving.values(), *obstacles.values(), *restorations]
 
 
-def _undo(folder: Path, notes: Journal, emit: Emit) -> None:
+def _undo(folder: Path, notes: UpdateJournal, emit: Emit) -> None:
     earlier = _earlier_files(folder, notes)
     actions = _actions(folder, notes, earlier)
     leaving = {each.name: each.saved_as for each in actions if each.verb != "restore"}
@@ -116,4 +116,4 @@ def _undo(folder: Path, notes: Journal, emit: Emit) -> None:
     journal.remove_empty_folders(folder, notes.moves, staying)
     flush_file_system(folder)
     journal.restore_records(folder, notes)
-    journal.finish(folder, Journal())
+    journal.finish(folder, UpdateJournal())

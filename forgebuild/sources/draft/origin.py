@@ -29,7 +29,7 @@ _ARCHIVE_IN_ADDRESS = re.compile(rf"[^/?&=#]+{_SUFFIX}(?=$|[/?&#])")
 _FINAL = re.compile(r"[\d.]+(\.post\d+)?")
 
 
-class Origin(msgspec.Struct, frozen=True):
+class DraftSource(msgspec.Struct, frozen=True):
     name: str
     version: str
     source: dict[str, object]
@@ -37,11 +37,13 @@ class Origin(msgspec.Struct, frozen=True):
     wheel: dict[str, str] | None = None  # The same release, ready-made for any Python.
 
 
-def fetch_origin(given: str, ref: str | None, access: Access, scratch: Path, stop: Stop) -> Origin:
+def fetch_origin(
+    given: str, ref: str | None, access: Access, scratch: Path, stop: Stop
+) -> DraftSource:
     is_path = given.startswith((".", "/", "~")) or (":" not in given and _ARCHIVE.search(given))
     if is_path and (folder := real_path(given)).is_dir() and not _is_repository(folder):
         source: dict[str, object] = {"path": str(folder)}
-        return Origin(folder.name, declared_version(folder) or "0", source, folder)
+        return DraftSource(folder.name, declared_version(folder) or "0", source, folder)
     address = real_path(given).as_uri() if is_path else given.removeprefix("git+")
     may_be_file = address.startswith(("http:", "https:", "file:")) and not (
         ref or given.startswith("git+")
@@ -94,7 +96,7 @@ def _gives_an_archive(address: str, access: Access, scratch: Path, stop: Stop) -
     return is_archive(scratch / "file")
 
 
-def _downloaded(address: str, scratch: Path, stop: Stop) -> Origin:
+def _downloaded(address: str, scratch: Path, stop: Stop) -> DraftSource:
     found = _ARCHIVE_IN_ADDRESS.search(unquote(address))
     file = found[0] if found else address.partition("?")[0].rstrip("/").rpartition("/")[2]
     location: dict[str, object] = {"url": re.sub(r"(?<=://)[^/]*@", "", address)}
@@ -105,17 +107,17 @@ def _downloaded(address: str, scratch: Path, stop: Stop) -> Origin:
     return msgspec.structs.replace(origin, name=origin.name or project.rpartition("/")[2])
 
 
-def _unpacked(file: str, location: dict[str, object], scratch: Path, stop: Stop) -> Origin:
+def _unpacked(file: str, location: dict[str, object], scratch: Path, stop: Stop) -> DraftSource:
     unpack(scratch / "file", file, tree := scratch / "tree", stop)
     source = location | {"sha256": file_digest(scratch / "file")}
     stem = _ARCHIVE.sub("", file).replace("~", "-")
     found = re.fullmatch(r"(?:([^_]+)_|(.+?)[-_])?v?(\d[\w.+-]*)", stem)
     if not found:
-        return Origin(stem, declared_version(tree) or "0", source, tree)
-    return Origin(found[1] or found[2] or "", found[3], source, tree)
+        return DraftSource(stem, declared_version(tree) or "0", source, tree)
+    return DraftSource(found[1] or found[2] or "", found[3], source, tree)
 
 
-def _from_debian(wanted: str, access: Access, scratch: Path, stop: Stop) -> Origin:
+def _from_debian(wanted: str, access: Access, scratch: Path, stop: Stop) -> DraftSource:
     """Fetch `wanted`, which is a file in the pool or the name of a source package."""
     package = None
     if not _ARCHIVE.search(wanted):
@@ -136,7 +138,7 @@ def _from_debian(wanted: str, access: Access, scratch: Path, stop: Stop) -> Orig
     return _unpacked(wanted.rpartition("/")[2], {"debian": wanted}, scratch, stop)
 
 
-def _from_git(source: Repository, access: Access, scratch: Path, stop: Stop) -> Origin:
+def _from_git(source: Repository, access: Access, scratch: Path, stop: Stop) -> DraftSource:
     repositories = Repositories(scratch / "git", Lock(scratch / "forge.lock"), access, stop)
     commit = commit_of(pin := repositories.fetch(source))
     repositories.export(source, pin, tree := scratch / "tree")
@@ -156,7 +158,7 @@ def _from_git(source: Repository, access: Access, scratch: Path, stop: Stop) -> 
             tag if re.fullmatch(r"\w[\w.+-]*", tag) and not distance else f"v{version}"
         )
     name = re.split(r"[/:]", source.url.rstrip("/"))[-1].removesuffix(".git")
-    return Origin(name, version, table, tree)
+    return DraftSource(name, version, table, tree)
 
 
 def newest_release(name: str, bounds: str, python: str) -> str | None:
@@ -177,7 +179,7 @@ def _runs_on(link: pypi.Link, python: str) -> bool:
         return True
 
 
-def _from_index(requirement: str, scratch: Path, stop: Stop) -> Origin:
+def _from_index(requirement: str, scratch: Path, stop: Stop) -> DraftSource:
     if not (found := re.fullmatch(r"(\w[\w.-]*)(?:(?:==|@)(\w[\w.+!]*))?", requirement)):
         raise InputError(
             f"{requirement!r} is no source", "Give a URL, a git repository, NAME or NAME==VERSION."
@@ -194,4 +196,4 @@ def _from_index(requirement: str, scratch: Path, stop: Stop) -> Origin:
         for f, sha in files.items()
         if re.search(rf"-{re.escape(version)}-\S*py3-none-any", f)
     }
-    return Origin(name, version, origin.source, origin.tree, pure or None)
+    return DraftSource(name, version, origin.source, origin.tree, pure or None)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from forgebuild.system.text import to_text
+from forgebuild.system.files import to_text
 
 _VERSION = r"v?(\d+(?:\.\d+)+[\w.+-]*)"
 _DECLARATIONS = (

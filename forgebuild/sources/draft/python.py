@@ -14,7 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from forgebuild.sources.draft.origin import Origin
+from forgebuild.sources.draft.origin import DraftSource
 from forgebuild.sources.draft.project import read
 from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.versions import matches
@@ -42,7 +42,9 @@ def needs_of(tree: Path, python: str) -> dict[str, str]:
     return _requirements(listed or declared or _egg_requirements(tree), python)
 
 
-def draft_package(origin: Origin, name: str, catalog: Catalog) -> tuple[dict[str, Any], list[str]]:
+def draft_package(
+    origin: DraftSource, name: str, catalog: Catalog
+) -> tuple[dict[str, Any], list[str]]:
     """Return the recipe's keys, and what its reader still has to do."""
     tree, python = origin.tree, catalog.recipe("python", "new")[0].version
     about, project = email.message_from_string(read(tree / "PKG-INFO")), _pyproject(tree)

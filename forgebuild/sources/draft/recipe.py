@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from forgebuild.sources.access import Access
 from forgebuild.sources.draft.checks import draft_check
 from forgebuild.sources.draft.native import draft_build
-from forgebuild.sources.draft.origin import Origin, as_written_in, fetch_origin, newest_release
+from forgebuild.sources.draft.origin import DraftSource, as_written_in, fetch_origin, newest_release
 from forgebuild.sources.draft.python import draft_package, is_python_package, needs_of
 from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.document import Document
@@ -67,7 +67,7 @@ def _write_needs(tree: Path, stop: Stop, begun: set[str]) -> list[str]:
     return notes
 
 
-def _draft(origin: Origin, name: str, catalog: Catalog) -> tuple[dict[str, Any], list[str]]:
+def _draft(origin: DraftSource, name: str, catalog: Catalog) -> tuple[dict[str, Any], list[str]]:
     if is_python_package(origin.tree):
         return draft_package(origin, name, catalog)
     build = draft_build(origin.tree, origin.name.lower() or name)

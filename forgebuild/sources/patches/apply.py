@@ -10,7 +10,7 @@ from forgebuild.sources.patches.tools import Outcome, git_apply, gnu_patch, woul
 from forgebuild.spec import diffs
 from forgebuild.spec.stage import Patch
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.text import to_text
+from forgebuild.system.files import to_text
 
 # Changes that a diff mentions without holding them. Both programs pass over these in silence.
 _NOT_CARRIED = {

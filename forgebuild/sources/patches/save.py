@@ -1,5 +1,6 @@
 """`patch save`: from a tree's commits to patch files, and to their list in the stack."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -16,8 +17,7 @@ from forgebuild.spec.recipe import PatchTable
 from forgebuild.spec.selection import Selection
 from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import flush, replacing
-from forgebuild.system.text import to_bytes, to_text
+from forgebuild.system.files import flush, replacing, to_text
 
 _Listed = Sequence[PatchTable]
 
@@ -193,6 +193,6 @@ def _read(file: Path) -> Any:
 
 def _write(file: Path, document: Any) -> None:
     with replacing(file.resolve()) as scratch:
-        scratch.write_bytes(to_bytes(tomlkit.dumps(document)))
+        scratch.write_bytes(os.fsencode(tomlkit.dumps(document)))
         scratch.chmod(file.stat().st_mode)
         flush(scratch)

@@ -11,7 +11,6 @@ from forgebuild.sources import git
 from forgebuild.spec import diffs
 from forgebuild.system.files import PARTIAL
 from forgebuild.system.programs import run_program
-from forgebuild.system.text import to_bytes
 from forgebuild.system.trees import discard, walk
 
 _GNU_PATCH = (
@@ -50,7 +49,7 @@ def would_apply(text: str, folder: Path, strip: int, fuzz: int, *, reverse: bool
 def _gnu_patch(text: str, folder: Path, strip: int, fuzz: int, *options: str) -> Outcome:
     env = {name: value for name, value in os.environ.items() if name != "POSIXLY_CORRECT"}
     argv = [*_GNU_PATCH, f"--strip={strip}", f"--fuzz={fuzz}", *options]
-    done = run_program(argv, cwd=folder, env=env | {"LC_ALL": "C"}, stdin=to_bytes(text))
+    done = run_program(argv, cwd=folder, env=env | {"LC_ALL": "C"}, stdin=os.fsencode(text))
     remarks, misfits, file = [], [], ""
     for line in done.stdout.splitlines():
         if found := re.match(r"patching file (.*?)( \((renamed|copied|read) from .*)?$", line):
@@ -89,7 +88,7 @@ def git_apply(text: str, folder: Path, strip: int, fuzz: int) -> Outcome:
         argv.append(f"-C{max(0, context - fuzz)}")
     # Inside some outer repository, git would skip every file and report success.
     env = git.environment() | {"GIT_DIR": os.devnull}
-    done = run_program(argv, cwd=folder, env=env, stdin=to_bytes(text))
+    done = run_program(argv, cwd=folder, env=env, stdin=os.fsencode(text))
     remarks, file = [], ""
     for line in done.stderr.splitlines():
         if line.startswith("Checking patch "):

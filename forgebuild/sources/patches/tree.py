@@ -12,8 +12,7 @@ from forgebuild.sources.git import IDENTITY, Git
 from forgebuild.sources.patches.apply import apply_patch
 from forgebuild.spec.stage import Patch, Stage
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import data_digest, read_record, remove, write_record
-from forgebuild.system.text import to_bytes, to_text
+from forgebuild.system.files import data_digest, read_record, remove, to_text, write_record
 
 BASE = "refs/tags/pristine"
 _TRAILER = re.compile(r"(?m)^Forgebuild-Patch: (.+)\n?")
@@ -107,7 +106,7 @@ class PatchTree:
         options += ["--src-prefix=a/", "--dst-prefix=b/", "--unified=3"]
         options += [] if folder == "." else [f"--relative={os.path.normpath(folder)}/"]
         diff = self._git.output("diff", *options, f"{commit.id}^", commit.id)
-        return to_bytes(f"{commit.message}\n\n") + os.fsencode(diff)
+        return os.fsencode(f"{commit.message}\n\n") + os.fsencode(diff)
 
     def fingerprint(self, commit: Commit) -> str:
         """Digest its patch without the blob ids, which change with any earlier patch of a file."""

@@ -28,7 +28,7 @@ _STALL_SECONDS = 10
 _REQUEST = re.compile(rb"(make|compile|again) ([1-9]\d{0,8}) (\d+) (.*)")
 
 
-class Request(msgspec.Struct, frozen=True):
+class JobRequest(msgspec.Struct, frozen=True):
     pid: int
     answers: int  # The process's descriptor of the pipe on which it waits.
     is_make: bool
@@ -53,8 +53,8 @@ class JobserverClient:
         self.limited_by: Wait | None = None  # Why the limit is below the pool's size.
         self.is_fixed = is_fixed  # Whether it holds its limit from start to end.
         self.unasked = 0  # Its processes that keep a core busy without having asked for a job.
-        self.waiting: list[Request] = []
-        self.holders: dict[int, Request] = {}
+        self.waiting: list[JobRequest] = []
+        self.holders: dict[int, JobRequest] = {}
         self.elsewhere = 0  # How many of the waiting are being compiled by other nodes.
         self._board = board
         self._ahead = ahead
@@ -107,7 +107,7 @@ class JobserverClient:
         *lines, self._unfinished = (self._unfinished + text.replace(b"+", b"")).split(b"\n")
         for found in filter(None, map(_REQUEST.search, lines)):
             kind, pid, answers, unit = found.groups()
-            request = Request(int(pid), int(answers), kind == b"make", unit, now)
+            request = JobRequest(int(pid), int(answers), kind == b"make", unit, now)
             before = self.holders.pop(request.pid, None)  # Also a make that has used exec.
             if kind == b"again" and before:
                 self._queue_again(before, request, pool_jobs)
@@ -117,7 +117,7 @@ class JobserverClient:
             self._release(self.holders.pop(pid), is_done=True)
         self._take_back_offers(now, has_returned=returned > 0)
 
-    def _queue_again(self, killed: Request, request: Request, pool_jobs: int) -> None:
+    def _queue_again(self, killed: JobRequest, request: JobRequest, pool_jobs: int) -> None:
         if killed.most_jobs == 1:
             self._answer(request, "no")
             self._release(killed, is_done=False)
@@ -203,7 +203,7 @@ class JobserverClient:
         waiting = sum(not request.is_make for request in self.waiting)
         return makes + self._tokens - waiting, len(self.holders) - makes
 
-    def _answer(self, request: Request, answer: str) -> bool:
+    def _answer(self, request: JobRequest, answer: str) -> bool:
         """Write to the waiting process. Return False if it has ended meanwhile."""
         with suppress(OSError):
             pipe = os.open(f"/proc/{request.pid}/fd/{request.answers}", os.O_WRONLY | os.O_NONBLOCK)
@@ -215,7 +215,7 @@ class JobserverClient:
                 os.close(pipe)
         return False
 
-    def _release(self, request: Request, *, is_done: bool) -> None:
+    def _release(self, request: JobRequest, *, is_done: bool) -> None:
         if request.unit and self._board:
             self._board.release(request.unit, is_done=is_done)
 

@@ -61,7 +61,7 @@ class JobPool:
         self._wake_writer: int | None = None  # Starts a round. None while no thread serves.
         self._monitor = Monitor()
         self._memory_left = memory_gauge()
-        self._estimate = memory.Estimate()
+        self._estimate = memory.MemoryEstimate()
         self._usage = memory.Usage(0, 0, 0, 0)  # At the last measurement.
         self._jobs_that_fit = size
         self._measured_at = self._counted_at = 0.0
@@ -122,7 +122,7 @@ class JobPool:
         with self._changed:
             self._count_activity(time.monotonic())
             if not self._running:
-                self._estimate = memory.Estimate()
+                self._estimate = memory.MemoryEstimate()
                 self._usage = memory.Usage(self._memory_left(), 0, 0, 0)
                 self._measured_at = time.monotonic()
             self._estimate = self._estimate.expecting(stage.build.job_memory_gb)

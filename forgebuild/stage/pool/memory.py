@@ -25,26 +25,26 @@ class Usage(msgspec.Struct, frozen=True):
     largest: int  # Of those processes.
 
 
-class Estimate(msgspec.Struct, frozen=True):
+class MemoryEstimate(msgspec.Struct, frozen=True):
     """What one job needs, in bytes."""
 
     mean: float = 0
     worst: int = 0
 
-    def expecting(self, job_memory_gb: float | None) -> "Estimate":
+    def expecting(self, job_memory_gb: float | None) -> "MemoryEstimate":
         """Return the estimate as a step starts, of which only its recipe's figure is known."""
         worst = int(job_memory_gb * GIB) if job_memory_gb else _DEFAULT_WORST_CASE
-        return Estimate(max(self.mean, worst / 4), max(self.worst, worst))
+        return MemoryEstimate(max(self.mean, worst / 4), max(self.worst, worst))
 
-    def corrected(self, usage: Usage, seconds: float) -> "Estimate":
+    def corrected(self, usage: Usage, seconds: float) -> "MemoryEstimate":
         """Return the estimate after a measurement that stands for so many seconds."""
         worst = max(self.worst, usage.largest)
         weight = 1 - math.exp(-seconds / _SECONDS_IN_MEAN)
         mean = self.mean + weight * (usage.used / max(1, usage.jobs) - self.mean)
-        return Estimate(max(mean, worst / 16), worst)
+        return MemoryEstimate(max(mean, worst / 16), worst)
 
 
-def jobs_that_fit(usage: Usage, estimate: Estimate) -> int:
+def jobs_that_fit(usage: Usage, estimate: MemoryEstimate) -> int:
     """Return how many jobs may be held until the next measurement. It is at least one."""
     # The largest process may also turn out to be a new worst case.
     room_for_largest = max(estimate.worst - usage.largest, estimate.worst // 4)

@@ -31,36 +31,36 @@ class Unreachable(ForgeError):
     """The remote as a whole cannot be used."""
 
 
-class Address(msgspec.Struct, frozen=True):
+class ArtifactAddress(msgspec.Struct, frozen=True):
     name: str
     version: str
     key: str
 
 
 class Remote(Protocol):
-    def has(self, address: Address) -> bool: ...
+    def has(self, address: ArtifactAddress) -> bool: ...
 
-    def builds_of(self, name: str) -> list[Address]:
+    def builds_of(self, name: str) -> list[ArtifactAddress]:
         """Return the builds of a stage, with the newest first. A key may be cut short."""
 
-    def peek(self, address: Address) -> AbstractContextManager[Path]:
+    def peek(self, address: ArtifactAddress) -> AbstractContextManager[Path]:
         """Lend a folder that holds at least the artifact's records."""
 
-    def get(self, address: Address) -> AbstractContextManager[Path]:
+    def get(self, address: ArtifactAddress) -> AbstractContextManager[Path]:
         """Lend a folder that holds the artifact."""
 
     def prepare(self) -> None:
         """Make the remote ready to be written, if it is new."""
 
-    def locked(self, address: Address, stop: Stop) -> AbstractContextManager[None]:
+    def locked(self, address: ArtifactAddress, stop: Stop) -> AbstractContextManager[None]:
         """Keep other writers of this address away. `put` needs it."""
 
-    def put(self, address: Address) -> AbstractContextManager[Path]:
+    def put(self, address: ArtifactAddress) -> AbstractContextManager[Path]:
         """Lend a folder to write the artifact into. It replaces any other when the block ends."""
 
-    def locate(self, address: Address) -> str: ...
+    def locate(self, address: ArtifactAddress) -> str: ...
 
-    def describe(self, address: Address) -> str:
+    def describe(self, address: ArtifactAddress) -> str:
         """Return the address together with the remote's own, for a prefix's history."""
 
 
@@ -91,7 +91,7 @@ def new_label(store: Store, built: BuildRecord) -> Label:
     return Label(built, files, record_text(_Fields(built, files)).encode())
 
 
-def read_label(folder: Path, address: Address) -> Label:
+def read_label(folder: Path, address: ArtifactAddress) -> Label:
     """Read the label in `folder`, which must agree with itself and with the address."""
     if (text := read_bytes(folder / _LABEL)) is None:
         raise ForgeError("its label is missing")
@@ -125,7 +125,7 @@ def write_artifact(store: Store, label: Label, folder: Path) -> None:
 
 
 def receive_artifact(
-    folder: Path, address: Address, origin: str, store: Store, scratch: Path
+    folder: Path, address: ArtifactAddress, origin: str, store: Store, scratch: Path
 ) -> BuildRecord:
     """Put the artifact in the store. Nothing enters until all of it has been verified."""
     label = read_label(folder, address)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from forgebuild.sources.access import Access
 from forgebuild.spec.config import config
-from forgebuild.store.remote.artifact import Address, Remote, Unreachable, receive_artifact
+from forgebuild.store.remote.artifact import ArtifactAddress, Remote, Unreachable, receive_artifact
 from forgebuild.store.remote.conan import ConanRemote
 from forgebuild.store.remote.folder import FolderRemote
 from forgebuild.store.store import BuildRecord, Store
@@ -26,11 +26,11 @@ class RemoteCache:
     def __init__(self, remote: Remote, store: Store) -> None:
         self._remote: Remote | None = remote
         self._store = store
-        self._asked: set[Address] = set()
+        self._asked: set[ArtifactAddress] = set()
         self._lock = threading.Lock()  # Conan's cache is for one user at a time.
 
     def take(
-        self, address: Address, scratch: Path, say: Callable[[str], None]
+        self, address: ArtifactAddress, scratch: Path, say: Callable[[str], None]
     ) -> BuildRecord | None:
         with self._lock:
             if not self._remote or address in self._asked:

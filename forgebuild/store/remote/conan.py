@@ -12,7 +12,7 @@ from typing import Any
 
 from forgebuild.sources.access import Access, Unavailable
 from forgebuild.spec.mistakes import suggest
-from forgebuild.store.remote.artifact import RECORDS, Address, Unreachable
+from forgebuild.store.remote.artifact import RECORDS, ArtifactAddress, Unreachable
 from forgebuild.system.errors import InputError
 from forgebuild.system.programs import run_program
 from forgebuild.system.secrets import without_secrets
@@ -32,23 +32,23 @@ class ConanRemote:
             )
         self._url = urls[name]
 
-    def has(self, address: Address) -> bool:
+    def has(self, address: ArtifactAddress) -> bool:
         self._require_allowed()
         return bool(self._package(address, "--remote", self._name))
 
-    def builds_of(self, name: str) -> list[Address]:
+    def builds_of(self, name: str) -> list[ArtifactAddress]:
         self._require_allowed()
-        pattern = f"{_reference(Address(name, '', ''))[0]}/*@forgebuild/*"
+        pattern = f"{_reference(ArtifactAddress(name, '', ''))[0]}/*@forgebuild/*"
         times = {
             reference: max(revision["timestamp"] for revision in recipe["revisions"].values())
             for reference, recipe in _list(f"{pattern}#latest", "--remote", self._name).items()
         }
         newest_first = sorted(times, key=times.__getitem__, reverse=True)
         parts = (reference.replace("@", "/").split("/") for reference in newest_first)
-        return [Address(name, version, key) for _, version, _, key in parts]
+        return [ArtifactAddress(name, version, key) for _, version, _, key in parts]
 
     @contextmanager
-    def peek(self, address: Address) -> Iterator[Path]:
+    def peek(self, address: ArtifactAddress) -> Iterator[Path]:
         with self._passing_through_cache(address):
             latest = f"{self.locate(address)}#latest"
             _conan("download", latest, "--only-recipe", "--remote", self._name)
@@ -58,7 +58,7 @@ class ConanRemote:
                 yield folder
 
     @contextmanager
-    def get(self, address: Address) -> Iterator[Path]:
+    def get(self, address: ArtifactAddress) -> Iterator[Path]:
         with self._passing_through_cache(address):
             _conan("download", f"{self.locate(address)}#latest:*", "--remote", self._name)
             package = f"{self.locate(address)}:{self._package(address)}"
@@ -67,11 +67,11 @@ class ConanRemote:
     def prepare(self) -> None:
         """A Conan remote is set up by its administrator."""
 
-    def locked(self, address: Address, stop: Stop) -> AbstractContextManager[None]:
+    def locked(self, address: ArtifactAddress, stop: Stop) -> AbstractContextManager[None]:
         return nullcontext()  # Each upload is a revision of its own.
 
     @contextmanager
-    def put(self, address: Address) -> Iterator[Path]:
+    def put(self, address: ArtifactAddress) -> Iterator[Path]:
         name, version, channel = _reference(address)
         with TemporaryDirectory(dir=self._scratch) as folder, self._passing_through_cache(address):
             yield Path(folder, "artifact")
@@ -83,10 +83,10 @@ class ConanRemote:
             _conan("export-pkg", folder, *names, *options, FORGE_ARTIFACT=f"{folder}/artifact")
             _conan("upload", self.locate(address), "--remote", self._name, "--confirm", "--force")
 
-    def locate(self, address: Address) -> str:
+    def locate(self, address: ArtifactAddress) -> str:
         return "{}/{}@forgebuild/{}".format(*_reference(address))
 
-    def describe(self, address: Address) -> str:
+    def describe(self, address: ArtifactAddress) -> str:
         return f"{self.locate(address)} at {without_secrets(self._url)}"
 
     def _require_allowed(self) -> None:
@@ -95,7 +95,7 @@ class ConanRemote:
         except Unavailable as reason:
             raise Unreachable(str(reason)) from reason
 
-    def _package(self, address: Address, *where: str) -> str | None:
+    def _package(self, address: ArtifactAddress, *where: str) -> str | None:
         found = _list(f"{self.locate(address)}#latest:*", *where)
         for recipe in found.values():
             for revision in recipe["revisions"].values():
@@ -104,7 +104,7 @@ class ConanRemote:
         return None
 
     @contextmanager
-    def _passing_through_cache(self, address: Address) -> Iterator[None]:
+    def _passing_through_cache(self, address: ArtifactAddress) -> Iterator[None]:
         """Leave no second copy in Conan's cache, unless the user's own projects put it there."""
         was_there = _list(self.locate(address))
         try:
@@ -114,7 +114,7 @@ class ConanRemote:
                 _conan("remove", f"{self.locate(address)}#*", "--confirm")
 
 
-def _reference(address: Address) -> tuple[str, str, str]:
+def _reference(address: ArtifactAddress) -> tuple[str, str, str]:
     """Return a name, version and channel for Conan: in lower case, of two characters or more."""
     name, version = address.name.lower(), address.version.lower()
     return name.ljust(2, "_"), version.ljust(2, "_"), address.key[:32]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.store.remote.artifact import Address, Unreachable
+from forgebuild.store.remote.artifact import ArtifactAddress, Unreachable
 from forgebuild.store.store import DIGEST
 from forgebuild.system.files import flush, flush_file_system, remove, scratch_folder
 from forgebuild.system.lease import lease
@@ -16,23 +16,23 @@ from forgebuild.system.stop import Stop
 class FolderRemote(msgspec.Struct, frozen=True):
     root: Path
 
-    def has(self, address: Address) -> bool:
+    def has(self, address: ArtifactAddress) -> bool:
         if not self.root.is_dir():
             raise Unreachable(f"{self.root} is not a folder", "Correct --remote.")
         return self._folder(address).is_dir()
 
-    def builds_of(self, name: str) -> list[Address]:
+    def builds_of(self, name: str) -> list[ArtifactAddress]:
         times = {}
         for folder in (self.root / name).glob("*"):
             with suppress(FileNotFoundError):
                 times[folder.name] = folder.stat().st_mtime_ns
         keys = sorted(times, key=times.__getitem__, reverse=True)
-        return [Address(name, "", key) for key in keys if DIGEST.fullmatch(key)]
+        return [ArtifactAddress(name, "", key) for key in keys if DIGEST.fullmatch(key)]
 
-    def get(self, address: Address) -> AbstractContextManager[Path]:
+    def get(self, address: ArtifactAddress) -> AbstractContextManager[Path]:
         return nullcontext(self._folder(address))
 
-    def peek(self, address: Address) -> AbstractContextManager[Path]:
+    def peek(self, address: ArtifactAddress) -> AbstractContextManager[Path]:
         return self.get(address)
 
     def prepare(self) -> None:
@@ -44,13 +44,13 @@ class FolderRemote(msgspec.Struct, frozen=True):
             ) from error
 
     @contextmanager
-    def locked(self, address: Address, stop: Stop) -> Iterator[None]:
+    def locked(self, address: ArtifactAddress, stop: Stop) -> Iterator[None]:
         with lease(self._beside(address, "lease"), stop, lambda owner: None):
             remove(self._beside(address, "unfinished"))  # What a killed push left.
             yield
 
     @contextmanager
-    def put(self, address: Address) -> Iterator[Path]:
+    def put(self, address: ArtifactAddress) -> Iterator[Path]:
         folder = self._folder(address)
         with scratch_folder(self._beside(address, "unfinished")) as scratch:
             yield scratch / "new"
@@ -60,14 +60,14 @@ class FolderRemote(msgspec.Struct, frozen=True):
             (scratch / "new").rename(folder)
             flush(folder.parent)
 
-    def locate(self, address: Address) -> str:
+    def locate(self, address: ArtifactAddress) -> str:
         return str(self._folder(address))
 
-    def describe(self, address: Address) -> str:
+    def describe(self, address: ArtifactAddress) -> str:
         return self.locate(address)
 
-    def _folder(self, address: Address) -> Path:
+    def _folder(self, address: ArtifactAddress) -> Path:
         return self.root / address.name / address.key
 
-    def _beside(self, address: Address, suffix: str) -> Path:
+    def _beside(self, address: ArtifactAddress, suffix: str) -> Path:
         return self.root / address.name / f".{address.key}.{suffix}"

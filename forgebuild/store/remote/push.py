@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from forgebuild.store.remote.artifact import (
-    Address,
+    ArtifactAddress,
     Label,
     Remote,
     Unreachable,
@@ -44,7 +44,7 @@ def push_stages(
     remote.prepare()
     for built in builds:
         stop.check()
-        address = Address(built.inputs["name"], built.inputs["version"], built.key)
+        address = ArtifactAddress(built.inputs["name"], built.inputs["version"], built.key)
         with remote.locked(address, stop):
             outcome, label = _decide(_examine(remote, address), new_label(store, built), key)
             if label:
@@ -75,7 +75,7 @@ def _refuse_to_sign_unverified(builds: Sequence[BuildRecord]) -> None:
             )
 
 
-def _examine(remote: Remote, address: Address) -> Label | ForgeError | None:
+def _examine(remote: Remote, address: ArtifactAddress) -> Label | ForgeError | None:
     """Return the label of the remote's copy, or its fault, or None if there is no copy."""
     if not remote.has(address):
         return None
