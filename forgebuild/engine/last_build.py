@@ -18,7 +18,7 @@ from forgebuild.spec.catalog import is_path
 from forgebuild.spec.fields import LEVELS, Level
 from forgebuild.spec.selection import PROJECT_FILE, Selection, is_catalogued, select
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import data_digest, read_hint, real_path, write_record
+from forgebuild.system.files import data_digest, read_or_none, real_path, write_record
 from forgebuild.system.home import Home
 from forgebuild.system.secrets import remember_secrets
 
@@ -60,7 +60,7 @@ class _Note(msgspec.Struct, frozen=True):
 def remember_build(arguments: Sequence[str], prefix: Path | None) -> None:
     """Note STACK and its options, as `Request.arguments` has them, and where the build goes."""
     stack, *words = arguments
-    earlier = read_hint(_file_for_stack(stack), _Note) or _Note()
+    earlier = read_or_none(_file_for_stack(stack), _Note) or _Note()
     note = _Note(
         words=tuple(map(_valid_anywhere, words)),
         stack=str(real_path(stack)) if is_path(stack) else stack,
@@ -70,12 +70,12 @@ def remember_build(arguments: Sequence[str], prefix: Path | None) -> None:
     files = [_file_for_stack(stack), *([_file_for_prefix(prefix)] if prefix else [])]
     with suppress(OSError):  # A compute node may not be able to write to the user's home.
         for file in files:
-            if read_hint(file, _Note) != note:
+            if read_or_none(file, _Note) != note:
                 write_record(file, note, indent=1, may_hold_secrets=True)
 
 
 def last_build(stack: str) -> Invocation | None:
-    note = read_hint(_file_for_stack(stack), _Note)
+    note = read_or_none(_file_for_stack(stack), _Note)
     return note.invocation(stack) if note else None
 
 
@@ -136,7 +136,7 @@ def _stack_reference(given: str) -> str:
 
 
 def _build_of(prefix: Path) -> Invocation:
-    note = read_hint(_file_for_prefix(prefix), _Note)
+    note = read_or_none(_file_for_prefix(prefix), _Note)
     if not note:
         raise InputError(
             f"none of your builds wrote {prefix}, so its stack is not known",

@@ -23,7 +23,7 @@ from forgebuild.spec.profile import Toolchain
 from forgebuild.spec.stage import Archive
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.events import Emit, Notice, Progress, StageIdle, StepStarted
-from forgebuild.system.files import read_hint, write_record
+from forgebuild.system.files import read_or_none, write_record
 from forgebuild.system.stop import Stop
 
 _RETRY_SECONDS = 24 * 3600
@@ -168,7 +168,7 @@ def _ccache_packages(
     if arch in bundled.packages:
         return bundled.packages[arch]
     for root in (*([mirror.root] if mirror else []), request.home.root):
-        if lock := read_hint(_lock_file(root, arch), _Lock):
+        if lock := read_or_none(_lock_file(root, arch), _Lock):
             return lock.packages
     if fetcher.access.offline:
         raise ForgeError(f"no ccache is locked for {arch}", "Run `forgebuild fetch`.")

@@ -11,7 +11,7 @@ from forgebuild.host.site import Site
 from forgebuild.plan.plan import Plan
 from forgebuild.plan.toolchain.compiler import Compiler, Machine
 from forgebuild.spec.recipe import Requirement
-from forgebuild.system.files import data_digest, read_hint, write_record
+from forgebuild.system.files import data_digest, read_or_none, write_record
 from forgebuild.system.home import Home
 
 
@@ -37,12 +37,12 @@ def remember_host(home: Home, plan: Plan, host: Host) -> None:
         "findings": tuple((need, found) for (need, names), found in findings if not names),
         "findings_with_externals": tuple(pair for pair in findings if pair[0][1]),
     }
-    if read_hint(_file(home, plan), _StoredHost) != (stored := _StoredHost(**fields)):
+    if read_or_none(_file(home, plan), _StoredHost) != (stored := _StoredHost(**fields)):
         write_record(_file(home, plan), stored, indent=1)
 
 
 def recall_host(home: Home, plan: Plan) -> Host | None:
-    if not (stored := read_hint(_file(home, plan), _StoredHost)):
+    if not (stored := read_or_none(_file(home, plan), _StoredHost)):
         return None
     fields = msgspec.structs.asdict(stored)
     findings: dict[ProbeKey, ProbeResult] = dict(fields.pop("findings_with_externals"))

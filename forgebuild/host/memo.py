@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from forgebuild.host.driver import Driver
-from forgebuild.system.files import data_digest, read_hint, write_record
+from forgebuild.system.files import data_digest, read_or_none, write_record
 
 Answer = TypeVar("Answer")
 
@@ -46,7 +46,7 @@ class Memo(msgspec.Struct, frozen=True):
         if not (self.folder and self.driver.files):
             return probe()[0]
         file = self.folder / f"{data_digest([question, self.env['CC']])[:16]}.json"
-        entry = read_hint(file, _Entry)
+        entry = read_or_none(file, _Entry)
         if entry and entry.identity == self._identity(self._states(entry.files)):
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(entry.answer, kind)

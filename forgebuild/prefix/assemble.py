@@ -158,7 +158,7 @@ def _stage_record(
         optimize=stage.optimize,
         flags=code_flags(stage, plan.profile, host.compiler, host.machine),
         flushes_denormals=stage.flushes,
-        arrival=built.arrival,
+        flag_coverage=built.flag_coverage,
         options=stage.options,
         depends=plan.delivered_needs(stage),
         requires={need.name: host.finding(stage, need).detail for need in stage.requires},

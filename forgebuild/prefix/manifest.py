@@ -15,7 +15,7 @@ from forgebuild.spec.stage import Check
 from forgebuild.store.store import FlagCoverage
 from forgebuild.system.activity import Activity
 from forgebuild.system.errors import Damaged, InputError
-from forgebuild.system.files import data_digest, read_hint, read_record
+from forgebuild.system.files import data_digest, read_or_none, read_record
 from forgebuild.system.trees import Contents, is_one_tree
 from forgebuild.system.variables import Assignments
 
@@ -47,7 +47,7 @@ class StageRecord(msgspec.Struct, frozen=True):
     optimize: str
     flags: tuple[str, ...]
     flushes_denormals: bool
-    arrival: FlagCoverage | None
+    flag_coverage: FlagCoverage | None = msgspec.field(name="arrival")
     options: dict[str, OptionValue]
     depends: tuple[str, ...]
     requires: dict[str, str]  # What the host provided, each with the version that was found.
@@ -208,10 +208,10 @@ def whole_manifest(prefix: Path) -> Manifest:
 
 
 def read_history(prefix: Path) -> History:
-    return read_hint(prefix / HISTORY, History) or History()
+    return read_or_none(prefix / HISTORY, History) or History()
 
 
 def read_changes(prefix: Path) -> Changes:
-    changes = read_hint(prefix / CHANGES, Changes) or Changes()
+    changes = read_or_none(prefix / CHANGES, Changes) or Changes()
     require_inside(changes.files, prefix / CHANGES)
     return changes

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.prefix.layout import Layout, sync_layout
-from forgebuild.system.files import data_digest, read_hint, record_text, remove
+from forgebuild.system.files import data_digest, read_or_none, record_text, remove
 from forgebuild.system.lease import this_machine
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import Entry, folders_of, holds, is_untouched
@@ -69,7 +69,7 @@ class PrefixCache(msgspec.Struct, frozen=True):
         wanted, found = _counts(layout), []
         for spare in self.folder.glob("[0-9]*"):
             with suppress(OSError):
-                if (label := read_hint(spare / "label.json", _Label)) and label.user == _user():
+                if (label := read_or_none(spare / "label.json", _Label)) and label.user == _user():
                     useful = sum(count for root, count in label.files.items() if root in wanted)
                     surplus = sum(label.files.values()) - useful
                     if useful > 4 * surplus:

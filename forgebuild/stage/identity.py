@@ -19,7 +19,7 @@ from forgebuild.stage import wrapper
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.store.store import DIGEST, BuildRecord, Store
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import read_hint, remove, write_unsynced
+from forgebuild.system.files import read_or_none, remove, write_unsynced
 from forgebuild.system.home import Home
 from forgebuild.system.trees import Contents
 
@@ -72,7 +72,7 @@ class Listings(msgspec.Struct, frozen=True):
     def _files(self, slot: Slot, digest: str) -> Contents | None:
         if not DIGEST.fullmatch(digest):
             return None
-        if kept := read_hint(slot.listings / f"{digest}.json", _Listing):
+        if kept := read_or_none(slot.listings / f"{digest}.json", _Listing):
             return kept.files
         with suppress(ForgeError):  # It is no output, or `gc` has removed it.
             return self.fetcher.folder_contents(digest) or self.store.contents(digest)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from forgebuild.stage.compile_cache import Units, count_units
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.activity import Activity
-from forgebuild.system.files import read_hint, write_unsynced
+from forgebuild.system.files import read_or_none, write_unsynced
 
 _NINJA_COUNTER = re.compile(r"\s*\[(\d+)/(\d+)\] ")
 _CMAKE_PERCENT = re.compile(r"\s*\[ *(\d+)%\] ")
@@ -65,7 +65,7 @@ class Reading(msgspec.Struct, frozen=True):
 
 
 def last_reading(slot: Slot) -> Reading:
-    return read_hint(slot.meter, Reading) or Reading()
+    return read_or_none(slot.meter, Reading) or Reading()
 
 
 class Meter:

@@ -182,7 +182,7 @@ class Compilation:
 
     def _warn_of_oddities(self, built: BuildRecord, *, is_empty: bool) -> None:
         attempt, slot = self._attempt, self._attempt.slot
-        if text := flag_coverage.complaint(built.arrival):
+        if text := flag_coverage.complaint(built.flag_coverage):
             attempt.say(f"warning: {text}")
         if lost := installed_files.strays(slot.build, slot.prefix):
             attempt.say(f"warning: it installed outside $PREFIX, so copies lack {lost[0]}")
@@ -212,7 +212,7 @@ class Compilation:
             finished=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             patch_names=tuple(patch.name for patch in self._stage.patches),
             seconds=seconds,
-            arrival=self._coverage(),
+            flag_coverage=self._coverage(),
             compiled=units.compiled,
             cached=units.cached,
             activity=activity,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.system.files import data_digest, read_hint, write_record
+from forgebuild.system.files import data_digest, read_or_none, write_record
 
 
 class Root(msgspec.Struct, frozen=True):
@@ -39,7 +39,7 @@ class Roots(msgspec.Struct, frozen=True):
             with suppress(FileNotFoundError):
                 times[path] = path.stat().st_mtime_ns
         paths = sorted(times, key=times.__getitem__)
-        return [root for path in paths if (root := read_hint(path, Root))]
+        return [root for path in paths if (root := read_or_none(path, Root))]
 
     def latest(self, stack: str, project: str) -> Root | None:
         """Return the stack's last attempt in this project. The first release recorded none."""
@@ -67,12 +67,12 @@ class Roots(msgspec.Struct, frozen=True):
     def record(self, root: Root) -> None:
         """Note what a build uses. A stage that is not built yet keeps its earlier key."""
         path, latest = self._file(root), self.latest(root.stack, root.project)
-        before = read_hint(path, Root) or latest
+        before = read_or_none(path, Root) or latest
         known = before.keys | root.keys if before else root.keys
         stages = {slot.rpartition("-")[0] for slot in root.slots}
         keys = {stage: key for stage, key in known.items() if stage in stages}
         root = msgspec.structs.replace(root, keys=keys)
-        if root != (read_hint(path, Root) if root.is_assembled else latest):
+        if root != (read_or_none(path, Root) if root.is_assembled else latest):
             write_record(path, root, indent=1)
 
     def keep(self, stack: str, prefix: Path, keys: dict[str, str]) -> None:

@@ -22,7 +22,7 @@ from forgebuild.system.files import (
     flush,
     flush_file_system,
     fresh_folder,
-    read_hint,
+    read_or_none,
     remove,
     write_record,
 )
@@ -48,7 +48,7 @@ class BuildRecord(msgspec.Struct, frozen=True):
     finished: str
     patch_names: tuple[str, ...] = ()
     seconds: float = 0
-    arrival: FlagCoverage | None = None
+    flag_coverage: FlagCoverage | None = msgspec.field(name="arrival", default=None)
     compiled: int = 0  # Units that the compiler really compiled.
     cached: int = 0  # Units that the compile cache supplied.
     taken_from: str = ""  # Its address in a remote, unless it was built here.
@@ -74,7 +74,7 @@ def fingerprint(public_key: str) -> str:
 @lru_cache(maxsize=1024)
 def _read_listing(path: Path, output: str, identity: tuple[int, int]) -> Contents | None:
     """Return the files listed, if they have the digest `output`. A new `identity` reads anew."""
-    listing = read_hint(path, _Listing)
+    listing = read_or_none(path, _Listing)
     return listing.files if listing and data_digest(listing.files) == output else None
 
 
@@ -195,7 +195,7 @@ class Store(msgspec.Struct, frozen=True):
         return built.signed_by in map(fingerprint, self.trusted_keys)
 
     def _read(self, key: str) -> BuildRecord | None:
-        built = read_hint(self._key_file(key), BuildRecord)
+        built = read_or_none(self._key_file(key), BuildRecord)
         return built if built and built.key == key == data_digest(built.inputs) else None
 
     def _checked_contents(self, output: str) -> Contents | None:

@@ -145,8 +145,8 @@ def _decode(data: bytes) -> Any:
     return value
 
 
-def read_hint(path: Path, kind: type[Record]) -> Record | None:
-    """For a record whose loss only means doing some work again: damage counts as absence."""
+def read_or_none(path: Path, kind: type[Record]) -> Record | None:
+    """Read a record whose loss only means doing some work again: damage counts as absence."""
     try:
         return read_record(path, kind)
     except Damaged:

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.system.errors import ForgeError, InputError
-from forgebuild.system.files import read_hint, real_path, write_record
+from forgebuild.system.files import read_or_none, real_path, write_record
 from forgebuild.system.lease import Owner, lease, live_owner
 from forgebuild.system.stop import Stop
 
@@ -42,7 +42,7 @@ class Home(msgspec.Struct, frozen=True):
         data = area or os.environ.get("XDG_DATA_HOME") or "~/.local/share"
         chosen = os.environ.get("FORGEBUILD_HOME") or f"{data}/forgebuild"
         home = cls(real_path(chosen))
-        read_hint(home._marker, dict)  # Refuses a folder in a later format.
+        read_or_none(home._marker, dict)  # Refuses a folder in a later format.
         return home
 
     @contextmanager

@@ -137,7 +137,8 @@ def _import_all():
     modules = [each.name for each in pkgutil.walk_packages(package.__path__, "forgebuild.")]
     modules.remove("forgebuild.__main__")
     for name in [*modules, *_LIBRARIES]:
-        importlib.import_module(name)
+        with suppress(Exception):  # A command that needs it will fail by itself, and say why.
+            importlib.import_module(name)
     gc.freeze()  # Or each fork's collections would copy all of these pages.
 
 

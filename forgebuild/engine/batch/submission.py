@@ -16,7 +16,7 @@ from forgebuild.engine.batch.schedulers import SCHEDULERS
 from forgebuild.spec.fields import SchedulerName
 from forgebuild.spec.profile import Batch
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.files import read_hint, write_durably, write_record
+from forgebuild.system.files import read_or_none, write_durably, write_record
 from forgebuild.system.home import Home
 
 Outcome = Literal["done", "failed", "cancelled"]
@@ -64,7 +64,7 @@ class Submission(msgspec.Struct, frozen=True):
 
     @property
     def outcome(self) -> Outcome | None:
-        ending = read_hint(self.folder / "ending.json", _Ending)
+        ending = read_or_none(self.folder / "ending.json", _Ending)
         return ending.outcome if ending else None
 
     @property
@@ -147,7 +147,7 @@ class Submission(msgspec.Struct, frozen=True):
 
     def _read(self) -> Record | None:
         with suppress(PermissionError):  # Another user's, which holds a secret.
-            return read_hint(self.folder / "submission.json", Record)
+            return read_or_none(self.folder / "submission.json", Record)
         return None
 
     def _write(self, record: Record) -> None:

@@ -194,7 +194,7 @@ def _evidence(stage: StageRecord) -> str:
     parts = []
     if count := len(stage.checks):
         parts.append(f"{count} {'check' if count == 1 else 'checks'} passed in a moved copy")
-    if coverage := stage.arrival:
+    if coverage := stage.flag_coverage:
         reached = coverage.units - len(coverage.cancelled)
         parts.append(f"{coverage.level} reached {reached} of {coverage.units} files")
         parts += _other_levels(coverage.cancelled)

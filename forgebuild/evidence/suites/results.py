@@ -11,7 +11,7 @@ import msgspec
 from forgebuild.evidence.suites.suite import Shard, Suite
 from forgebuild.prefix.manifest import FailedTest, SuiteRecord
 from forgebuild.spec.suite import KnownFailure
-from forgebuild.system.files import data_digest, read_hint, remove, write_record
+from forgebuild.system.files import data_digest, read_or_none, remove, write_record
 
 _LONGEST_MESSAGE = 2000
 
@@ -43,7 +43,7 @@ class SavedResults(msgspec.Struct, frozen=True):
         """Forget a run that came to its end, and keep one that was stopped."""
         if self._concluded.exists():
             for path in self.folder.glob("*.json"):
-                result = read_hint(path, ShardResult)
+                result = read_or_none(path, ShardResult)
                 if not (keep_passed and result and not new_failures(suite, result)):
                     remove(path.with_suffix(".log"))
                     remove(path)
@@ -54,7 +54,7 @@ class SavedResults(msgspec.Struct, frozen=True):
         self._concluded.touch()
 
     def find(self, shard: Shard, key: str) -> ShardResult | None:
-        result = read_hint(self._path(shard, "json"), ShardResult)
+        result = read_or_none(self._path(shard, "json"), ShardResult)
         return result if result and result.key == key else None
 
     def save(self, shard: Shard, result: ShardResult) -> None:

@@ -8,7 +8,7 @@ from forgebuild.stage.workdir.inflight import Watch
 from forgebuild.stage.workdir.journal import JournalWriter
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.copying import place
-from forgebuild.system.files import read_hint, write_record
+from forgebuild.system.files import read_or_none, write_record
 from forgebuild.system.trees import Contents, discard, holds, scan
 
 
@@ -23,7 +23,7 @@ def note_source(slot: Slot, files: Contents) -> None:
 def copy_edits(pristine: Path, writer: JournalWriter) -> str | None:
     """Copy changed files with a new time, for the build system to see. Or else return why not."""
     slot = writer.slot
-    if not (before := read_hint(slot.notes / "source.json", _Source)):
+    if not (before := read_or_none(slot.notes / "source.json", _Source)):
         return "its notes are missing or damaged"
     old, new = before.files, scan(pristine)
     changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))

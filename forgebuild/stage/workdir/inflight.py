@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system import proc
-from forgebuild.system.files import read_hint, write_unsynced
+from forgebuild.system.files import read_or_none, write_unsynced
 from forgebuild.system.lease import Lease
 from forgebuild.system.process import marked
 from forgebuild.system.trees import Contents, describe, folders_of, walk
@@ -60,11 +60,11 @@ def work_files(slot: Slot) -> dict[str, os.stat_result]:
 
 
 def last_note(slot: Slot) -> Note | None:
-    return read_hint(slot.notes / "note.json", Note)
+    return read_or_none(slot.notes / "note.json", Note)
 
 
 def last_baseline(slot: Slot) -> Baseline | None:
-    return read_hint(slot.notes / "baseline.json", Baseline)
+    return read_or_none(slot.notes / "baseline.json", Baseline)
 
 
 def rules_begun(slot: Slot, size: int = -1) -> set[str]:

@@ -13,7 +13,7 @@ from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import (
     PARTIAL,
     flush_file_system,
-    read_hint,
+    read_or_none,
     remove,
     write_record,
     write_unsynced,
@@ -58,7 +58,7 @@ class Journal(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def read_journal(slot: Slot) -> Journal:
     """Read a journal. A damaged one counts as empty, which costs work but is never wrong."""
-    return read_hint(slot.journal, Journal) or Journal()
+    return read_or_none(slot.journal, Journal) or Journal()
 
 
 class JournalWriter:
@@ -137,7 +137,7 @@ class JournalWriter:
 
     def restore(self, saved: Path) -> None:
         """Go back to a journal that was saved with its tree, which no process can be writing."""
-        self._save(replace(read_hint(saved, Journal) or Journal(), machine=""))
+        self._save(replace(read_or_none(saved, Journal) or Journal(), machine=""))
 
     def leave(self) -> None:
         """Let any machine continue the tree, once all of it is on disk."""

@@ -17,7 +17,7 @@ from forgebuild.system.files import (
     data_digest,
     flush,
     fresh_folder,
-    read_hint,
+    read_or_none,
     remove,
     replacing,
     write_record,
@@ -131,7 +131,7 @@ def _placement_file(slot: Slot) -> Path:
 
 
 def _placement(slot: Slot) -> Placement | None:
-    return read_hint(_placement_file(slot), Placement)
+    return read_or_none(_placement_file(slot), Placement)
 
 
 def _can_make(path: Path) -> bool:
