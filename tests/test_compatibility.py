@@ -173,9 +173,10 @@ def write_wheel(folder, version):
 
 def test_its_pins_of_pip_packages_hold(python_project, released_code):
     project, wheels = python_project, python_project.root / "wheels"
-    project.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
     # A mirror holds the versions that were the defaults then.
     tools = ("pip@23.2.1", "setuptools@65.5.0", "wheel@0.37.1")
+    as_released(project, released_code).forge("fetch", project.stack(*tools))
+    project.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
     stack = project.stack("python", *tools, rest='pip = ["tiny"]')
     project.edit("recipes/python.toml", '"1.0"', f'"{platform.python_version()}"')
     write_wheel(wheels, "1.0")

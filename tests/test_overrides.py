@@ -144,7 +144,11 @@ def test_a_rule_steers_a_version_that_nobody_chose(project):
     samples.note(project, "tool", rest=f'[versions."0.8"]\n[versions."0.9"]\n[[rule]]\n{rule}')
     assert chosen(project, "tool", "base@2.0")["tool"] == "1.0"
     assert chosen(project, "tool", "base")["tool"] == "0.9"
-    assert "Too new." in project.forge("doctor", project.stack("tool@1.0", "base"), status=1).stdout
+    stack = project.stack("tool@1.0", "base")
+    assert "Too new." in project.forge("doctor", stack, status=1).stdout
+    assert "Too new." in project.forge("plan", stack).stderr
+    queued = project.forge("submit", stack, "--scheduler=slurm", "--dry-run", status=1)
+    assert "Too new." in queued.stderr
 
 
 def test_a_chain_longer_than_pythons_stack(project):

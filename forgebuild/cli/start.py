@@ -119,7 +119,10 @@ def plan(
         click.echo("\n".join(as_dot(request.plan) if dot else as_tree(request.plan)))
         return
     from forgebuild.engine.inspection import preview_build
+    from forgebuild.host.doctor import version_conflicts
 
+    for conflict in version_conflicts(request.plan, request.machine):
+        click.echo(f"warning: this cannot be built: {conflict}", err=True)
     preview = preview_build(request, stages, **where)
     if as_json:
         print_json(preview.as_record())

@@ -156,6 +156,12 @@ def advice_on(problems: list[Problem], profile: Profile) -> list[str]:
     return install_advice((name for problem in problems for name in problem.packages), profile)
 
 
+def version_conflicts(plan: Plan, machine: Machine) -> list[Problem]:
+    """List the rules that the plan's own versions break, on whichever machine it is built."""
+    problems = broken_rules(plan, list(plan.stages.values()), {"arch": machine.arch})
+    return [problem for problem in problems if problem.severity == "error"]
+
+
 def broken_rules(plan: Plan, stages: list[Stage], facts: dict[str, str]) -> Iterator[Problem]:
     values = facts | rules.versions_in(plan)
     owned = [(stage.name, rule) for stage in stages for rule in stage.rules]

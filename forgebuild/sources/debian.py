@@ -91,16 +91,10 @@ def _snapshot_template() -> str:
 
 def find_package(name: str, index: Path, access: Access, on_bytes: web.OnBytes) -> SourcePackage:
     """Look a source package up, in the host's release or else in stable. `index` is scratch."""
-    access.allow_registry()
-    problems = []
-    for mirror, suite in _suites(access):
-        try:
-            entries = _read_index(mirror, suite, index, access, on_bytes)
-            if package := next(_packages_matching(re.escape(name), entries), None):
-                return package
-        except Unavailable as problem:
-            problems.append(f"{suite}: {problem}")
-    raise Unavailable("; ".join([f"Debian has no source package named {name}", *problems]))
+    packages, problems = search(re.escape(name), (), index, access, on_bytes)
+    if not packages:
+        raise Unavailable("; ".join([f"Debian has no source package named {name}", *problems]))
+    return packages[0]
 
 
 def search(

@@ -19,6 +19,7 @@ from forgebuild.engine.last_build import Invocation, find_stack
 from forgebuild.engine.options import BuildOptions, check_options
 from forgebuild.engine.request import Request
 from forgebuild.engine.toolchain import fetch_ccache, fetch_toolchain
+from forgebuild.host.doctor import version_conflicts
 from forgebuild.host.environment import ACTIVE_ENVIRONMENTS
 from forgebuild.host.modules import MODULE_STATE
 from forgebuild.host.site import pinned_release
@@ -76,6 +77,8 @@ class Proposal(msgspec.Struct, frozen=True):
 def propose(request: Request, options: BuildOptions, batch: Batch) -> Proposal:
     assert batch.scheduler
     check_options(options, request.plan, request.home)
+    if conflicts := version_conflicts(request.plan, request.machine):
+        raise ForgeError("\n".join(map(str, conflicts)), "Fix that, then submit again.")
     submission = Submission.new(request.home, request.plan.name)
     limit = seconds_in(batch.time_limit) or 0
     # forgebuild stops by itself, in time to save its work. PJM's own warning is ten seconds.
