@@ -41,7 +41,7 @@ class Destination:
     """A folder as it stands, and what the records say that forgebuild wrote in it."""
 
     def __init__(self, root: Path, written: Versions, brought: Collection[str] = ()) -> None:
-        """`brought` names those of the written files that the user had made, in a copy's source."""
+        """Note the records. `brought` names the files that the user made in a copy's source."""
         self.root, self._written, self._brought = root, written, brought
         self._verdicts: dict[str, bool] = {}
         self._links: dict[str, bool] = {}

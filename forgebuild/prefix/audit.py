@@ -31,7 +31,7 @@ class Audit(msgspec.Struct, frozen=True):
 
 
 def audit(root: Path, manifest: Manifest) -> Audit:
-    """The files themselves are read, so what the user added is covered too."""
+    """Audit a prefix by reading its files, so that what the user added is covered too."""
     names = files_in(root)
     links = {
         n: os.readlink(root / n) for n, status in names.items() if stat.S_ISLNK(status.st_mode)
@@ -112,7 +112,7 @@ def _traces(
 
 
 def _of_prebuilt_wheels(root: Path, names: Iterable[str]) -> set[str]:
-    """Such a wheel often has plug-ins for libraries that few users have, such as each MPI."""
+    """Return prebuilt wheels' files. They often hold plug-ins for libraries that few users have."""
     files: set[str] = set()
     for name in names:
         if fnmatch(name, "*.dist-info/WHEEL") and b"manylinux" in (root / name).read_bytes():

@@ -1,6 +1,7 @@
 """Runs checks in an activated prefix."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,16 +12,11 @@ from forgebuild.system.errors import CommandFailed
 from forgebuild.system.files import fresh_folder
 from forgebuild.system.process import Supervisor
 
-# In a cross build, each program of the prefix gets a function of its name that emulates it. That
-# serves where `verify` has no compilers to make the preload of host/emulation.py.
-_PREPARE = """\
-source "$PREFIX/activate"; [ -z "${EMULATOR-}" ] || for _file in "$PREFIX"/bin/*; do \
-    if [ -f "$_file" ] && [ "$(head -c 4 "$_file" | tr -d '\\0')" = $'\\177ELF' ]; then \
-        eval "$(printf '%q() { "$EMULATOR" %q "$@"; }' "${_file##*/}" "$_file")"; fi; done; """
+_PREPARATION = Path(__file__).parent / "activation/check.sh"
 
 
 def run_check(check: Check, folder: Path, env: Mapping[str, str], supervisor: Supervisor) -> None:
-    """`$PREFIX` in `env` is the tree to check. The check starts in `folder`, with its files."""
+    """Run a check in `folder`, with its files. `$PREFIX` in `env` is the tree to check."""
     fresh_folder(folder)
     for name, text in check.files.items():
         (path := folder / Path(name).name).write_bytes(os.fsencode(text))
@@ -31,7 +27,8 @@ def run_check(check: Check, folder: Path, env: Mapping[str, str], supervisor: Su
         lines.append(line)
         supervisor.on_line(line)
 
-    argv = ["bash", "-euo", "pipefail", "-c", _PREPARE + check.run]
+    script = f"source {shlex.quote(str(_PREPARATION))}; {check.run}"
+    argv = ["bash", "-euo", "pipefail", "-c", script]
     replace(supervisor, on_line=keep).run(argv, folder, env, title=check.run)
     if check.expect is not None and check.expect not in "\n".join(lines):
         first_line = check.run.strip().partition("\n")[0]

@@ -22,7 +22,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 
 def diagnose(log: IO[bytes], issues: Sequence[KnownIssue]) -> list[Diagnosis]:
-    """Each issue once, with the first line that shows it."""
+    """Return each issue that the log shows, with the first line that does."""
     sought = {issue: re.compile(issue.pattern) for issue in issues if issue.pattern}
     found = []
     for line in lines_of(log):
@@ -33,7 +33,7 @@ def diagnose(log: IO[bytes], issues: Sequence[KnownIssue]) -> list[Diagnosis]:
 
 
 def lines_of(log: IO[bytes]) -> Iterator[str]:
-    """Without colours, and each only once in a block: build logs repeat themselves."""
+    """Yield a log's lines without colours, and each only once in a block, as logs repeat a lot."""
     unfinished = b""
     while block := log.read(_BLOCK):
         *lines, unfinished = re.split(rb"[\r\n]", unfinished[:_LINE] + block)

@@ -178,7 +178,7 @@ class History(msgspec.Struct, frozen=True, omit_defaults=True):
     tests: tuple[SuiteRecord, ...] = ()
 
     def tests_of(self, manifest: Manifest) -> list[SuiteRecord]:
-        """Results say nothing about a later build in the same folder."""
+        """Return the test results of this build, and not of an earlier one in the same folder."""
         return [record for record in self.tests if record.build == manifest.digest]
 
 
@@ -190,7 +190,7 @@ def read_manifest(prefix: Path) -> Manifest | None:
 
 
 def require_inside(files: Contents, origin: object) -> None:
-    """A listing may have come from anywhere, and must not point us outside the tree."""
+    """Refuse a listing that points outside the tree, since it may have come from anywhere."""
     if not is_one_tree(files):
         raise Damaged(f"{origin} lists a path outside the tree", "Get the tree again.")
 

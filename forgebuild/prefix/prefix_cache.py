@@ -34,7 +34,7 @@ class PrefixCache(msgspec.Struct, frozen=True):
     folder: Path
 
     def fill(self, layout: Layout, destination: Path, stop: Stop) -> bool:
-        """Makes a new folder that holds just the layout from a spare, if there is a fitting one."""
+        """Make a new folder of just the layout from a spare copy. Return whether one fitted."""
         for spare, label in self._fitting(layout):
             try:
                 destination.parent.mkdir(parents=True, exist_ok=True)
@@ -51,7 +51,7 @@ class PrefixCache(msgspec.Struct, frozen=True):
         return False
 
     def keep(self, copy: Path, layout: Layout, filled_at: int) -> None:
-        """Takes the copy away, if it is worth keeping."""
+        """Take the copy away, if it is worth keeping."""
         if len(layout) < _LEAST_FILES:
             return
         label = _Label(_user(), _counts(layout), filled_at)
@@ -63,7 +63,7 @@ class PrefixCache(msgspec.Struct, frozen=True):
                 remove(old.rename(old.with_name(f"old-{old.name}")))  # So that none takes half.
 
     def _fitting(self, layout: Layout) -> Iterator[tuple[Path, _Label]]:
-        """The best first. One with much else in it is left for a stage that needs that too."""
+        """Yield spare copies, best first. One with much else is left for a stage that needs it."""
         if len(layout) < _LEAST_FILES:
             return
         wanted, found = _counts(layout), []

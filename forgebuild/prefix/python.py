@@ -21,7 +21,7 @@ _LANDMARK = re.compile(r"(lib/python3\.\w+)/os\.py")
 
 
 def startup_files(names: Collection[str]) -> dict[str, bytes]:
-    """A `.pth` file for each CPython among these files. It works with or without `activate`."""
+    """Return a `.pth` file for each CPython among these files. It works without `activate` too."""
     libraries = (found[1] for name in names if (found := _LANDMARK.fullmatch(name)))
     folders = (f"{library}/site-packages" for library in libraries)
     text = (Path(__file__).parent / "activation/forgebuild.pth").read_bytes()
@@ -29,7 +29,7 @@ def startup_files(names: Collection[str]) -> dict[str, bytes]:
 
 
 def may_share(name: str, first: Path, second: Path, *, is_equal: bool) -> bool:
-    """Whether two trees may both hold this file, as the packages of one namespace do."""
+    """Return whether two trees may both hold this file, as the packages of one namespace do."""
     if not _PACKAGE_FILE.match(name):
         return False
     init = _INIT.fullmatch(name)
@@ -47,7 +47,7 @@ def is_stray(name: str) -> bool:
 
 
 def marks_namespace(code: bytes) -> bool:
-    """Whether an `__init__.py` does nothing but make its folder a package that others add to."""
+    """Return whether an `__init__.py` only makes its folder a package that others add to."""
     try:
         nodes = list(ast.walk(ast.parse(code)))
     except (SyntaxError, ValueError):
@@ -57,7 +57,7 @@ def marks_namespace(code: bytes) -> bool:
 
 
 def users_files(root: Path, ours: Collection[str], is_ours: Callable[[str], bool]) -> set[str]:
-    """The files of the packages that the user installed beside, or in place of, `ours`."""
+    """Return the files of the packages that the user installed beside, or in place of, `ours`."""
     sites = {project[0] for name in ours if "-info" in name and (project := _project(name))}
     paths = (path for site in sites for path in (root / site).glob("*.dist-info/RECORD"))
     records = (str(path.relative_to(root)) for path in paths)
@@ -67,7 +67,7 @@ def users_files(root: Path, ours: Collection[str], is_ours: Callable[[str], bool
 def rival_packages(
     root: Path, wanted: Collection[str], arriving: Collection[str], is_ours: Callable[[str], bool]
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each package that the user installed in place of a wanted one, with its files.
+    """Yield each package that the user installed in place of a wanted one, with its files.
 
     That is another version of it, or a fork that owns a file which is about to be replaced.
     """
@@ -81,7 +81,7 @@ def rival_packages(
 
 
 def second_versions(listed: Collection[str], added: Collection[str]) -> list[str]:
-    """The metadata folders of added packages that the manifest has under another version."""
+    """Return the metadata folders of added packages that the manifest has in another version."""
     ours = {found[0].rstrip("/") for name in listed if (found := _METADATA.match(name))}
     theirs = {found[0].rstrip("/") for name in added if (found := _METADATA.match(name))}
     projects = set(map(_project, ours))
@@ -94,7 +94,7 @@ def _project(name: str) -> tuple[str, str] | None:
 
 
 def recorded_files(root: Path, record: str) -> list[str]:
-    """The files in the prefix that a package's RECORD lists. The RECORD itself comes last."""
+    """Return the files in the prefix that a package's RECORD lists, and last the RECORD itself."""
     site = os.path.dirname(os.path.dirname(record))
     rows = csv.reader(os.fsdecode((root / record).read_bytes()).splitlines())
     names = (os.path.normpath(os.path.join(site, row[0])) for row in rows if row)

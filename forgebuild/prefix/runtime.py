@@ -102,14 +102,14 @@ def runtime_of(stages: list[Stage], profile: Profile, host: Host) -> Runtime:
 
 
 def for_files(runtime: Runtime, names: Iterable[str]) -> Runtime:
-    """With the search paths that only some prefixes need, such as those in `lib64`."""
+    """Return the runtime with the search paths that only some prefixes need, such as `lib64`."""
     found = search_paths(folders_of(names))
     added = (Setting(variable, "prepend", f"$PREFIX/{folder}") for variable, folder in found)
     return msgspec.structs.replace(runtime, settings=(*runtime.settings, *added))
 
 
 def _site_of(stages: list[Stage], host: Host) -> Site:
-    """All that these stages need of the site when they run."""
+    """Return all that these stages need of the site when they run."""
     site = Site(paths={"LD_LIBRARY_PATH": host.library_folders}, folders=host.library_folders)
     if root := host.compiler.root:
         libraries = f"{root}/{FAMILIES[host.compiler.family].LIBRARY_FOLDER}"
@@ -119,7 +119,7 @@ def _site_of(stages: list[Stage], host: Host) -> Site:
 
 
 def _site_settings(site: Site, overridden: set[str]) -> Iterator[Setting]:
-    """What the modules did is done again, so a prefix needs no module command and no MODULEPATH."""
+    """Repeat what the modules did, so that a prefix needs no module command and no MODULEPATH."""
     for name, value in site.variables.items():
         if not (name in overridden or _FOR_BUILDING.fullmatch(name) or is_secret(name, value)):
             yield Setting(name, "set", value)
@@ -129,7 +129,7 @@ def _site_settings(site: Site, overridden: set[str]) -> Iterator[Setting]:
 
 
 def _settings(tables: Iterable[RunSettings]) -> Iterator[Setting]:
-    """Every table's prepend counts. Otherwise the last word on a variable stands."""
+    """Merge the tables. Every prepend counts, and otherwise the last word on a variable stands."""
     single = {}
     for name, value in (pair for table in tables for pair in table.items()):
         if isinstance(value, str):

@@ -102,13 +102,13 @@ def write_unsynced(path: Path, record: object) -> None:
 
 
 def read_record(path: Path, kind: type[Record]) -> Record | None:
-    """The record in a file, or None if there is no such file."""
+    """Return the record in a file, or None if there is no such file."""
     data = read_bytes(path)
     return None if data is None else decode_record(data, kind, path)
 
 
 def read_bytes(path: Path) -> bytes | None:
-    """A file's content, or None if it is absent. A pipe or a device is never waited for."""
+    """Return a file's content, or None if it is absent. A pipe or a device is never waited for."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise _damaged(path, "it is not a regular file")
@@ -133,7 +133,7 @@ def _damaged(path: Path, cause: object) -> Damaged:
 
 
 def _decode(data: bytes) -> Any:
-    """The JSON's value. What no record holds is refused here, and not wherever it is first used."""
+    """Return the JSON's value. What no record holds is refused here, and not where it is used."""
     if rb"\u0000" in data and _NUL.search(os.fsdecode(data)):
         raise ValueError("it holds a NUL character")
     try:
@@ -208,7 +208,7 @@ def fresh_folder(path: Path) -> Path:
 
 @contextmanager
 def scratch_folder(path: Path) -> Iterator[Path]:
-    """With a fixed name, so that the next run clears what a killed one left."""
+    """Yield an empty folder. Its name is fixed, so the next run clears what a killed one left."""
     try:
         yield fresh_folder(path)
     finally:
@@ -216,7 +216,7 @@ def scratch_folder(path: Path) -> Iterator[Path]:
 
 
 def owner_of(path: Path) -> str:
-    """The name of the user who owns a file, or their number where it has none."""
+    """Return the name of the user who owns a file, or their number where it has none."""
     try:
         return path.owner()
     except KeyError:
@@ -224,7 +224,7 @@ def owner_of(path: Path) -> str:
 
 
 def user_path(text: str | Path) -> Path:
-    """With `~` expanded. A shell does not expand one in `--prefix=~/x`, nor in a file."""
+    """Return the path with `~` expanded, which no shell does in `--prefix=~/x` or in a file."""
     try:
         return Path(text).expanduser()
     except RuntimeError as error:
@@ -232,5 +232,5 @@ def user_path(text: str | Path) -> Path:
 
 
 def real_path(text: str | Path) -> Path:
-    """Unlike `Path.resolve`, it leaves a loop of links for the caller to find unusable."""
+    """Resolve a path. Unlike `Path.resolve`, leave a loop of links for the caller to find."""
     return Path(os.path.realpath(user_path(text)))

@@ -56,7 +56,7 @@ class Linkage(msgspec.Struct, frozen=True):
 
 
 def with_origin(entry: str, folder: str) -> str:
-    """A search path's entry as the loader reads it for a file in this folder."""
+    """Return a search path's entry as the loader reads it for a file in this folder."""
     return re.sub(r"\$ORIGIN\b|\$\{ORIGIN\}", lambda _: folder, entry)
 
 
@@ -83,7 +83,7 @@ def read_linkage(path: Path | str) -> Linkage | None:
 
 
 def unloaded_parts(data: mmap.mmap) -> list[range]:
-    """The parts of an ELF file or a static library that no program sees: debugging information."""
+    """Return the parts of an ELF file or static library that no program sees, such as DWARF."""
     parts = []
     with suppress(ValueError, OverflowError, struct.error):
         for start in _members(data) if data[:8] == ARCHIVE_MAGIC else [0]:
@@ -94,7 +94,7 @@ def unloaded_parts(data: mmap.mmap) -> list[range]:
 
 
 def machines_in(path: Path) -> set[int]:
-    """The architectures of an ELF file, or of a static library's members."""
+    """Return the architectures of an ELF file, or of a static library's members."""
     with suppress(ValueError, struct.error), mapped(path) as data:  # It may be empty, or cut short.
         starts = _members(data) if data[:8] == ARCHIVE_MAGIC else [0]
         objects = (start for start in starts if data[start : start + 4] == MAGIC)
@@ -156,7 +156,7 @@ def _parse(data: mmap.mmap) -> Linkage | None:
 
 
 def _version_names(table: bytes) -> Iterator[int]:
-    """A linked list of libraries, each with a linked list of the versions asked of it."""
+    """Walk a linked list of libraries, each with a linked list of the versions asked of it."""
     library, to_next = 0, len(table)
     while to_next:
         count, to_first, to_next = struct.unpack_from("<2xH4xII", table, library)

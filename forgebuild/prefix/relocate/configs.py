@@ -4,28 +4,11 @@ import os
 import re
 from collections.abc import Callable
 from fnmatch import fnmatch
+from pathlib import Path
 
 from forgebuild.plan.builders.environment import FLUSH_FLAG, SEARCH_PATH_ROOM
 from forgebuild.prefix.relocate.place import Place
 
-_SYSCONFIG_TAIL = """
-
-def _locate_prefix():
-    import os
-
-    prefix = os.path.normpath(os.path.join(os.path.dirname(os.path.realpath(__file__)), {up!r}))
-    quoted = prefix
-    if not all(c.isalnum() or c in "/._+-@" for c in prefix):
-        quoted = "'" + prefix.replace("'", "'\\"'\\"'") + "'"
-    for name, value in build_time_vars.items():
-        if isinstance(value, str) and "@PREFIX@" in value:
-            is_one_path = value.startswith("@PREFIX@") and " " not in value
-            build_time_vars[name] = value.replace("@PREFIX@", prefix if is_one_path else quoted)
-
-
-_locate_prefix()
-del _locate_prefix
-"""
 # In the cache, since a function or macro may be called later, from any file and any scope.
 _CMAKE_HEAD = """\
 get_filename_component({variable} "${{CMAKE_CURRENT_LIST_FILE}}" REALPATH)
@@ -50,7 +33,7 @@ def _pkg_config(text: str, place: Place) -> str:
 
 
 def _cmake(text: str, place: Place) -> str:
-    """Only what reads as a series of commands: a template of a C header is named `.cmake` too."""
+    """Relocate what reads as CMake commands. A template of a C header is named `.cmake` too."""
     mark = "\ufeff" if text.startswith("\ufeff") else ""
     tokens = list(_CMAKE_TOKEN.finditer(text, len(mark)))
     outline, depth = "", 0
@@ -77,23 +60,24 @@ def _makefile(text: str, place: Place) -> str:
 
 
 def _pythons_makefile(text: str, place: Place) -> str:
-    """Like sysconfig, it records the source folder, which only Python's own build would read."""
+    """Relocate it, and drop the source folder, which only Python's own build would read."""
     return _makefile(text, place).replace(str(place.work), ".")
 
 
 def _sysconfig(text: str, place: Place) -> str:
     body = place.with_prefix(text, "@PREFIX@").replace(str(place.work), ".")
-    return body + _SYSCONFIG_TAIL.format(up=place.up)
+    tail = Path(__file__).with_name("locate_prefix.py.in").read_text()
+    return f"{body}\n\n{tail.format(up=place.up)}"
 
 
 def _python_path(text: str, place: Place) -> str:
-    """A line of a `.pth` file that is one folder may be relative to the file."""
+    """Make each line of a `.pth` file that is a folder of the prefix relative to the file."""
     lines = text.split("\n")
     return "\n".join(place.relative(line) if place.in_prefix(line) else line for line in lines)
 
 
 def _plugin_descriptor(text: str, place: Place) -> str:
-    """Without these, libltdl looks beside the `.la` file, and leaves the rest to the loader."""
+    """Blank a `.la` file's paths. libltdl then looks beside it, and leaves the rest to ld.so."""
     return re.sub(r"(?m)^(libdir|dependency_libs|relink_command)=.*", r"\1=''", text)
 
 
@@ -117,7 +101,7 @@ def relocate_config(text: str, place: Place) -> str:
 
 
 def pkg_config_for_link(text: str, link: Place, target: Place) -> str:
-    """A relocated `.pc` file's text for a link elsewhere, which pkg-config would not follow."""
+    """Return a `.pc` file's text for a link elsewhere, which pkg-config would not follow."""
     way = link.relative(os.path.dirname(target.prefix / target.name))
     return text.replace("${pcfiledir}", f"${{pcfiledir}}/{way}")
 

@@ -79,7 +79,7 @@ def _seen_from(folder: str, entries: list[str], library: Place) -> list[str]:
 
 
 def _is_installed_path(needed: str, place: Place) -> bool:
-    """Whether a library is named by its path in the prefix, or by where it was before that."""
+    """Return whether a library is named by its path in the prefix, or by where it was before."""
     if "/" in needed and (needed[0] not in "/$" or place.in_work(needed)):
         name = os.path.basename(needed)
         if any((folder / name).exists() for folder in library_folders(place.prefix)):
@@ -88,7 +88,7 @@ def _is_installed_path(needed: str, place: Place) -> bool:
 
 
 def _blank_folder_of(name: str, place: Place) -> None:
-    """patchelf leaves the old text behind, where it would count as a trace."""
+    """Blank the old text that patchelf leaves behind, since it would count as a trace."""
     old, folder = os.fsencode(name) + b"\0", os.fsencode(os.path.dirname(name))
     with place.path.open("r+b") as stream, mmap.mmap(stream.fileno(), 0) as data:
         while (at := data.find(old)) >= 0:

@@ -35,7 +35,7 @@ class FileTree(msgspec.Struct, frozen=True):
     links: Mapping[str, str]
 
     def on_disk(self, path: str, depth: int = 0) -> str:
-        """Where a path below ROOT leads, by way of the tree's links."""
+        """Return where a path below ROOT leads, by way of the tree's links."""
         parts, here = path.split("/"), "/"
         for position, part in enumerate(parts if path.startswith(ROOT) else (), 1):
             folder, here = here, os.path.normpath(os.path.join(here, part))
@@ -51,7 +51,7 @@ class Libraries:
     def __init__(
         self, tree: FileTree, stated_folders: Iterable[str], build_only: Collection[str] = ()
     ) -> None:
-        """`stated_folders` are those that `activate` puts on LD_LIBRARY_PATH.
+        """Note the tree, and the `stated_folders` that `activate` puts on LD_LIBRARY_PATH.
 
         `build_only` names the files that the build had and the tree lacks. Of a cross build,
         whose host is elsewhere, only those are known to be missing.
@@ -60,7 +60,7 @@ class Libraries:
         self._linkages: dict[str, Linkage | None] = {}
 
     def missing(self, name: str) -> list[str]:
-        """What the file needs and would not get.
+        """Return the libraries that the file needs and would not get.
 
         A program in `bin` must reach it by its search path. Any other file may count on whoever
         loads it, as Python's extensions do, so it is enough that the tree has the library.
@@ -75,7 +75,7 @@ class Libraries:
         return [each for each in lacking if each not in self._names and each not in self._sonames]
 
     def _unreached(self, path: str, inherited: list[str], loaded: set[str]) -> Iterator[str]:
-        """Follows a program's libraries through the tree, passing its search path on to them."""
+        """Follow a program's libraries through the tree, passing its search path on to them."""
         needed = [pair for pair in self._search(path, inherited) if pair[0] not in loaded]
         loaded.update(library for library, _ in needed)
         for library, found in needed:
@@ -85,7 +85,7 @@ class Libraries:
                 yield from self._unreached(found, [*self._search_path(path), *inherited], loaded)
 
     def _search(self, path: str, inherited: list[str]) -> Iterator[tuple[str, str]]:
-        """Each library that a file needs, with its path, its name if a host has it, or nothing."""
+        """Yield each needed library with its path, its name if a host has it, or nothing."""
         if not (linkage := self._linkage(path)):
             return
         folders = [*self._search_path(path), *inherited, *self._stated]
@@ -100,7 +100,7 @@ class Libraries:
         return [with_origin(entry, os.path.dirname(path)) for entry in entries]
 
     def _find(self, library: str, folders: Iterable[str], machine: int) -> str:
-        """As the loader does, this passes over a file for another kind of CPU."""
+        """Return a library's path. As the loader does, pass over a file for another kind of CPU."""
         for path in [library] if "/" in library else (f"{folder}/{library}" for folder in folders):
             is_lasting = path.startswith("/") and not _IN_A_WORK_FOLDER.search(path)
             if is_lasting and _machine_of(self._tree.on_disk(path)) == machine:
@@ -122,7 +122,7 @@ class Libraries:
 
     @cached_property
     def _sonames(self) -> set[str]:
-        """Wheels rename the libraries that they carry. Once loaded, one answers to its soname."""
+        """The tree's sonames. Wheels rename their libraries, but a loaded one answers to these."""
         paths = (f"{ROOT}/{name}" for name in self._tree.folders if ".so" in name)
         return {linkage.soname for path in paths if (linkage := self._linkage(path))}
 
@@ -141,7 +141,7 @@ def _machine_of(path: str) -> int | None:
 
 @cache
 def _cached_folders() -> dict[str, list[str]]:
-    """The folders that the loader's cache has for each library."""
+    """Return the folders that the loader's cache has for each library."""
     folders: dict[str, list[str]] = {}
     listing = run_program(["/sbin/ldconfig", "-p"]).stdout
     for library, folder in re.findall(r"(?m)^\t(\S+) .* => (.*)/", listing):

@@ -21,7 +21,7 @@ class Place(msgspec.Struct, frozen=True):
 
     @property
     def up(self) -> str:
-        """From the file's folder to the prefix."""
+        """The way from the file's folder to the prefix."""
         return self.relative(str(self.prefix))
 
     @property

@@ -8,18 +8,6 @@ from pathlib import Path
 
 from forgebuild.system.files import file_digest
 
-# Checked by hash, bytecode stays valid in a copy with new file times, read-only ones too.
-_COMPILE = """
-import py_compile, sys
-for name in open(sys.argv[1], errors="surrogateescape").read().split("\\0"):
-    try:
-        py_compile.compile(
-            name, doraise=True, invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH
-        )
-    except py_compile.PyCompileError:
-        print("not compiled, as it is not valid Python:", name)
-"""
-
 RunInPrefix = Callable[[Sequence[str], str], None]
 
 
@@ -28,7 +16,8 @@ def compile_bytecode(prefix: Path, names: Sequence[str], scratch: Path, run: Run
     python = prefix / "bin/python3"
     if modules and python.exists():
         scratch.write_bytes(os.fsencode("\0".join(modules)))
-        run([str(python), "-c", _COMPILE, str(scratch)], "compile bytecode")
+        program = Path(__file__).with_name("compile_modules.py").read_text()
+        run([str(python), "-c", program, str(scratch)], "compile bytecode")
 
 
 def refresh_record(record: Path) -> None:

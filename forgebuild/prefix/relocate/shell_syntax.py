@@ -172,7 +172,7 @@ class _Reader:
             self._text(quoting)
 
     def _parameter(self, opening: re.Match[str], quoting: Quoting) -> None:
-        """The rest of a `${...}`. Only a default value or a pattern to trim may hold a mention."""
+        """Read the rest of a `${...}`. Only a default or a pattern to trim may hold a mention."""
         is_quoted = quoting == "double" and not opening["pattern"]
         inner = _Reader(self.text, self.path, self.at, self.end, {})
         while inner._peek() != "}":

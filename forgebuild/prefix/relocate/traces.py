@@ -115,7 +115,7 @@ class _Mention(msgspec.Struct, frozen=True):
         return bool(_OWN_FOLDER.match(folder)) and exists(folder)
 
     def is_flag(self, exists: Callable[[str], bool]) -> bool:
-        """Whether it is an argument for a compiler or for configure, and not a program's data."""
+        """Return whether it is an argument for a compiler or configure, and no program's data."""
         is_argument = _COMPILER_FLAG.search(self.before) or _OPTION.search(self.before)
         return bool(is_argument) and not self.is_data(exists)
 
@@ -288,7 +288,7 @@ def _is_one_of(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 def membership(names: Collection[str], links: Collection[str] = ()) -> Callable[[str], bool]:
-    """Tells whether a path is one of these, with or without its suffix, or a folder above one.
+    """Return a test for a path being one of these, with or without its suffix, or above one.
 
     Whatever lies beyond one of the `links` is taken to exist.
     """

@@ -33,7 +33,7 @@ def relocate_tree(
     aliases: Mapping[str, str],
     run: python.RunInPrefix,
 ) -> None:
-    """`aliases` are temporary paths, each with the real one that a file should name instead."""
+    """Relocate a stage's files. `aliases` maps temporary paths to the real ones to name instead."""
     aliases = {**aliases, **link_aliases(work, prefix)}
     places = [Place(work, prefix, name) for name in names]
     dropped = {place.name for place in places if _is_dropped(place)}
@@ -82,7 +82,7 @@ def _folders_of_library_links(places: Sequence[Place]) -> dict[str, tuple[str, .
 
 
 def _is_dropped(place: Place) -> bool:
-    """No linker needs a libtool `.la` file, but a program may load a plug-in by one."""
+    """Return whether a file goes. No linker needs a `.la` file, but a plug-in's loader may."""
     if fnmatch(place.name, "lib*/*.la") and place.path.is_file():
         is_plugin = mentions(place.path, ["shouldnotlink=yes"])
         return not is_plugin and mentions(place.path, [str(place.work)])
@@ -132,7 +132,7 @@ def _relocate_text(place: Place, aliases: Mapping[str, str]) -> None:
 
 
 def _resolve_compiled_aliases(path: Path, aliases: Mapping[str, str]) -> None:
-    """Leading slashes give the real path the alias's length, which compiled code may rely on.
+    """Overwrite each alias with the real path, padded with slashes to the length it had.
 
     The linker may store another string as this one's tail. So where a string ends with the alias,
     it gets only the program, whose name is the same, and not the program's arguments.
@@ -154,7 +154,7 @@ def _resolve_compiled_aliases(path: Path, aliases: Mapping[str, str]) -> None:
 
 
 def _relocate_link(place: Place, aliases: Mapping[str, str]) -> None:
-    """A link within the prefix becomes relative, and one that leaves it absolute."""
+    """Make a link within the prefix relative, and one that leaves it absolute."""
     old = os.readlink(place.path)
     from_prefix = os.path.normpath(os.path.join(os.path.dirname(place.name), old))
     if not from_prefix.startswith(("/", "../")):
@@ -179,7 +179,7 @@ def _copy_linked_pkg_config(link: Place) -> None:
 
 
 def _make_private(path: Path) -> None:
-    """Each name needs its own relative paths, so hard links are parted before any rewriting."""
+    """Part a file from its hard links, since each name needs its own relative paths."""
     status = path.stat()
     if status.st_nlink > 1:
         with replacing(path) as scratch:

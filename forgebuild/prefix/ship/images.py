@@ -33,7 +33,7 @@ _CERTIFICATES = (
 
 
 def write_squashfs(inventory: Inventory, path: Path, scratch: Path, emit: Emit, stop: Stop) -> None:
-    """The image's root is the prefix."""
+    """Write an image whose root is the prefix."""
     tool = _tool("mksquashfs")
     _lay_out(inventory, scratch / "tree", emit, stop)
     options = ("-all-root", "-noappend", "-no-xattrs", "-no-progress")
@@ -43,7 +43,7 @@ def write_squashfs(inventory: Inventory, path: Path, scratch: Path, emit: Emit, 
 def write_sif(
     inventory: Inventory, path: Path, scratch: Path, base: str | None, emit: Emit, stop: Stop
 ) -> None:
-    """The prefix is /opt/<stack>, and is activated."""
+    """Write an Apptainer image in which the prefix is /opt/<stack>, and is activated."""
     tool, system, inside = _tool("apptainer"), scratch / "system", f"opt/{inventory.manifest.stack}"
     if base and os.path.isfile(base):
         _unsquash(Path(base), system, _sif_offset(Path(base)))
@@ -89,7 +89,7 @@ def _lay_out(inventory: Inventory, folder: Path, emit: Emit, stop: Stop) -> None
 
 
 def _add_from_host(system: Path, inventory: Inventory, emit: Emit) -> None:
-    """The least that can run the prefix: the libraries that it links, a shell and certificates."""
+    """Add the least that runs the prefix: the libraries that it links, a shell and certificates."""
     programs = {name: shutil.which(name, path=os.defpath) for name in _PROGRAMS}
     files = {f"/bin/{name}": path for name, path in programs.items() if path}
     own = (str(inventory.root / name) for name in linkages(inventory.root, inventory.files))

@@ -95,7 +95,7 @@ def _check_personal_settings(manifest: Manifest, root: Path, emit: Emit) -> None
 
 
 def _version(inventory: Inventory, options: PublishOptions) -> str:
-    """Unless named, the build's day and a digest, so that publishing twice does nothing."""
+    """Return the version's name. The default is fixed by the build, so a repeat does nothing."""
     manifest, version = inventory.manifest, options.version
     if not version:
         stages = read_history(inventory.root).stages.values()
@@ -129,7 +129,7 @@ def _write_module(stack: PublishedStack, version: str, manifest: Manifest) -> No
 
 
 def _drop_write_permission(path: Path) -> None:
-    """Folders last, and only once the tree has its name: a read-only one cannot be resumed."""
+    """Make a file or a tree's folders read-only. Such a tree can no longer be resumed."""
     folders = [Path(folder) for folder, _, _ in os.walk(path)]
     for each in folders or [path]:
         if not each.is_symlink() and (mode := each.stat().st_mode) & 0o222:
@@ -159,7 +159,7 @@ def _require_same(inventory: Inventory, tree: Path) -> None:
 
 
 def _state_folder(manifest: Manifest, profile: str | None) -> Home:
-    """The state folder that the prefix was built in, as far as a profile can tell."""
+    """Return the state folder that the prefix was built in, as far as a profile can tell."""
     if not profile:
         with suppress(InputError):  # The build's profile may have been given as a file.
             return Home.locate(select_profile(manifest.profile).data_area)
@@ -167,7 +167,7 @@ def _state_folder(manifest: Manifest, profile: str | None) -> Home:
 
 
 def _keep_from_gc(manifest: Manifest, tree: Path, home: Home, emit: Emit) -> None:
-    """A prefix from another machine has no stages here, and so nothing to keep."""
+    """Keep the stages that the prefix was built from. One from another machine has none here."""
     keys = Store(home.store).with_dependencies({s.name: s.key for s in manifest.stages})
     try:
         if keys:

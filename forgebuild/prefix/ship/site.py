@@ -47,7 +47,7 @@ class PublishedStack(msgspec.Struct, frozen=True):
         return self.root / "modulefiles" / self.name
 
     def versions(self) -> list[str]:
-        """Every version that has a tree, withdrawn or not."""
+        """Return every version that has a tree, withdrawn or not."""
         names = (path.parents[1].name for path in self.trees.glob(f"*/{MANIFEST}"))
         return sorted(filter(_NAME.fullmatch, names))
 
@@ -136,7 +136,7 @@ def require_version_name(version: str) -> None:
 
 
 def published_versions(root: Path) -> list[PublishedVersion]:
-    """Every version of every stack under a site's root. It only reads."""
+    """Return every version of every stack under a site's root. It only reads."""
     if not (root / "modulefiles").is_dir():
         raise InputError(
             f"nothing is published in {root}", "Give the ROOT that `forgebuild publish` had."

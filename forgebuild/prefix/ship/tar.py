@@ -29,7 +29,7 @@ class _Counted:
 
 
 def write_tar(inventory: Inventory, path: Path, kind: Format, emit: Emit, stop: Stop) -> None:
-    """The records come first, so that `copy` knows what it needs before the files go by."""
+    """Write the tar, records first, so that `copy` knows what it needs before the files go by."""
     top, files = inventory.manifest.stack, inventory.files
     done, total = 0, sum(entry.size for entry in files.values())
     with _compressed(path, kind) as target:

@@ -38,7 +38,7 @@ _DAMAGE = (tarfile.TarError, zstandard.ZstdError, gzip.BadGzipFile, zlib.error, 
 
 @contextmanager
 def image_delivery(image: Path, scratch: Path, emit: Emit) -> Iterator[Delivery]:
-    """The files of a SquashFS or Apptainer image, which is first unpacked in `scratch`."""
+    """Yield the files of a SquashFS or Apptainer image, which is first unpacked in `scratch`."""
     with (
         scratch_folder(scratch),
         take_inventory(images.extract(image, format_of(image), scratch), emit) as inventory,
@@ -48,7 +48,7 @@ def image_delivery(image: Path, scratch: Path, emit: Emit) -> Iterator[Delivery]
 
 @contextmanager
 def tar_delivery(pack: Path) -> Iterator[Delivery]:
-    """The files of a tar, which is read once from start to end."""
+    """Yield the files of a tar, which is read once from start to end."""
     with TemporaryDirectory(prefix="forgebuild-") as records, _opened(pack) as tar:
         yield _delivery(pack, tar, Path(records))
 
@@ -59,14 +59,15 @@ def _opened(pack: Path) -> Iterator[tarfile.TarFile]:
     try:
         with gzip.open(pack) if kind == "gzip" else pack.open("rb") as file:
             stream = zstandard.ZstdDecompressor().stream_reader(file) if kind == "zstd" else file
-            with tarfile.open(mode="r|", fileobj=cast(IO[bytes], stream), bufsize=1 << 16) as tar:
+            # It only ever seeks forwards. tarfile's mode for streams would copy each block twice.
+            with tarfile.open(mode="r:", fileobj=cast(IO[bytes], stream)) as tar:
                 yield tar
     except _DAMAGE as error:
         raise ForgeError(f"{pack} is damaged: {error}", "Pack or transfer it again.") from error
 
 
 def _delivery(pack: Path, tar: tarfile.TarFile, records: Path) -> Delivery:
-    """Only what the records list is ever taken from the tar, and only as a regular file."""
+    """Read the records. Only what they list is ever taken, and only as a regular file."""
     members: Iterator[tuple[str, tarfile.TarInfo]] = (
         (member.name.partition("/")[2], member) for member in tar
     )
