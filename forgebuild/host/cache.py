@@ -13,6 +13,7 @@ from forgebuild.plan.toolchain.compiler import Compiler, Machine
 from forgebuild.spec.recipe import Requirement
 from forgebuild.system.files import data_digest, read_or_none, write_record
 from forgebuild.system.home import Home
+from forgebuild.system.secrets import remember_secrets
 
 
 class _StoredHost(msgspec.Struct, frozen=True):
@@ -37,12 +38,12 @@ def remember_host(home: Home, plan: Plan, host: Host) -> None:
         "findings": tuple((need, found) for (need, names), found in findings if not names),
         "findings_with_externals": tuple(pair for pair in findings if pair[0][1]),
     }
-    if read_or_none(_file(home, plan), _StoredHost) != (stored := _StoredHost(**fields)):
-        write_record(_file(home, plan), stored, indent=1)
+    if _read(home, plan) != (stored := _StoredHost(**fields)):
+        write_record(_file(home, plan), stored, indent=1, may_hold_secrets=True)
 
 
 def recall_host(home: Home, plan: Plan) -> Host | None:
-    if not (stored := read_or_none(_file(home, plan), _StoredHost)):
+    if not (stored := _read(home, plan)):
         return None
     fields = msgspec.structs.asdict(stored)
     findings: dict[ProbeKey, ProbeResult] = dict(fields.pop("findings_with_externals"))
@@ -52,6 +53,16 @@ def recall_host(home: Home, plan: Plan) -> Host | None:
         if keys - findings.keys() or stage.externals.keys() - stored.externals.keys():
             return None
     return Host(findings=findings, **fields)
+
+
+def _read(home: Home, plan: Plan) -> _StoredHost | None:
+    try:
+        stored = read_or_none(_file(home, plan), _StoredHost)
+    except PermissionError:  # Another user's, which holds a secret.
+        return None
+    if stored:
+        remember_secrets([stored.compiler.variables, stored.site.variables, stored.site.kept])
+    return stored
 
 
 def _file(home: Home, plan: Plan) -> Path:

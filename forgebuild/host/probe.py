@@ -41,6 +41,7 @@ from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import data_digest
 from forgebuild.system.home import Home
+from forgebuild.system.secrets import remember_secrets
 from forgebuild.system.variables import assign
 
 # A requirement, and the externals that are in reach as it is probed.
@@ -138,6 +139,7 @@ def find_compiler(profile: Profile, machine: Machine) -> Compiler:
                 "Install or load what it looks for.",
             )
         variables[name] = finding.detail
+    remember_secrets(variables)
     compiler = replace(probe_compiler(profile.compiler, env), variables=variables)
     if toolchain := toolchain_folder(profile):
         # Found on PATH, so that neither a key nor a prefix names this user's state folder.
