@@ -326,6 +326,19 @@ def test_a_conflict_is_found_without_a_bystanders_history(project, index, server
     assert {path for path in server.requests if ".whl" in path} == {"/side-12-py3-none-any.whl"}
 
 
+def test_a_package_that_would_sink_far_makes_the_other_give_way(index):
+    index.wheel("dep", "1"), index.wheel("dep", "2")
+    (
+        index.wheel("first", "1", "dep"),
+        index.wheel("first", "2", "dep>=2"),
+        index.wheel("second", "1"),
+    )
+    for number in range(2, 9):
+        index.wheel("second", f"{number}", "dep<2")
+    assert "took first 1, since 2 does not fit the other packages" in index.fetch("first", "second")
+    assert index.locked() == {"first": "1", "second": "8", "dep": "1"}
+
+
 @pytest.mark.parametrize(("failures", "status"), [([503], 0), ([401], 1)])
 def test_an_index_is_asked_again_and_never_passed_over(project, index, server, failures, status):
     index.wheel("a", "1"), index.wheel("a", "2", folder=server.folder)

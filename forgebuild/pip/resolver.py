@@ -1,10 +1,11 @@
 """Chooses one release of each package, with resolvelib, the search that pip itself uses.
 
 resolvelib undoes its choices from the last to the first, so it would try every release of each
-package that happens to lie between two that conflict. Therefore the search starts again whenever
-a conflict involves a new package, with all those that are involved chosen first.
+package that happens to lie between two that conflict. Therefore the search starts again, in a
+better order, whenever a conflict shows one: see `_Order`.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from forgebuild.system.errors import ForgeError, InputError
 _Key = tuple[str, str]  # A package's name, and one of its extras or "".
 _Candidate = tuple[Release, str]  # With one extra, or "".
 _MOST_ROUNDS = 200_000
+_REJECTIONS_BEFORE_PROMOTION = 5  # As in uv.
 
 
 class InvalidMetadata(ForgeError):
@@ -46,10 +48,11 @@ def resolve(
     wanted: Iterable[Entry], policy: Policy, reader: Reader, patience: int = 2000
 ) -> dict[str, Chosen]:
     """Choose releases that meet all that is wanted. `patience` is how many may be turned down."""
-    provider = _Provider(policy, reader)
+    order = _Order()
+    provider = _Provider(policy, reader, order)
     roots = provider.needs_of(wanted, None)
     while True:
-        watcher = _Watcher(provider, policy, patience)
+        watcher = _Watcher(order, policy, patience)
         try:
             return _chosen(resolvelib.Resolver(provider, watcher).resolve(roots, _MOST_ROUNDS))
         except _StartAgain:
@@ -90,12 +93,54 @@ class _StartAgain(Exception):
     """A conflict has shown that other packages should be chosen first."""
 
 
+class _Order:
+    """Which packages choose first: the promoted, then those in a conflict, then as first asked for.
+
+    A package is promoted when others' choices have ruled out several of its releases. The others
+    then give way, and it does not sink to a release that is years old.
+    """
+
+    def __init__(self) -> None:
+        self._places: dict[str, int] = {}
+        self._askers: dict[str, str] = {}  # The package that first asked for each, if any.
+        self._involved: set[str] = set()
+        self._promotions: dict[str, int] = {}
+        self._rejections: Counter[str] = Counter()
+
+    def add(self, name: str, asker: str) -> bool:
+        """Note that a package is asked for, and say whether that is the first time."""
+        is_new = name not in self._places
+        self._places.setdefault(name, len(self._places))
+        self._askers.setdefault(name, asker)
+        return is_new
+
+    def urgency(self, name: str) -> tuple[int, bool]:
+        return -self._promotions.get(name, 0), name not in self._involved
+
+    def place(self, name: str) -> int:
+        return self._places.get(name, 0)
+
+    def note_rejection(self, name: str) -> None:
+        self._rejections[name] += 1
+        if self._rejections[name] == _REJECTIONS_BEFORE_PROMOTION:
+            rank = 1 + max(self._promotions.values(), default=0)
+            self._promotions |= dict.fromkeys(self._way_to(name), rank)
+            raise _StartAgain
+
+    def note_conflict(self, names: Iterable[str]) -> None:
+        if new := {step for name in names for step in self._way_to(name)} - self._involved:
+            self._involved |= new
+            raise _StartAgain
+
+    def _way_to(self, name: str) -> Iterator[str]:
+        while name:
+            yield name
+            name = self._askers.get(name, "")
+
+
 class _Provider(resolvelib.AbstractProvider[Need, _Candidate, _Key]):
-    def __init__(self, policy: Policy, reader: Reader) -> None:
-        self._policy, self._reader = policy, reader
-        self._order: dict[str, int] = {}  # In which the packages were first asked for.
-        self._first_asker: dict[str, str] = {}  # The package that did so, unless the list did.
-        self._involved: set[str] = set()  # In a conflict.
+    def __init__(self, policy: Policy, reader: Reader, order: _Order) -> None:
+        self._policy, self._reader, self._order = policy, reader, order
         self._dependencies: dict[object, list[Need]] = {}
         self._locked = {entry.name for entry in policy.options.requirements if entry.is_locked}
 
@@ -107,20 +152,9 @@ class _Provider(resolvelib.AbstractProvider[Need, _Candidate, _Key]):
             if self._policy.target.meets(entry.marker, extra):
                 need = self._need(entry)
                 needs += [replace(need, extra=each) for each in ("", *entry.extras)]
-                if need.name not in self._order:
-                    self._order[need.name] = len(self._order)
-                    self._first_asker[need.name] = asker.name if asker else ""
+                if self._order.add(need.name, asker.name if asker else ""):
                     self._policy.finder.in_advance(partial(self._look_ahead, need))
         return needs
-
-    def involve(self, names: Iterable[str]) -> bool:
-        """Put these packages first, with those that lead to them. Say whether any is new."""
-        before = len(self._involved)
-        for name in names:
-            while name and name not in self._involved:
-                self._involved.add(name)
-                name = self._first_asker.get(name, "")
-        return len(self._involved) > before
 
     def identify(self, requirement_or_candidate: Need | _Candidate) -> _Key:
         if isinstance(requirement_or_candidate, Need):
@@ -135,14 +169,14 @@ class _Provider(resolvelib.AbstractProvider[Need, _Candidate, _Key]):
         information: Mapping[_Key, Iterator[Any]],
         backtrack_causes: Sequence[Any],
     ) -> tuple[object, ...]:
-        """Take first what leaves no choice, then what was in conflict, then the rest in order."""
+        """Take first what leaves no choice. A pin of the lock comes before a new package."""
         name, needs = identifier[0], [each.requirement for each in information[identifier]]
         return (
             not self._policy.fixed(name, needs),
             not any(need.is_pin for need in needs),
-            name not in self._involved,
+            self._order.urgency(name),
             name not in self._policy.preferred,
-            self._order.get(name, 0),
+            self._order.place(name),
             identifier,
         )
 
@@ -237,36 +271,34 @@ class _Provider(resolvelib.AbstractProvider[Need, _Candidate, _Key]):
 class _Watcher(resolvelib.BaseReporter[Need, _Candidate, _Key]):
     """Follows one search, to keep its conflicts and to end it when another would do better."""
 
-    def __init__(self, provider: _Provider, policy: Policy, patience: int) -> None:
-        self._provider, self._policy, self._patience = provider, policy, patience
-        # For each release that was turned down since the last pin: all that was asked of the
-        # package which it conflicts on, and by whom.
-        self._rejections: list[list[Any]] = []
+    def __init__(self, order: _Order, policy: Policy, patience: int) -> None:
+        self._order, self._policy, self._patience = order, policy, patience
+        # Why each release since the last pin was turned down, and the packages with a part in that.
+        self._conflicts: list[list[Need]] = []
+        self._involved: set[str] = set()
         self.last_conflicts: list[list[Need]] = []
 
     def pinning(self, candidate: _Candidate) -> None:
-        self._rejections = []
+        self._conflicts, self._involved = [], set()
 
     def rejecting_candidate(self, criterion: Any, candidate: _Candidate) -> None:
-        self._rejections.append(list(criterion.information))
+        name, needs = candidate[0].name, at_odds(list(criterion.iter_requirement()), self._policy)
+        askers = {
+            e.parent[0].name for e in criterion.information if e.parent and e.requirement in needs
+        }
+        self._conflicts.append(needs)
+        self._involved |= {needs[0].name, *askers}
         self._patience -= 1
         if self._patience < 0:
-            needs = at_odds(list(criterion.iter_requirement()), self._policy)
             raise Unresolvable(
-                f"gave up while trying versions of {candidate[0].name}",
+                f"gave up while trying versions of {name}",
                 [f"{need.asker} needs {need}" for need in needs],
                 "Give these packages bounds, so that there are fewer versions to try.",
             )
+        if askers - {name, *self._policy.held}:
+            self._order.note_rejection(name)
 
     def resolving_conflicts(self, causes: Any) -> None:
-        conflicts, names = [], set()
-        for information in self._rejections:
-            needs = at_odds([each.requirement for each in information], self._policy)
-            conflicts.append(needs)
-            names.add(needs[0].name)
-            names.update(
-                e.parent[0].name for e in information if e.parent and e.requirement in needs
-            )
-        self._rejections, self.last_conflicts = [], conflicts or self.last_conflicts
-        if self._provider.involve(names):
-            raise _StartAgain
+        self._order.note_conflict(self._involved)
+        self.last_conflicts = self._conflicts or self.last_conflicts
+        self._conflicts, self._involved = [], set()
