@@ -162,6 +162,14 @@ def test_a_precompiled_header_that_another_took_the_place_of(project):
     assert (prefix / "1.o").read_bytes() != (prefix / "2.o").read_bytes()
 
 
+def test_an_unusable_precompiled_header_fails_as_it_does_without_the_cache(project):
+    need("ccache")
+    compile_unit = "$CC -Werror -Winvalid-pch -include all.h -c unit.c"
+    install = f'{compile_unit}; cp unit.o "$PREFIX"; seq 99 > all.h.gch; {compile_unit}'
+    project.script("pkg", install, files={"all.h": "", "unit.c": "int value;"})
+    assert "all.h.gch" in project.forge("build", "pkg", status=1).stderr
+
+
 def test_a_header_that_changes_during_the_compile_leaves_nothing_in_the_cache(project):
     need("ccache")
     text = """

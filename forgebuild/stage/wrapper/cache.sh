@@ -30,13 +30,13 @@ make_key() {
     [[ -d $SCRATCH ]] || mkdir -p "$SCRATCH"
     NOTE=$SCRATCH/unit.$$.$RANDOM
 
-    local flags=(-E -v -w) remark='' command
+    local flags=(-E -v -Wno-error) remark='' command
     printf -v command '%q ' "${COMPILER[@]}" "${PREPROCESS[@]}" "${LC_ALL-}"
     [[ $IS_GCC ]] && flags+=(-fpch-preprocess)
     [[ $DEPFILE_FLAGS ]] && command+="$DEPFILE_FLAGS $OUTPUT"
     set -o pipefail
     shopt -s lastpipe # So that `read` sets the variable in this shell, which saves a process.
-    MAKEFLAGS='' "${COMPILER[@]}" "${PREPROCESS[@]}" "${flags[@]}" 2>&1 |
+    MAKEFLAGS='' "${COMPILER[@]}" "${PREPROCESS[@]}" "${flags[@]}" 2> "$NOTE" |
         LC_ALL=C command=$command tree=$WORK_TREE note=$NOTE source=$SOURCE \
             has_debug=$HAS_DEBUG has_lto=$HAS_LTO "$AWK" -f "$CACHE_TOOLS/unit_text.awk" |
         "$SHA256SUM" | read -r KEY _ || KEY=''

@@ -1,11 +1,11 @@
 # Reads the output of `cc -E -v`, and prints all that decides a unit's object. See cache.sh.
 #
-# That is the command, the driver's account of itself, the preprocessed text, and the files that
-# were entered. The preprocessed text alone lacks columns, comments such as "fall through", and
-# macros in Clang's pragmas. The files alone lack what __has_include and __TIMESTAMP__ gave.
+# That is the command, the preprocessed text, the driver's messages, and the files that were
+# entered. The preprocessed text alone lacks columns, comments such as "fall through", and macros
+# in Clang's pragmas. The files alone lack what __has_include and __TIMESTAMP__ gave.
 #
-# The note gets a first line, which names the precompiled header or, with the status 1, says why
-# the unit cannot be cached. The names of the files follow.
+# The note holds those messages, and is then written anew. Its first line names the precompiled
+# header or, with the status 1, says why the unit cannot be cached. The names of the files follow.
 
 BEGIN {
     tree = ENVIRON["tree"]
@@ -71,14 +71,6 @@ function check_assembly(line) {
     next
 }
 
-!has_begun || /^(COMPILER_PATH|LIBRARY_PATH|COLLECT_GCC_OPTIONS)=/ {
-    if (match($0, / -include-pch [^ ]+/))
-        header = substr($0, RSTART + 14, RLENGTH - 14)
-    # Some build systems work in a folder of a random name.
-    print without_tree(replaced($0, "compilation-dir=" here, ""))
-    next
-}
-
 /^#pragma GCC pch_preprocess "/ {
     header = quoted_name($0)
     print without_tree($0)
@@ -94,6 +86,7 @@ function check_assembly(line) {
 END {
     if (!has_begun)
         refusal = "the preprocessor failed"
+    print_messages()
     # The note's time is what on_miss.sh compares the files with, so it is written first.
     write_note(header)
     RS = "\001" # In effect, a whole file at a time.
@@ -110,6 +103,17 @@ END {
         write_note(refusal)
         exit 1
     }
+}
+
+# They show the flags that a site's wrapper or `native` stands for, and what the search ignored.
+function print_messages(    line) {
+    while ((getline line < ENVIRON["note"]) > 0) {
+        if (match(line, / -include-pch [^ ]+/))
+            header = substr(line, RSTART + 14, RLENGTH - 14)
+        # Some build systems work in a folder of a random name.
+        print "\001" without_tree(replaced(line, "compilation-dir=" here, ""))
+    }
+    close(ENVIRON["note"])
 }
 
 function write_note(first_line,    note, number) {
