@@ -24,6 +24,7 @@ def test_a_build_says_where_things_go_and_logs_plain_lines(project):
     assert lines[1].endswith(f"state: {project.home}")
     steps = re.findall(r"hello: (\w+)$", done.stderr, re.MULTILINE)
     assert steps == ["patch", "configure", "build", "install", "relocate", "check"]
+    assert re.search(r"demo: 1 of \d stages done", done.stderr)
     assert "Building C object" in project.forge("log", "stack.toml", "hello").stdout
 
 
@@ -41,6 +42,7 @@ def test_a_terminal_gets_a_bar_with_counts_and_time_left(project):
         except OSError:
             os.close(ours)
     assert child.returncode == 0
+    assert re.search(r"units: 0 of 1 stages done.* \[00:0", shown.decode())
     assert re.search(r"units: build \|.*\| \d/8 targets \[.* left\]", shown.decode())
 
 

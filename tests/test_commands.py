@@ -100,3 +100,8 @@ def test_a_stacks_level_lies_between_the_profiles_and_the_options(project):
     assert project.stages("plan")["pkg"]["optimize"] == "debug"
     project.forge("export", project.build("--optimize", "none"), "exported")
     assert project.stages("plan", "exported")["pkg"]["optimize"] == "none"
+
+
+def test_list_and_plan_give_the_same_time(project):
+    (starter,) = (each for each in project.json("list")["stacks"] if each["name"] == "starter")
+    assert f" in {starter['build_time']} with -j " in project.forge("plan", "starter").stdout

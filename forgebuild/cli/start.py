@@ -55,7 +55,7 @@ def init() -> None:
 def list_(kind: str | None, as_json: bool) -> None:
     """List the stacks that can be named here, or profiles or recipes.
 
-    With --json, the default is all of them.
+    A stack's time is an estimate for this machine's cores. With --json, all kinds are listed.
     """
     from forgebuild.engine.listing import KINDS, list_catalog
 
@@ -67,7 +67,7 @@ def list_(kind: str | None, as_json: bool) -> None:
         print_json(listing)
         return
     headings = {
-        "stacks": ("STACK", "ROUGH TIME", "PURPOSE"),
+        "stacks": ("STACK", "FIRST BUILD", "PURPOSE"),
         "profiles": ("PROFILE", "PURPOSE"),
         "recipes": ("RECIPE", "VERSIONS", "PURPOSE"),
     }

@@ -8,8 +8,9 @@ import msgspec
 from forgebuild.spec.catalog import Catalog
 from forgebuild.spec.document import Document
 from forgebuild.spec.profile import Profile
-from forgebuild.spec.selection import read_stack
-from forgebuild.system.errors import InputError
+from forgebuild.spec.selection import read_stack, select
+from forgebuild.system.errors import ForgeError, InputError
+from forgebuild.system.units import duration
 
 
 class StackEntry(msgspec.Struct, frozen=True):
@@ -46,7 +47,22 @@ Entry = StackEntry | ProfileEntry | RecipeEntry
 
 def _stack(name: str, path: Path) -> Entry:
     stack = read_stack(path).stack
-    return StackEntry(name, stack.summary, stack.build_time)
+    return StackEntry(name, stack.summary, stack.build_time or _first_build_time(name))
+
+
+def _first_build_time(stack: str) -> str:
+    """Return what `plan` says before anything is built, or nothing if it could not tell."""
+    # The lists of profiles and recipes need none of these.
+    from forgebuild.engine.estimate import stack_seconds
+    from forgebuild.engine.request import make_request
+    from forgebuild.host.resources import usable_cores
+
+    try:
+        plan = make_request(select(stack, None, None, ())).plan
+    except ForgeError:
+        return ""
+    seconds = stack_seconds(plan, usable_cores())
+    return f"~{duration(seconds)}" if seconds else ""
 
 
 def _profile(name: str, path: Path) -> Entry:

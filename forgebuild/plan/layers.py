@@ -40,6 +40,7 @@ from forgebuild.spec.versions import best_version, is_range, matches
 from forgebuild.system.errors import InputError
 from forgebuild.system.variables import expand
 
+_NO_BUILD = Build()  # Most layers say nothing of the build, and need not be merged into it.
 _Layers = list[tuple[Layer, Path]]  # Each with the file that its paths start from.
 
 
@@ -243,6 +244,12 @@ def condition_holds(
 
 def overlay(base: Any, over: Any) -> Any:
     """Join lists, merge tables, and replace single values, of which a source is one."""
+    if isinstance(base, tuple):
+        return base + over
+    if isinstance(base, dict):
+        return base | over
+    if over is None or over == _NO_BUILD:
+        return base
     if isinstance(base, Layer | Build | SuiteLayer):
         merged = {f: overlay(getattr(base, f), getattr(over, f)) for f in base.__struct_fields__}
         if isinstance(base, Build):  # So that a layer can add to a value, as X = "$X more".
@@ -250,11 +257,7 @@ def overlay(base: Any, over: Any) -> Any:
                 n: expand(over.env[n], {n: v}) for n, v in base.env.items() if n in over.env
             }
         return type(base)(**merged)
-    if isinstance(base, tuple):
-        return base + over
-    if isinstance(base, dict):
-        return base | over
-    return base if over is None else over
+    return over
 
 
 def _sources(layers: _Layers) -> tuple[PlacedSource, ...]:

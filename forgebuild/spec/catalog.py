@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -100,9 +101,9 @@ class Catalog(msgspec.Struct, frozen=True):
 
         Each is in the recipe's own `folder`, or is another's and named with that one's folder.
         """
-        places = (folder, folder.parent, *(root / "recipes" for root in self.roots))
         texts = {}
         for name in names:
+            places = (folder, folder.parent, *(root / "recipes" for root in self.roots))
             path = next((place / name for place in places if (place / name).is_file()), None)
             if not path:
                 raise InputError(
@@ -188,6 +189,7 @@ def is_path(reference: str) -> bool:
     return "/" in reference or reference.endswith(".toml")
 
 
+@cache
 def root_of(file: Path) -> Path:
     """Return the folder that holds the `recipes/` and `patches/` which go with a file."""
     for folder in _FOLDERS.values():

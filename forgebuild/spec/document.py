@@ -45,6 +45,8 @@ class Document(msgspec.Struct, frozen=True):
     @classmethod
     @cache  # Resolving a stack reads each of its recipes several times.
     def _parse(cls, path: Path, text: str) -> "Document":
+        if re.search(rf"(?m)^[ \t\[]*([\w\"'-]+[ \t]*\.[ \t]*){{{_MOST_DEPTH}}}", text):
+            raise _too_deep(path)
         try:
             fields = tomllib.loads(text)
         except RecursionError as error:
@@ -101,10 +103,7 @@ def _text_of(path: Path) -> str:
         data = stream.read(_MOST_BYTES + 1)
     if len(data) > _MOST_BYTES:
         raise InputError(f"{path}: larger than 1 MiB", "Check that it is the file you meant.")
-    text = re.sub(r"\r\n?", "\n", to_text(data, errors="strict"))
-    if re.search(rf"(?m)^[ \t\[]*([\w\"'-]+[ \t]*\.[ \t]*){{{_MOST_DEPTH}}}", text):
-        raise _too_deep(path)
-    return text
+    return to_text(data, errors="strict").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _is_too_deep(fields: dict[str, Any]) -> bool:

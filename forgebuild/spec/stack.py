@@ -36,7 +36,7 @@ class Stack(Table, frozen=True, kw_only=True):
     summary: str = ""
     """What `list` says about it."""
     build_time: str = ""
-    """What `list` gives as its time, in place of an estimate."""
+    """What `list` gives as the time of its first build, in place of the estimate."""
     extends: str | None = None
     """A stack to start from, as a name or a file. Lists are added to, and versions replaced."""
     profile: str | None = None
