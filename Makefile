@@ -25,14 +25,14 @@ run: $(VENV)/installed
 	$(BIN)/forgebuild build $(STACK) $(ARGS)
 
 test: bytecode
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal --durations 10 $(ARGS)
 
 test-lowest:
 	@[ -d "$(TEST_OLD_HOST)" ] || { echo "Set TEST_OLD_HOST to what .ci/old-host filled."; exit 2; }
 	$(TEST_OLD_HOST)/venv/bin/pytest -n 2 -m "not hours" $(LOWEST) $(ARGS)
 
 test-slow: bytecode
-	$(BIN)/pytest -n 2 --dist worksteal -m slow $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal --durations 10 -m slow $(ARGS)
 
 test-hours: bytecode
 	$(BIN)/pytest -m hours $(ARGS)

@@ -40,6 +40,8 @@ def released_code(request, tmp_path_factory):
     if subprocess.run([*archive, "patches"], cwd=CHECKOUT, capture_output=True).returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this clone lacks {release}")
     run("tar", "-xf", "code.tar", cwd=folder)
+    # Under PYTHONDONTWRITEBYTECODE, each of its commands would compile it again.
+    run(sys.executable, "-m", "compileall", "-q", folder / "forgebuild")
     where = "import forgebuild; print(forgebuild.__file__)"
     imported = run(sys.executable, "-c", where, cwd="/", env={"PYTHONPATH": str(folder)})
     assert imported.startswith(str(folder))

@@ -23,7 +23,7 @@ from forgebuild.prefix.python import is_stray, marks_namespace
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.linkage import MAGIC
 from forgebuild.system.programs import run_program
-from forgebuild.system.trees import Contents, Entry, describe
+from forgebuild.system.trees import Contents, TreeEntry, describe
 
 _DESCRIBE = """
 import json, os, sys, sysconfig
@@ -125,14 +125,14 @@ def _may_stay(name: str, target: str, content: bytes) -> bool:
     return False
 
 
-def _write(target: str, block: bytes, rest: BinaryIO, is_executable: bool) -> Entry:
+def _write(target: str, block: bytes, rest: BinaryIO, is_executable: bool) -> TreeEntry:
     digest = hashlib.sha256()
     with open(target, "wb") as file:
         while block:
             digest.update(block)
             file.write(block)
             block = rest.read(_BLOCK_BYTES)
-        entry = Entry("file", is_executable, file.tell(), digest.hexdigest())
+        entry = TreeEntry("file", is_executable, file.tell(), digest.hexdigest())
         os.fchmod(file.fileno(), entry.mode)
     return entry
 

@@ -19,9 +19,9 @@ from forgebuild.prefix.python import (
     rival_packages,
     users_files,
 )
-from forgebuild.system.trees import Contents, Entry, describe, folders_of, leaves, parents
+from forgebuild.system.trees import Contents, TreeEntry, describe, folders_of, leaves, parents
 
-Versions = dict[str, list[Entry]]
+Versions = dict[str, list[TreeEntry]]
 
 
 class Action(msgspec.Struct, frozen=True):

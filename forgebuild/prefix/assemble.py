@@ -37,7 +37,7 @@ from forgebuild.system.events import Emit, Notice
 from forgebuild.system.files import record_text
 from forgebuild.system.secrets import public
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Contents, Entry
+from forgebuild.system.trees import Contents, TreeEntry
 
 # The parts of a stage's record, and of its inputs, that repeat what the user wrote.
 _AS_WRITTEN = ("summary", "flags", "options", "requires", "check_env", "measure")
@@ -195,5 +195,5 @@ def _portable(location: str) -> str:
     return f"local:{location.rpartition('/')[2]}" if is_local else location
 
 
-def _entry(data: bytes) -> Entry:
-    return Entry("file", data.startswith(b"#!"), len(data), hashlib.sha256(data).hexdigest())
+def _entry(data: bytes) -> TreeEntry:
+    return TreeEntry("file", data.startswith(b"#!"), len(data), hashlib.sha256(data).hexdigest())

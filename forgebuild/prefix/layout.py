@@ -13,13 +13,13 @@ from forgebuild.store.store import Store
 from forgebuild.system.copying import copy_file, sync_tree
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Entry, holds, parents
+from forgebuild.system.trees import TreeEntry, holds, parents
 
 RESERVED = ("activate", "run", ".forgebuild")
 
 
 class Item(msgspec.Struct, frozen=True):
-    entry: Entry
+    entry: TreeEntry
     owner: str
     root: Path  # The folder that it is copied from.
 
@@ -63,7 +63,7 @@ def damaged(name: str, item: Item) -> ForgeError:
 
 
 def sync_layout(
-    layout: Layout, folder: Path, stop: Stop, is_right: Callable[[str, Entry], bool] = holds
+    layout: Layout, folder: Path, stop: Stop, is_right: Callable[[str, TreeEntry], bool] = holds
 ) -> None:
     """Make a private folder hold just the layout, from the store."""
 

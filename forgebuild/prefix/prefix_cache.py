@@ -18,7 +18,7 @@ from forgebuild.prefix.layout import Layout, sync_layout
 from forgebuild.system.files import data_digest, read_or_none, record_text, remove
 from forgebuild.system.lease import this_machine
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Entry, folders_of, holds, is_untouched
+from forgebuild.system.trees import TreeEntry, folders_of, holds, is_untouched
 
 _LEAST_FILES = 500  # Fewer are copied quickly enough.
 _MOST_SPARES = 4
@@ -80,7 +80,7 @@ class PrefixCache(msgspec.Struct, frozen=True):
 def _refresh(folder: Path, layout: Layout, label: _Label, stop: Stop) -> None:
     """Replace all that was added, removed or touched, or that came from another build."""
 
-    def is_right(path: str, entry: Entry) -> bool:
+    def is_right(path: str, entry: TreeEntry) -> bool:
         if entry.kind != "file":
             return holds(path, entry)
         origin = str(layout[path.removeprefix(f"{folder}/")].root)

@@ -17,7 +17,7 @@ from typing import IO, TypeVar
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import file_digest, replacing
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Contents, Entry, discard, folders_of, holds, leaves
+from forgebuild.system.trees import Contents, TreeEntry, discard, folders_of, holds, leaves
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,7 +37,7 @@ def sync_tree(
     damage: Callable[[str], ForgeError],
     stop: Stop,
     *,
-    is_right: Callable[[str, Entry], bool] = holds,
+    is_right: Callable[[str, TreeEntry], bool] = holds,
     in_order: bool = False,
     watch: Callable[[list[str], Iterator[str]], Iterable[str]] = lambda missing, written: written,
 ) -> None:
@@ -74,7 +74,7 @@ def sync_tree(
         pass
 
 
-def place(entry: Entry, origin: Path, destination: Path, *, keep_time: bool = False) -> None:
+def place(entry: TreeEntry, origin: Path, destination: Path, *, keep_time: bool = False) -> None:
     """Copy one entry in place of whatever is there, with a mode that no umask affects."""
     if entry.kind == "folder":
         destination.mkdir(parents=True, exist_ok=True)
@@ -87,7 +87,7 @@ def place(entry: Entry, origin: Path, destination: Path, *, keep_time: bool = Fa
             scratch.chmod(entry.mode)
 
 
-def copy_file(origin: str, path: str, entry: Entry, *, keep_time: bool) -> bool:
+def copy_file(origin: str, path: str, entry: TreeEntry, *, keep_time: bool) -> bool:
     """Copy a file, by reflink where that works. Return whether the copy is what the entry says."""
     with open(origin, "rb", buffering=0) as source, _new_file(path, entry) as target:
         status = os.fstat(source.fileno())
@@ -99,7 +99,7 @@ def copy_file(origin: str, path: str, entry: Entry, *, keep_time: bool) -> bool:
     return digest == entry.sha256
 
 
-def write_file(path: str, entry: Entry, blocks: Iterable[bytes], time_ns: int | None) -> bool:
+def write_file(path: str, entry: TreeEntry, blocks: Iterable[bytes], time_ns: int | None) -> bool:
     """Write a new file. Return whether it is what the entry says."""
     with _new_file(path, entry) as target:
         digest = _write_all(target, blocks)
@@ -141,7 +141,7 @@ def readable_by_all() -> Iterator[None]:
 
 
 @contextmanager
-def _new_file(path: str, entry: Entry) -> Iterator[int]:
+def _new_file(path: str, entry: TreeEntry) -> Iterator[int]:
     """Create a file without a chmod, so that the umask, ACLs and setgid have their usual say."""
     mode = (0o777 if entry.executable else 0o666) & entry.allowed
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
@@ -161,7 +161,7 @@ def _write_all(descriptor: int, blocks: Iterable[bytes]) -> str:
     return digest.hexdigest()
 
 
-def _set_time(descriptor: int, entry: Entry, time_ns: int | None) -> None:
+def _set_time(descriptor: int, entry: TreeEntry, time_ns: int | None) -> None:
     if entry.mtime:
         os.utime(descriptor, (entry.mtime, entry.mtime))
     elif time_ns is not None:

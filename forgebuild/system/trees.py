@@ -15,7 +15,7 @@ OPEN_TO_ALL = 0o777
 MOST_LEVELS = 200  # Of folders in a prefix. Python's own tools for trees fail at about 1,000.
 
 
-class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+class TreeEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """A file, a symbolic link or an empty folder. Other folders are implied by what they hold."""
 
     kind: Literal["file", "link", "folder"]
@@ -32,18 +32,18 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
         return (0o755 if self.executable else 0o644) & self.allowed
 
     @property
-    def content(self) -> "Entry":
+    def content(self) -> "TreeEntry":
         """The entry as `describe` would find it."""
-        return Entry(self.kind, self.executable, self.size, self.sha256, self.target)
+        return TreeEntry(self.kind, self.executable, self.size, self.sha256, self.target)
 
-    def closed_to(self, allowed: int) -> "Entry":
+    def closed_to(self, allowed: int) -> "TreeEntry":
         """Return the entry with no mode bits beyond these. A link or a folder holds no secret."""
         if self.kind != "file" or allowed == OPEN_TO_ALL:
             return self
         return msgspec.structs.replace(self, allowed=self.allowed & allowed)
 
 
-Contents = dict[str, Entry]
+Contents = dict[str, TreeEntry]
 Skip = Callable[[Path], bool]
 
 
@@ -80,22 +80,22 @@ def _can_be_copied(leaf: os.DirEntry[str]) -> bool:
     return leaf.is_symlink() or leaf.is_file() or leaf.is_dir()
 
 
-def describe(path: Path | str) -> Entry:
+def describe(path: Path | str) -> TreeEntry:
     status = os.lstat(path)
     if stat.S_ISLNK(status.st_mode):
-        return Entry("link", target=os.readlink(path))
+        return TreeEntry("link", target=os.readlink(path))
     if stat.S_ISDIR(status.st_mode):
-        return Entry("folder")
+        return TreeEntry("folder")
     if not stat.S_ISREG(status.st_mode):
-        return Entry("file")  # A pipe or a device. With no checksum, it equals nothing listed.
-    return Entry("file", bool(status.st_mode & stat.S_IXUSR), status.st_size, file_digest(path))
+        return TreeEntry("file")  # A pipe or a device. With no checksum, it equals nothing listed.
+    return TreeEntry("file", bool(status.st_mode & stat.S_IXUSR), status.st_size, file_digest(path))
 
 
 def scan(root: Path, skip: Skip | None = None) -> Contents:
     return {name: describe(root / name) for name in sorted(names_in(root, skip))}
 
 
-def holds(path: Path | str, entry: Entry) -> bool:
+def holds(path: Path | str, entry: TreeEntry) -> bool:
     """Return whether the path has this content, and is open to no one whom the entry shuts out."""
     try:
         if entry.allowed != OPEN_TO_ALL and os.lstat(path).st_mode & ~entry.allowed & OPEN_TO_ALL:
@@ -105,7 +105,7 @@ def holds(path: Path | str, entry: Entry) -> bool:
         return False
 
 
-def still_holds(path: str, entry: Entry, since: int) -> bool:
+def still_holds(path: str, entry: TreeEntry, since: int) -> bool:
     """Return `holds` for a path that held the entry at that time. It is read only if touched."""
     try:
         return is_untouched(os.lstat(path), entry, since) or holds(path, entry)
@@ -113,7 +113,7 @@ def still_holds(path: str, entry: Entry, since: int) -> bool:
         return False
 
 
-def is_untouched(status: os.stat_result, entry: Entry, since: int) -> bool:
+def is_untouched(status: os.stat_result, entry: TreeEntry, since: int) -> bool:
     """Return whether a file is as it was. Its change time tells, which no program can set back."""
     is_file = stat.S_ISREG(status.st_mode) and entry.kind == "file"
     return is_file and status.st_ctime_ns < since and status.st_size == entry.size
