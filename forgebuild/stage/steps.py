@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timezone
 
 from forgebuild.host.emulation import bytecode_compiler
-from forgebuild.plan.builders.builder import Command, Script
+from forgebuild.plan.builders.builder import Command
+from forgebuild.plan.builders.systems import builder_for, has_own_text
 from forgebuild.plan.toolchain.flags import is_tuned
 from forgebuild.stage import flag_coverage, installed_files
 from forgebuild.stage.attempt import Attempt
@@ -96,7 +97,9 @@ class Compilation:
         watch = None
         if name != "configure":  # An unfinished configure step starts over in a fresh tree.
             watch = Watch(slot, attempt.writer.lease)
-            watch.begin_step(name, is_script=any(isinstance(each, Script) for each in commands))
+            builder = builder_for(stage)
+            knows_targets = builder.runs_make or builder.incremental
+            watch.begin_step(name, is_script=has_own_text(stage, name) or not knows_targets)
         with self._turn(compiles=compiles) as share, attempt.step(name):
             with watch.running() if watch else nullcontext():
                 output = self._run_commands(

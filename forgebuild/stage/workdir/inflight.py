@@ -49,7 +49,7 @@ class Baseline(msgspec.Struct, frozen=True):
     files: frozenset[str]
     # Those written so shortly before the step that their times cannot show a later change.
     recent: Contents = {}
-    is_script: bool = False  # Whether the step is shell text, which runs again from its start.
+    is_script: bool = False  # Whether it runs again from its start, unlike make or ninja.
     sources: frozenset[str] = frozenset()  # What came with the source, where that matters.
 
 
