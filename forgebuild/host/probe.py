@@ -19,11 +19,11 @@ from forgebuild.host.environment import (
     with_inherited_paths,
 )
 from forgebuild.host.identity import compiler_identity, linker_identity
+from forgebuild.host.implicit_inputs import kept_variables, stage_facts
 from forgebuild.host.libraries import run_time_folders
 from forgebuild.host.memo import Memo
 from forgebuild.host.requirements import ProbeResult, probe, run_probe
 from forgebuild.host.site import Site, external_site, profile_site, require_agreement
-from forgebuild.host.stage_inputs import kept_variables, stage_facts
 from forgebuild.host.toolchain import (
     TOOLCHAIN_FACT,
     require_toolchain,
