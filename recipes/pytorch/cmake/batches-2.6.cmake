@@ -84,12 +84,11 @@ unity_batch(aten/src/ATen/native TensorShape UpSampleBicubic2d UpSampleBilinear2
   sparse/ParamUtils sparse/SoftMax sparse/SparseBlas sparse/SparseBlasImpl sparse/SparseFactories
   sparse/SparseMatMul)
 unity_batch(aten/src/ATen/native sparse/SparseBinaryOpIntersectionKernel sparse/SparseCsrTensor
-  sparse/SparseCsrTensorMath sparse/SparseTensorMath sparse/SparseUnaryOps
-  sparse/ValidateCompressedIndicesKernel nested/NestedTensorAliases nested/NestedTensorBackward
+  sparse/SparseTensorMath nested/NestedTensorAliases nested/NestedTensorBackward
   nested/NestedTensorBinaryOps nested/NestedTensorFactories nested/NestedTensorMath
   nested/NestedTensorMatmul nested/NestedTensorTransformerFunctions nested/NestedTensorUnaryOps
-  nested/NestedTensorUtils quantized/AffineQuantizer quantized/Copy
-  quantized/FakeQuantPerChannelAffine quantized/cpu/init_qnnpack)
+  nested/NestedTensorUtils quantized/Copy quantized/FakeQuantPerChannelAffine
+  quantized/cpu/init_qnnpack)
 unity_batch(aten/src/ATen/native/quantized AffineQuantizerBase FakeQuantPerTensorAffine QTensor
   TensorAdvancedIndexing TensorCompare TensorFactories cpu/AdaptiveAveragePooling cpu/BinaryOps
   cpu/ChannelShuffle cpu/IntReprQuant cpu/LinearUnpackImpl cpu/MakePerTensorQuantizedTensor
@@ -103,8 +102,8 @@ unity_batch(aten/src/ATen/native quantized/cpu/AveragePool2d quantized/cpu/UpSam
   quantized/cpu/qhardswish quantized/cpu/qlinear quantized/cpu/qlinear_dynamic
   quantized/cpu/qlinear_prepack quantized/cpu/qmatmul quantized/cpu/qnormalization
   quantized/cpu/qrelu quantized/cpu/qsigmoid quantized/cpu/qsoftmax quantized/cpu/qtanh
-  quantized/cpu/qthreshold quantized/library quantized/qconv_unpack quantized/qlinear_unpack
-  mkl/LinearAlgebra mkl/MklAllocationHelper mkldnn/Copy)
+  quantized/cpu/qthreshold quantized/library quantized/qlinear_unpack mkl/LinearAlgebra
+  mkl/MklAllocationHelper mkldnn/Copy)
 unity_batch(aten/src/ATen native/quantized/cpu/AveragePool3d native/quantized/cpu/qmul
   native/mkl/SparseBlasImpl native/mkl/SparseCsrLinearAlgebra native/mkldnn/BinaryOps
   native/mkldnn/Conv native/mkldnn/Gelu native/mkldnn/IDeepRegistration native/mkldnn/Linear
@@ -216,25 +215,24 @@ unity_batch(torch/csrc jit/passes/frozen_linear_transpose distributed/autograd/c
 unity_batch(torch/csrc jit/passes/frozen_ops_to_mkldnn distributed/rpc/message
   distributed/rpc/profiler/remote_profiler_manager)
 unity_batch(torch/csrc/jit passes/vulkan_rewrite runtime/static/memory_planner runtime/static/ops
-  runtime/static/passes runtime/static/te_wrapper tensorexpr/external_functions
-  tensorexpr/ir_printer tensorexpr/kernel tensorexpr/loopnest tensorexpr/operators/matmul
-  tensorexpr/operators/misc tensorexpr/operators/norm tensorexpr/operators/pointwise)
-unity_batch(torch/csrc jit/passes/xnnpack_rewrite jit/tensorexpr/operators/conv2d
-  jit/tensorexpr/operators/reduction jit/tensorexpr/operators/softmax jit/tensorexpr/tensor
-  lazy/ts_backend/ts_native_functions jit/mobile/train/optim/sgd distributed/rpc/python_call
-  distributed/rpc/python_resp distributed/rpc/script_call distributed/rpc/script_remote_call)
+  runtime/static/passes runtime/static/te_wrapper tensorexpr/ir_printer tensorexpr/loopnest
+  tensorexpr/operators/matmul tensorexpr/operators/misc tensorexpr/operators/norm
+  tensorexpr/operators/pointwise)
+unity_batch(torch/csrc/jit/tensorexpr operators/conv2d operators/reduction operators/softmax tensor)
+unity_batch(torch/csrc distributed/rpc/python_call distributed/rpc/python_resp
+  distributed/rpc/script_call distributed/rpc/script_remote_call jit/passes/xnnpack_rewrite)
 unity_batch(aten/src/ATen functorch/ADInterpreters functorch/BatchRulesActivation
   functorch/BatchRulesBinaryOps functorch/BatchRulesConvolution functorch/BatchRulesDecompositions
-  functorch/BatchRulesDynamic functorch/BatchRulesFactory functorch/BatchRulesHelper
-  functorch/BatchRulesLinearAlgebra functorch/BatchRulesLoss functorch/BatchRulesModules
-  functorch/BatchRulesNorm functorch/BatchRulesPooling functorch/BatchRulesRandomness
-  functorch/BatchRulesReduceOps functorch/BatchRulesScatterOps functorch/BatchRulesUnaryOps
-  functorch/BatchedFallback functorch/BatchedTensorImpl functorch/DynamicLayer
-  functorch/FunctionalizeInterpreter functorch/Interpreter functorch/LegacyVmapTransforms
+  functorch/BatchRulesDynamic functorch/BatchRulesHelper functorch/BatchRulesLoss
+  functorch/BatchRulesScatterOps functorch/BatchedFallback functorch/BatchedTensorImpl
+  functorch/DynamicLayer functorch/FunctionalizeInterpreter functorch/LegacyVmapTransforms
   functorch/PlumbingHelper functorch/TensorWrapper functorch/VmapInterpreter
   functorch/VmapModeRegistrations native/ao_sparse/library
   native/ao_sparse/quantized/cpu/fbgemm_utils native/ao_sparse/quantized/cpu/qlinear
   native/ao_sparse/quantized/cpu/qlinear_deserialize native/ao_sparse/quantized/cpu/qlinear_dynamic)
+unity_batch(aten/src/ATen/functorch BatchRulesFactory BatchRulesLinearAlgebra BatchRulesModules
+  BatchRulesNorm BatchRulesPooling BatchRulesRandomness BatchRulesReduceOps Interpreter
+  BatchRulesUnaryOps)
 unity_batch(aten/src/ATen functorch/BatchRulesIndexing functorch/BatchRulesViews
   functorch/PyTorchOperatorHacks native/ao_sparse/quantized/cpu/qlinear_prepack
   native/ao_sparse/quantized/cpu/qlinear_serialize native/ao_sparse/quantized/cpu/qlinear_unpack)
@@ -248,15 +246,14 @@ unity_batch(torch/csrc jit/frontend/error_report jit/frontend/strtod jit/fronten
   jit/frontend/parser jit/frontend/schema_matching)
 unity_batch(torch/csrc inductor/aoti_runner/model_container_runner
   inductor/aoti_torch/oss_proxy_executor jit/frontend/exit_transforms
-  jit/frontend/script_type_parser jit/frontend/sugared_value jit/frontend/tracer
-  jit/frontend/versioned_symbols jit/ir/alias_analysis jit/ir/attributes jit/ir/constants
-  jit/ir/graph_utils jit/ir/ir jit/ir/irparser jit/ir/node_hashing jit/ir/scope
-  jit/ir/subgraph_matcher jit/ir/type_hashing jit/jit_log jit/jit_opt_limit
-  jit/python/update_graph_executor_opt jit/python/utf8_decoding_ignore jit/runtime/argument_spec
-  jit/runtime/decomposition_registry jit/runtime/decomposition_registry_util jit/runtime/instruction
-  jit/runtime/interpreter/frame jit/runtime/interpreter/preprocess_graph jit/runtime/jit_exception
-  jit/runtime/logging jit/runtime/print_handler jit/runtime/register_ops_utils
-  jit/runtime/script_profile)
+  jit/frontend/script_type_parser jit/frontend/sugared_value jit/frontend/versioned_symbols
+  jit/ir/alias_analysis jit/ir/attributes jit/ir/constants jit/ir/graph_utils jit/ir/ir
+  jit/ir/irparser jit/ir/node_hashing jit/ir/scope jit/ir/subgraph_matcher jit/ir/type_hashing
+  jit/jit_log jit/jit_opt_limit jit/python/update_graph_executor_opt jit/python/utf8_decoding_ignore
+  jit/runtime/argument_spec jit/runtime/decomposition_registry
+  jit/runtime/decomposition_registry_util jit/runtime/instruction jit/runtime/interpreter/frame
+  jit/runtime/interpreter/preprocess_graph jit/runtime/jit_exception jit/runtime/logging
+  jit/runtime/print_handler jit/runtime/register_ops_utils jit/runtime/script_profile)
 unity_batch(torch/csrc inductor/aoti_torch/shim_common jit/runtime/autodiff jit/runtime/interpreter
   jit/runtime/jit_trace jit/runtime/operator jit/runtime/simple_graph_executor_impl
   jit/runtime/slice_indices_adjust jit/runtime/vararg_functions
@@ -272,12 +269,12 @@ unity_batch(torch/csrc inductor/aoti_torch/shim_common jit/runtime/autodiff jit/
 unity_batch(torch/csrc jit/runtime/graph_executor jit/runtime/profiling_record
   jit/runtime/serialized_shape_function_registry jit/runtime/symbolic_shape_registry_util
   jit/serialization/python_print jit/serialization/unpickler
-  profiler/standalone/privateuse1_observer profiler/stubs/base profiler/unwind/unwind
-  profiler/unwind/unwind_fb profiler/util jit/runtime/register_c10_ops
-  jit/runtime/register_special_ops api/src/jit jit/serialization/onnx jit/serialization/export
-  jit/serialization/export_bytecode jit/api/module_save distributed/c10d/Backend
-  distributed/c10d/Backoff distributed/c10d/DMAConnectivity
-  distributed/c10d/control_collectives/StoreCollectives distributed/c10d/GlooDeviceFactory)
+  profiler/standalone/privateuse1_observer profiler/stubs/base profiler/unwind/unwind_fb
+  profiler/util jit/runtime/register_c10_ops jit/runtime/register_special_ops api/src/jit
+  jit/serialization/onnx jit/serialization/export jit/serialization/export_bytecode
+  jit/api/module_save distributed/c10d/Backend distributed/c10d/Backoff
+  distributed/c10d/DMAConnectivity distributed/c10d/control_collectives/StoreCollectives
+  distributed/c10d/GlooDeviceFactory)
 unity_batch(torch/csrc jit/runtime/profiling_graph_executor_impl profiler/collection
   jit/runtime/register_prim_ops distributed/c10d/FileStore distributed/c10d/Functional
   distributed/c10d/ParamCommsUtils distributed/c10d/PrefixStore distributed/c10d/ProcessGroup
@@ -385,7 +382,7 @@ unity_batch(torch/csrc jit/python/python_arg_flatten jit/python/python_list
   distributed/rpc/unpickled_python_remote_call jit/runtime/register_distributed_ops
   distributed/c10d/control_plane/PythonHandlers)
 unity_batch(torch/csrc jit/python/python_ir jit/python/python_tracer jit/python/python_sugared_value
-  jit/tensorexpr/tensorexpr_init profiler/python/init distributed/rpc/init)
+  jit/tensorexpr/tensorexpr_init profiler/python/init)
 unity_batch(torch/csrc utils distributed/rpc/python_functions)
 unity_batch(c10/core Allocator AutogradState CPUAllocator ConstantSymNodeImpl CopyBytes DefaultDtype
   Device DeviceType DispatchKey DispatchKeySet GeneratorImpl GradMode InferenceMode
