@@ -7,14 +7,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
+import msgspec
+import tomli
 from support import samples
+from support.packages import Index
 from support.project import CHECKOUT, run
 
+from forgebuild.cli.main import main
 from forgebuild.spec.schema import KINDS
 
+GUIDES = sorted(CHECKOUT.glob("docs/*.md"))
 
-def examples(page):
-    return re.findall(r"```toml\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)
+
+def examples(page, language="toml"):
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)
 
 
 def test_each_package_imports_only_from_those_before_it():
@@ -28,14 +35,16 @@ def test_each_package_imports_only_from_those_before_it():
 
 
 def test_the_manuals_recipe_builds(project):
-    basic, layers, _, activate, rule = examples("docs/recipes.md")
-    project.write("recipes/hello.toml", basic + layers + activate + rule)
+    *parts, suite = examples("docs/recipes.md")
+    project.write("recipes/hello.toml", "".join(parts))
+    project.write("recipes/hello/suite.toml", suite)
     for folder, word in (("hello", "Hello"), ("hello-2", "Hello again")):
         project.write(f"{folder}/CMakeLists.txt", samples.HELLO_CMAKE.replace("greet", "m"))
         project.write(f"{folder}/hello.c", f'#include <stdio.h>\nint main() {{ puts("{word}"); }}')
     samples.note(project, "zlib")
     prefix = project.build("hello@2.0", "--set", "recipe.hello.options.threads=true")
     assert run(prefix / "bin/hello") == "Hello again"
+    assert run(prefix / "run", "printenv", "HELLO_DATA") == f"{prefix}/share/hello"
 
 
 def test_the_manuals_stacks_and_profile_plan(project):
@@ -44,20 +53,65 @@ def test_the_manuals_stacks_and_profile_plan(project):
     project.write("patches/pytorch/faster-add.patch", "")
     project.write("mypkg/setup.py", "")
     project.write("recipes/profiles/site.toml", site)
-    for text, stage in ((demo, "hello"), (mine, "pip-packages")):
+    for text, stage, level in ((demo, "hello", "release"), (mine, "pip-packages", "fast")):
         stages = project.stages("plan", project.write("stack.toml", text), "--profile", "site")
-        assert (stages[stage]["state"], stages["zlib"]["optimize"]) == ("unknown", "fast")
+        assert (stages[stage]["state"], stages["zlib"]["optimize"]) == ("unknown", level)
 
 
-def test_the_tutorials_commands_work(project):
-    blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/tutorial.md").read_text(), re.DOTALL)
-    people = (
-        f"GIT_{role}_{part}" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
-    )
-    env = project.env | dict.fromkeys(people, "test")
+def test_the_manuals_pip_lists_plan(project):
+    project.write("requirements.txt", "ujson")
+    project.write("mypkg/setup.py", "")
+    for page, stage in (("docs/pip.md", "python"), ("docs/fugaku.md", "pytorch")):
+        project.write("forge.toml", *examples(page))
+        assert {stage, "pip-packages"} <= set(project.stages("plan"))
+
+
+def test_the_manuals_other_files_have_only_known_keys():
+    *profiles, config = examples("docs/sites.md")
+    texts = [("profile", text) for text in (*profiles, *examples("docs/cross.md"))]
+    texts += [("config", config), ("suite", examples("docs/recipes.md")[-1])]
+    for kind, text in texts:
+        msgspec.convert(tomli.loads(text), KINDS[kind])
+
+
+def test_the_manuals_commands_and_options_exist():
+    for page in (*GUIDES, CHECKOUT / "README.md"):
+        scripts = "".join(examples(page, "sh")).replace("\\\n", "")
+        lines = re.findall(r"(?m)^forgebuild ([^#\n]*)", scripts)
+        for line in lines + re.findall(r"`forgebuild ([^`]*)`", page.read_text()):
+            command, words = main, line.partition(" -- ")[0].split()
+            while isinstance(command, click.Group):
+                command = command.get_command(click.Context(command), words.pop(0))
+            assert command, (page, line)
+            known = {name for parameter in command.params for name in parameter.opts}
+            assert {word for word in words if word.startswith("-")} <= known, (page, line)
+
+
+def test_the_tutorials_commands_work(python_project):
+    """A stand-in takes the place of CPython, and tiny wheels that of the packages."""
+    project = python_project
+    project.write("recipes/stacks/starter.toml", 'name = "starter"\nstages = ["python"]')
+    index = Index(project)
+    for name in ("numpy", "tqdm"):
+        index.wheel(name, "2.0", text="__version__ = V")
+    launcher = {"ipykernel_launcher.py": "import numpy; print(numpy.__file__)"}
+    index.wheel("ipykernel", "1.0", files=launcher)
+    env = project.env | {"HOME": str(project.root), "FORGEBUILD_PATH": str(project.root)}
     env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
-    printed = run("bash", "-euo", "pipefail", "-c", "".join(blocks), cwd=project.root, env=env)
-    assert "\nHello again, with zlib 1.3.1\n" in printed
+
+    script = "".join(examples("docs/tutorial.md", "sh"))
+    printed = run("bash", "-euo", "pipefail", "-c", script, cwd=project.root, env=env)
+
+    assert {"NumPy 2.0", "tqdm 2.0"} <= set(printed.splitlines())
+    (shown,) = examples("docs/tutorial.md")
+    assert tomli.loads((project.root / "lab/forge.toml").read_text()) == tomli.loads(shown)
+    assert not list(project.root.glob("lab-env/lib/*/site-packages/tqdm*"))
+    kernel = json.loads((project.root / ".local/share/jupyter/kernels/lab/kernel.json").read_text())
+    assert run(*kernel["argv"]).startswith(f"{project.root}/lab-env/")
+
+
+def test_the_guides_stay_short():
+    assert sum(len(page.read_text().split()) for page in GUIDES) <= 20_000
 
 
 def test_the_reference_is_current():
@@ -75,7 +129,7 @@ def test_the_schema_describes_each_key(project):
 
 
 def test_each_link_between_pages_leads_somewhere():
-    for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")]:
+    for page in [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / file if file else page).read_text()
             headings = re.findall(r"(?m)^#+ (.*)", text.lower())
