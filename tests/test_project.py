@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -79,7 +80,7 @@ def test_the_manuals_commands_and_options_exist():
         scripts = "".join(examples(page, "sh")).replace("\\\n", "")
         lines = re.findall(r"(?m)^forgebuild ([^#\n]*)", scripts)
         for line in lines + re.findall(r"`forgebuild ([^`]*)`", page.read_text()):
-            command, words = main, line.partition(" -- ")[0].split()
+            command, words = main, shlex.split(line.partition(" -- ")[0])
             while isinstance(command, click.Group):
                 command = command.get_command(click.Context(command), words.pop(0))
             assert command, (page, line)
