@@ -418,6 +418,12 @@ def test_a_pyproject_gives_its_dependencies_extras_and_groups(project, index):
     assert "List its folder" in index.fetch("-r pyproject.toml", status=2)
 
 
+def test_an_editable_is_a_folder_even_where_an_index_has_that_name(index):
+    index.wheel("mine", "2.0"), index.local("mine")
+    index.fetch("-e mine")
+    assert index.locked() == {"mine": "1.0"}
+
+
 def test_a_pylock_gives_just_its_own_files(project, index, server):
     text = (
         'lock-version = "1.0"\ncreated-by = "test"\nrequires-python = ">=3.8"\nextras = ["more"]\n'

@@ -154,7 +154,7 @@ class _Reader:
         wanted, hashes, options = self._split(line)
         settings = tuple(map(line.expand, options.config_settings))
         # A prefix holds its own files, so an editable project is built as any other.
-        for text in filter(None, [wanted, *options.editable]):
+        for text in filter(None, [wanted, *map(_as_place, options.editable)]):
             _refuse_list_as_package(text, line)
             entry = parse_entry(text, line)
             self._add(replace(entry, hashes=hashes, config_settings=settings), line)
@@ -309,6 +309,11 @@ class _Reader:
                 f"{line.origin}: a pip list may have {_MOST_LINES:,} requirements and options",
                 "Check that this is the file that you mean.",
             )
+
+
+def _as_place(editable: str) -> str:
+    """Return what follows `-e` as a path or an address, since it is never a name in an index."""
+    return editable if re.match(r"[./~$]|.*://", editable) else f"./{editable}"
 
 
 def _refuse_list_as_package(text: str, line: Line) -> None:
