@@ -310,6 +310,7 @@ def test_a_trace_that_would_break_a_copy_fails_unless_the_recipe_allows_it(proje
         ("x.h", '#line 1 "@P@/../source/y.y"', "comment"),
         ("x.h", '#define BUILT_WITH "-O2 -I@P@/include"', "flags"),
         ("jit.py", 'FLAGS = "-O2 -I@P@/include"', "text"),
+        ("x.dist-info/sboms/x.json", '"bom-ref": "path+file://@P@#0.1"', "comment"),
         ("libx.settings", "Installation point: @P@", "comment"),
         ("x", "#!/usr/bin/perl\neval 'exec @P@/bin/perl -S $0'\n  if 0;", "comment"),
         ("x.cmake", "set(SOURCES @P@/../source/y.c)", "text"),
@@ -329,6 +330,7 @@ def test_a_trace_that_would_break_a_copy_fails_unless_the_recipe_allows_it(proje
     ],
 )
 def test_a_trace_is_judged_by_who_would_read_it(tmp_path, name, content, kind):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text(content.replace("@P@", "/state/work/x-0123456789ab/tree/prefix"))
     installed = ["share/x/table-1.dat", "share/link", "include/x.h", "var/x", "lib/x/base.l"]
     exists = membership(installed, ["share/link"])

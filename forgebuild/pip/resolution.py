@@ -175,7 +175,8 @@ class _Locking(msgspec.Struct, frozen=True):
             if why := self._why_not_newer(each, policy):
                 yield f"took {release}, since {why}"
             if not (release.is_wheel or policy.options.format_of(name)):
-                others = policy.candidates(name, each.demands)
+                older = Need(name, "", f"<{release.version.partition('+')[0]}")
+                others = policy.candidates(name, [*each.demands, older])
                 if wheel := next((other for other in others if other.is_wheel), None):
                     yield (
                         f"{release} is built from source, as it has no wheel for {self.target}. "

@@ -70,6 +70,7 @@ _DOCUMENTS = (
     "*.rst",
     "*.log",
     "*/.packlist",
+    "*.dist-info/sboms/*",  # maturin names the folder of each crate there.
     "*/lib*.settings",  # Summaries of their builds: HDF5's and netCDF's, and then Python packages'.
     "*/numpy/*__config__.py",
     "*/scipy/__config__.py",
