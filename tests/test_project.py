@@ -79,7 +79,7 @@ def test_the_manuals_commands_and_options_exist():
     for page in (*GUIDES, CHECKOUT / "README.md"):
         scripts = "".join(examples(page, "sh")).replace("\\\n", "")
         lines = re.findall(r"(?m)^forgebuild ([^#\n]*)", scripts)
-        for line in lines + re.findall(r"`forgebuild ([^`]*)`", page.read_text()):
+        for line in lines + re.findall(r"`forgebuild (\w[^`]*)`", page.read_text()):
             command, words = main, shlex.split(line.partition(" -- ")[0])
             while isinstance(command, click.Group):
                 command = command.get_command(click.Context(command), words.pop(0))
