@@ -192,7 +192,10 @@ def test_another_index_keeps_only_the_pins_that_it_has(project, index):
     assert index.locked() == {"a": "1.0+gpu", "b": "1.0"}
 
 
-@pytest.mark.parametrize("place", ["1/a-1-py3-none-any.whl?v={}", "a-${{V}}-py3-none-any.whl"])
+@pytest.mark.parametrize(
+    "place",
+    ["1/a-1-py3-none-any.whl?v={}", "a-${{V}}-py3-none-any.whl", "${{V}}/a-1-py3-none-any.whl"],
+)
 def test_an_address_that_names_another_file_is_locked_again(project, index, server, place):
     digests = {v: index.wheel("a", v, folder=server.folder) for v in "12"}
     for version, digest in digests.items():
@@ -202,6 +205,7 @@ def test_an_address_that_names_another_file_is_locked_again(project, index, serv
             request.send_response(200), request.end_headers(), request.wfile.write(body)
 
         server.routes[f"/1/a-1-py3-none-any.whl?v={version}"] = answer
+        server.routes[f"/{version}/a-1-py3-none-any.whl"] = answer
         project.env["V"] = version
         index.fetch(f"{server.url}/{place.format(version)}")
         assert digest in (project.root / "forge.lock").read_text()

@@ -37,7 +37,7 @@ class Release(msgspec.Struct, frozen=True):
 
     @property
     def identity(self) -> tuple[str, str, Address | None]:
-        """What is the same for a release from the lock as for that file in an index."""
+        """The key that is the same for a release from the lock as for that file in an index."""
         return self.name, self.file, self.address
 
     @property

@@ -15,8 +15,8 @@ from forgebuild.spec.project_folder import metadata_digest, with_surroundings
 from forgebuild.spec.stage import Archive, Folder, PackageFile, Repository
 from forgebuild.spec.submitted import as_submitted, as_written, in_submitted_source
 from forgebuild.system.errors import InputError
-from forgebuild.system.files import file_digest, real_path, user_path
-from forgebuild.system.secrets import lock_address, remember_secrets, without_secrets
+from forgebuild.system.files import data_digest, file_digest, real_path, user_path
+from forgebuild.system.secrets import is_secret, lock_address, remember_secrets, without_secrets
 
 PACKAGE_FILE = re.compile(r"\.(whl|zip|tar(\.(gz|bz2|xz))?|tgz)$")
 _NAMED_ADDRESS = re.compile(r"([\w.-]+)\s*(\[[^]]*\])?\s*@\s*(\S.*)")
@@ -48,7 +48,7 @@ class Address(msgspec.Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        """What changes when a local package may require something else. Empty for any other."""
+        """A digest of the files that state a local package's requirements. Empty for any other."""
         return metadata_digest(in_submitted_source(self.path)) if self.path else ""
 
 
@@ -142,7 +142,8 @@ def parse_address(written: str, line: Line) -> Address:
     if git := _GIT_ADDRESS.fullmatch(url):
         if git[2].startswith("-"):
             raise line.mistake("that is no branch, tag or commit", "Correct what follows the @.")
-        source = Repository(git[1], unquote(git[2]) or "HEAD", repository_in(shown))
+        place, mark, query = shown.partition("?")
+        source = Repository(git[1], unquote(git[2]) or "HEAD", repository_in(place) + mark + query)
         return Address(locked, source, subdirectory)
     if url.startswith("file:"):
         path = re.sub(r"^file:(//(localhost)?)?", "", url)
@@ -173,12 +174,18 @@ def for_lock(requirement: str) -> str:
 def _for_lock(written: str, line: Line) -> str:
     """Return an address that holds no credential, and still changes when it names something else.
 
-    So variables are filled in only after the last slash, where the file or the git ref is.
+    So variables are filled in only after the last slash, where the file or the git ref is. Any
+    other joins the query, which becomes a digest, unless it is a login or is named as a secret.
     """
-    place, tail = re.split(r"(?=[?#]|$)", written, maxsplit=1)
+    rest, mark, fragment = written.partition("#")
+    place, _, query = rest.partition("?")
     if found := re.fullmatch(r"(.*://[^/]*/(?:[^@]*/)?)(.*)", place):
         place = found[1] + line.expand(found[2])
-    return lock_address(place + tail)
+    names = _VARIABLE.findall(re.sub(r"//[^/]*@", "", place) + query)
+    # By its name alone, since a compute node may lack the variable.
+    if telling := [line.expand(f"${{{name}}}") for name in names if not is_secret(name, "a value")]:
+        query += data_digest(telling)
+    return lock_address(f"{place}{'?' if query else ''}{query}{mark}{fragment}")
 
 
 def _from(folder: Path, reference: str) -> Path:
