@@ -10,12 +10,15 @@ from functools import partial
 import pytest
 from support import samples
 from support.packages import NATIVE, Index
-from support.project import run, sha256
+from support.project import git, repository, run, sha256
 
 from forgebuild.sources.pip_settings import pip_settings
+from forgebuild.spec import submitted
 from forgebuild.spec.pip_list import read_pip_list
+from forgebuild.spec.project_folder import describe_checkout
 from forgebuild.spec.requirement import Line
 from forgebuild.system.errors import InputError
+from forgebuild.system.files import write_record
 
 
 @pytest.fixture
@@ -492,3 +495,14 @@ def test_no_spelling_of_a_secret_reaches_the_lock_or_a_package(project, index, s
     assert index.locked().keys() == {*"abcdef", "mine", "nosy"}
     assert "s3cret" not in said + (project.root / "forge.lock").read_text()
     assert not [path for path in server.requests if path.startswith("/f-") and "s3cret" in path]
+
+
+def test_a_queued_job_describes_a_folder_as_it_was_submitted(tmp_path, monkeypatch):
+    git(folder := repository(tmp_path / "mine", {"setup.py": ""}), "tag", "v1")
+    then = describe_checkout(folder)
+    copy = submitted.SourceCopy(str(folder), (), (), "sources/0", then)
+    write_record(tmp_path / submitted.RECORD, submitted.Copies(frozenset(), (copy,), ""))
+    git(folder, "commit", "--allow-empty", "-qm", "two")
+    assert describe_checkout(folder).startswith("v1-1-g")
+    monkeypatch.setenv(submitted.VARIABLE, str(tmp_path))
+    assert describe_checkout(folder) == then

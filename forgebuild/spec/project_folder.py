@@ -10,6 +10,7 @@ import re
 from pathlib import Path
 
 from forgebuild.spec.stage import Folder
+from forgebuild.spec.submitted import in_submitted_source, submitted_description
 from forgebuild.system.files import data_digest, file_digest
 from forgebuild.system.programs import run_program
 
@@ -58,11 +59,13 @@ def with_surroundings(project: Path) -> Folder:
 
 def may_ask_git(project: Path) -> bool:
     """Say whether a project's build files mention git, or a tool that reads its tags."""
-    return bool(_ASKS_GIT.search(_build_text(project)))
+    return bool(_ASKS_GIT.search(_build_text(in_submitted_source(project))))
 
 
 def describe_checkout(folder: Path) -> str:
     """Return TAG-DISTANCE-gCOMMIT, or the commit if it has no tag. Empty outside of git."""
+    if (submitted := submitted_description(folder)) is not None:
+        return submitted
     options = ("--tags", "--long", "--always", "--abbrev=40", "--match=*[0-9]*")
     return _git(folder, "describe", *options).strip()
 

@@ -25,6 +25,7 @@ class SourceCopy(msgspec.Struct, frozen=True):
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     copy: str  # Its name among the copies.
+    description: str = ""  # What `git describe` said of it.
 
 
 class Copies(msgspec.Struct, frozen=True):
@@ -78,6 +79,14 @@ def in_submitted_source(path: Path) -> Path:
         if copy := submitted_source(Folder(top)):
             return copy / path.relative_to(top)
     return path
+
+
+def submitted_description(path: Path) -> str | None:
+    """Return what git said of the local source that holds a path. None if it was not copied."""
+    sources = read_copies(folder).sources if (folder := _folder()) else ()
+    holding = (each for each in sources if as_written(path).is_relative_to(each.path))
+    nearest = max(holding, key=lambda each: len(each.path), default=None)
+    return nearest.description if nearest else None
 
 
 def _folder() -> Path | None:

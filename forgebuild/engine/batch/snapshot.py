@@ -8,6 +8,7 @@ from pathlib import Path
 from forgebuild.engine.request import Request
 from forgebuild.sources.folders import copy_folder, read_folder
 from forgebuild.spec.config import config
+from forgebuild.spec.project_folder import describe_checkout
 from forgebuild.spec.stage import Folder
 from forgebuild.spec.submitted import (
     RECORD,
@@ -87,7 +88,8 @@ def _copy_sources(request: Request, folder: Path) -> Iterator[SourceCopy]:
     for number, source in enumerate(dict.fromkeys(sources)):
         name = f"sources/{number}"
         copy_folder(source.path, read_folder(source, request.home).contents, folder / name)
-        yield SourceCopy(str(source.path), source.include, source.exclude, name)
+        description = describe_checkout(source.path)
+        yield SourceCopy(str(source.path), source.include, source.exclude, name, description)
 
 
 def _digest(path: Path) -> str:
