@@ -60,7 +60,7 @@ def with_usable_tmpdir(env: Mapping[str, str]) -> dict[str, str]:
 
 def job_variables() -> dict[str, str]:
     """Return what tells the MPI and GPU programs of a check their share of the machine."""
-    return {name: value for name, value in os.environ.items() if _OF_A_JOB.fullmatch(name)}
+    return {name: os.environ[name] for name in filter(_OF_A_JOB.fullmatch, os.environ)}
 
 
 def with_inherited_paths(env: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
-from packaging.version import Version
 
 from forgebuild.spec.profile import Profile
 from forgebuild.system.files import real_path
@@ -64,6 +63,8 @@ def wants_cache(profile: Profile) -> bool:
 
 def find_ccache(home: Home) -> str | None:
     """Return the host's ccache if it is recent enough, or else the one in the state folder."""
+    from packaging.version import Version  # A build with no work needs no cache.
+
     own = home.own_ccache / platform.machine() / "bin/ccache"
     for program in filter(None, (shutil.which("ccache"), str(own))):
         found = re.search(r"version (\d+\.\d+)", run_program([program, "--version"]).stdout)

@@ -3,8 +3,10 @@
 These settings follow from what the dependencies installed, so they need no place in a key.
 """
 
+import shutil
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 from forgebuild.system.programs import run_program
@@ -52,13 +54,18 @@ def with_search_paths(env: Mapping[str, str], work: Path, prefix: Path) -> dict[
     return found
 
 
+@cache
+def _gccs_library_folder(gcc: str) -> str:
+    return run_program([gcc, "-print-multi-os-directory"]).stdout.strip().removeprefix("../")
+
+
 def _links_for_gcc(env: Mapping[str, str], work: Path, prefix: Path) -> list[Path]:
     """Make a folder for LIBRARY_PATH by which the prefix beats the host, for a plain `gcc -lz`.
 
     GCC first tries `FOLDER/../lib64` for each folder there and then for the host's, or
     `FOLDER/../lib` on Debian. A library of ours under the other name would come after the host's.
     """
-    preferred = run_program(["gcc", "-print-multi-os-directory"], env=env).stdout.strip()[3:]
+    preferred = _gccs_library_folder(shutil.which("gcc", path=env["PATH"]) or "gcc")
     if preferred not in _OTHER_NAME or not (prefix / _OTHER_NAME[preferred]).is_dir():
         return []
     (work / _LINKS / "empty").mkdir(parents=True, exist_ok=True)
