@@ -297,8 +297,9 @@ def test_published_versions_stay_as_they_are_and_the_default_switches(project, p
 
 
 def test_what_a_stage_installs_closed_stays_closed_or_the_command_refuses(project):
-    install = 'cd "$PREFIX"; mkdir -m 750 team; echo a | tee key team/a open; chmod 600 key'
-    project.script("pkg", install)
+    install = 'cp key "$PREFIX"; cd "$PREFIX"; mkdir -m 750 team; echo a | tee team/a open'
+    project.script("pkg", install, files={"key": "a"})
+    (project.root / "src/pkg/key").chmod(0o600)
     prefix = project.build("pkg")
     project.forge("pack", prefix, "-o", pack := project.root / "a.tar")
     project.forge("copy", pack, copy := project.root / "copy")

@@ -26,7 +26,7 @@ from forgebuild.spec.selection import Selection, StackFile
 from forgebuild.spec.stage import Archive, Folder, Repository, Source
 from forgebuild.system.files import to_text
 from forgebuild.system.secrets import public, without_secrets
-from forgebuild.system.trees import allowed_bits
+from forgebuild.system.trees import allowed_bits, usual_bits
 
 if TYPE_CHECKING:
     from forgebuild.spec.pip_list import PipList
@@ -140,9 +140,7 @@ def _attachments(
 
 def is_closed(path: Path) -> bool:
     """Return whether a file is closed to someone whom the user's umask lets read a new one."""
-    os.umask(umask := os.umask(0o077))
-    usual = allowed_bits(0o666 & ~umask)
-    return allowed_bits(path.stat().st_mode) < usual and not _is_bundled(path)
+    return allowed_bits(path.stat().st_mode) < usual_bits() and not _is_bundled(path)
 
 
 def _is_bundled(path: Path) -> bool:

@@ -16,7 +16,16 @@ from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import PARTIAL, real_path
 from forgebuild.system.home import Home
 from forgebuild.system.programs import run_program
-from forgebuild.system.trees import Contents, describe, folders_of, holds, scan, walk
+from forgebuild.system.trees import (
+    Contents,
+    closed_files,
+    describe,
+    folders_of,
+    holds,
+    scan,
+    usual_bits,
+    walk,
+)
 
 _NOT_SOURCE = (".git", "__pycache__", ".venv", "forge.lock")
 _OURS = (".forgebuild", ".git/forgebuild.json")  # Marks of a prefix, and of a tree for patches.
@@ -69,6 +78,12 @@ class Listing(msgspec.Struct, frozen=True):
 def read_folder(source: Folder, home: Home) -> Listing:
     listing = Listing()
     _read(source, home, listing, "", (source.path,))
+    # What the user has closed to others stays so in the tree, and in what `cp` installs from it.
+    files = (name for name, entry in listing.contents.items() if entry.kind == "file")
+    modes, usual = {name: os.stat(source.path / name).st_mode for name in files}, usual_bits()
+    for name, allowed in closed_files(source.path, modes).items():
+        if allowed < usual:
+            listing.contents[name] = listing.contents[name].closed_to(allowed)
     return listing
 
 

@@ -127,6 +127,13 @@ def allowed_bits(mode: int) -> int:
     return 0o770 if mode & (readable << 3) else 0o700
 
 
+def usual_bits() -> int:
+    """Return the `allowed_bits` of a new file. A file with fewer was closed on purpose."""
+    # `os.umask` tells it only by changing it, for every thread.
+    umask = Path("/proc/self/status").read_text().partition("\nUmask:")[2].split()[:1]
+    return allowed_bits(0o666 & ~int(umask[0], 8)) if umask else OPEN_TO_ALL
+
+
 def closed_files(root: Path, modes: Mapping[str, int]) -> dict[str, int]:
     """Return the `allowed_bits` of each file that its mode, or a folder's, keeps from someone."""
     folders = {"": OPEN_TO_ALL}
