@@ -83,10 +83,10 @@ def cancel(
 
     Without STACK, it ends those of ./forge.toml, or of every stack if there is no such file.
     """
-    from forgebuild.engine.batch.submit import cancel_jobs
+    from forgebuild.engine.batch.submit import cancel_submissions
     from forgebuild.engine.last_build import Invocation
 
-    ids, home = cancel_jobs(Invocation(stack or "", profile, optimize, settings))
+    ids, home = cancel_submissions(Invocation(stack or "", profile, optimize, settings))
     if ids:
         click.echo(f"Cancelled {', '.join(ids)}.")
     else:

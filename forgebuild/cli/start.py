@@ -170,7 +170,7 @@ def _summary(preview: Preview) -> str:
 
 def _print_details(planned: PlannedStage) -> None:
     stage, record = planned.stage, planned.as_record()
-    if planned.is_wheels:
+    if stage.is_wheels:
         traits, flags = ["wheels"], []
     else:
         traits = [record["system"], f"optimize {stage.optimize}"]

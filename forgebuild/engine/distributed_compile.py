@@ -141,7 +141,7 @@ def _help(given: StageInput, owner: Owner) -> None:
     try:
         with (
             _own_slot(services.local_disk or _trees(owners_slot)) as slot,
-            holding(lambda: slot, services.stop, lambda owner: None) as writer,
+            holding(lambda: slot, services.stop) as writer,
         ):
             if read_journal(owners_slot).is_rebuilding:
                 writer.begin_rebuild()

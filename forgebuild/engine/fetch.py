@@ -7,7 +7,7 @@ from forgebuild.sources.downloads import file_name
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.stage import Archive, Repository, Stage
 from forgebuild.system.errors import ForgeError, Stopped
-from forgebuild.system.events import Emit, Progress, StageIdle, StepStarted
+from forgebuild.system.events import Emit, StageIdle, StepStarted, download_progress
 from forgebuild.system.stop import Stop
 
 _PARALLEL_FETCHES = 4
@@ -19,9 +19,6 @@ def fetch_sources(
     """Try them all, and then name every one that is missing."""
 
     def fetch(name: str, part: Archive | Repository) -> str | None:
-        def on_bytes(done: int, total: int | None) -> None:
-            stop.check()
-            emit(Progress(name, done, total, "B"))
 
         def say(text: str) -> None:
             emit(StepStarted(name, text))
@@ -29,7 +26,7 @@ def fetch_sources(
         stop.check()
         say(f"fetch {part.ref if isinstance(part, Repository) else file_name(part)}")
         try:
-            fetcher.fetch(part, on_bytes, update=update, say=say)
+            fetcher.fetch(part, download_progress(name, emit, stop), update=update, say=say)
         except Stopped:
             raise
         except ForgeError as error:

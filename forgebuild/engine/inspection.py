@@ -18,7 +18,7 @@ from forgebuild.plan.builders.systems import steps_for
 from forgebuild.plan.toolchain.compiler import Compiler
 from forgebuild.plan.toolchain.flags import code_flags
 from forgebuild.sources.locations import locations
-from forgebuild.spec.stage import Stage, Wheels
+from forgebuild.spec.stage import Stage
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.variables import assign
@@ -28,10 +28,6 @@ class PlannedStage(msgspec.Struct, frozen=True):
     request: Request
     stage: Stage
     forecast: Forecast
-
-    @property
-    def is_wheels(self) -> bool:
-        return bool(self.stage.sources) and isinstance(self.stage.sources[0].source, Wheels)
 
     def as_record(self) -> dict[str, Any]:
         """Describe the stage. Without the compiler, its flags are those before any probe."""

@@ -15,14 +15,22 @@ from msgspec.structs import replace
 
 from forgebuild.engine.request import Request, make_request
 from forgebuild.host.toolchain import adapt, toolchain_folder, toolchain_packages
+from forgebuild.sources.access import Access
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.catalog import BUNDLED
 from forgebuild.spec.document import Document
 from forgebuild.spec.profile import Toolchain
 from forgebuild.spec.stage import Archive
+from forgebuild.stage.compile_cache import OLDEST_CCACHE, find_ccache, wants_cache
 from forgebuild.system.errors import ForgeError, Stopped
-from forgebuild.system.events import Emit, Notice, Progress, StageIdle, StepStarted
+from forgebuild.system.events import (
+    Emit,
+    Notice,
+    StageIdle,
+    StepStarted,
+    download_progress,
+)
 from forgebuild.system.files import read_or_none, write_record
 from forgebuild.system.stop import Stop
 
@@ -56,7 +64,7 @@ def provide_ccache(
     After a failure the network is left alone for a day, since each try may take minutes.
     """
     folder = request.home.own_ccache / platform.machine()
-    if not _wants_ccache(request) or folder.is_dir() or _has_ccache(request):
+    if not _wants_ccache(request) or folder.is_dir() or find_ccache(request.home):
         return
     from forgebuild.sources import conda
 
@@ -96,7 +104,7 @@ def fetch_ccache(
     machines = _building_machines(request)
     minutes = sum(stage.build.cpu_minutes or 0 for stage in request.plan.stages.values())
     is_for_elsewhere = bool(mirror) or machines != [platform.machine()]
-    if _has_ccache(request) and not (is_for_elsewhere and minutes >= _LONG_CPU_MINUTES):
+    if find_ccache(request.home) and not (is_for_elsewhere and minutes >= _LONG_CPU_MINUTES):
         return
     for arch in machines:
         try:
@@ -130,17 +138,13 @@ def _fetch(
 ) -> dict[str, Path]:
     """Download the packages, add them to `mirror`, and return where each one is."""
 
-    def on_bytes(done: int, total: int | None) -> None:
-        stop.check()
-        emit(Progress(name, done, total, "B"))
-
     archives = {file: Archive(sha256.lower(), conda=file) for file, sha256 in packages.items()}
     missing = [archive for archive in archives.values() if not fetcher.has_intact(archive)]
     if missing and not fetcher.access.offline:
         emit(StepStarted(name, f"fetch {len(missing)} packages"))
     try:
         for archive in missing:
-            fetcher.fetch(archive, on_bytes)
+            fetcher.fetch(archive, download_progress(name, emit, stop))
     except Stopped:
         raise
     except ForgeError as error:
@@ -162,7 +166,6 @@ def _ccache_packages(
 ) -> Mapping[str, str]:
     """Return the bundled lock. For another architecture, one is made on first use and kept."""
     from forgebuild.sources import conda
-    from forgebuild.stage.compile_cache import OLDEST_CCACHE
 
     bundled = Document.read(BUNDLED / "recipes/tools/ccache.toml").decode(Toolchain)
     if arch in bundled.packages:
@@ -182,15 +185,8 @@ def _lock_file(root: Path, arch: str) -> Path:
 
 
 def _wants_ccache(request: Request) -> bool:
-    from forgebuild.stage.compile_cache import wants_cache
 
     return wants_cache(request.plan.profile) and request.plan.profile.cache.install
-
-
-def _has_ccache(request: Request) -> bool:
-    from forgebuild.stage.compile_cache import find_ccache
-
-    return bool(find_ccache(request.home))
 
 
 def _may_ask_for_ccache(request: Request) -> bool:
@@ -198,7 +194,7 @@ def _may_ask_for_ccache(request: Request) -> bool:
 
     It is one of this machine's registries only if a mirror is set up, or the profile uses it.
     """
-    from forgebuild.sources.access import Access
+
     from forgebuild.sources.conda import site_mirror
 
     profile = request.plan.profile

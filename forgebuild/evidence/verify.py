@@ -35,7 +35,7 @@ from forgebuild.system.process import Supervisor
 from forgebuild.system.secrets import WITHHELD
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import folders_of, holds
-from forgebuild.system.units import numbers
+from forgebuild.system.units import numbers, some_of
 from forgebuild.system.variables import assign
 
 _MOST_NAMES = 20
@@ -88,9 +88,8 @@ def _file_findings(differences: Differences, manifest: Manifest) -> Iterator[Fin
     for folder in second_versions(manifest.files, differences.added):
         text = f"{folder} is a second version of a package. Copy or unpack into an empty folder."
         yield Finding("packages", "fault", text)
-    if added := differences.added:
-        more = f" and {len(added) - 5} more" if len(added) > 5 else ""
-        yield Finding("files", "note", f"added by a user: {', '.join(added[:5])}{more}")
+    if differences.added:
+        yield Finding("files", "note", f"added by a user: {some_of(differences.added)}")
     for name in manifest.developed:
         yield Finding(name, "note", "it came from --develop, and may differ from a clean build")
 

@@ -44,9 +44,8 @@ def find_repairs(flags: str, profile: Profile, compiler: Compiler, env: Mapping[
 
 def _try(flags: str, profile: Profile, env: Mapping[str, str]) -> tuple[str, str]:
     """Return the trial's verdict, and the first line of what was said before it."""
-    emulator = profile.cross.runner if profile.cross else ()
     script = (_TRIALS / "special_values.sh").read_text()
-    finding = run_probe(script, env, "", str(_TRIALS), flags, *emulator)
+    finding = run_probe(script, env, "", str(_TRIALS), flags, *profile.emulator)
     *said, verdict = finding.detail.splitlines()
     if not finding.met:
         return "run", verdict

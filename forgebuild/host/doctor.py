@@ -195,7 +195,6 @@ def probe_facts(profile: Profile) -> dict[str, str]:
 def failing_compilers(profile: Profile, host: Host, stages: list[Stage]) -> Iterator[Problem]:
     """Try each set of flags that a stage will get, on a program that is then run."""
     env, compiler = probe_environment(profile, host.compiler), host.compiler
-    emulator = profile.cross.runner if profile.cross else ()
     sets = dict.fromkeys(" ".join(code_flags(s, profile, compiler, host.machine)) for s in stages)
     trials = [
         (f"{compiler.cc} {flags}", "trial.c", "stdio.h") for flags in sets if "$" not in flags
@@ -205,7 +204,7 @@ def failing_compilers(profile: Profile, host: Host, stages: list[Stage]) -> Iter
         trials.append((f"{compiler.cxx} {env['CFLAGS']}".strip(), "trial.cc", "string"))
     for command, file, header in trials:
         program = f"#include <{header}>\nint main(void) {{ return 0; }}\n"
-        finding = run_probe(_TRIAL.read_text(), env, program, command, file, *emulator)
+        finding = run_probe(_TRIAL.read_text(), env, program, command, file, *profile.emulator)
         if not finding.met:
             remedy = "Correct the flags, or choose another compiler with --set compiler.cc=PATH."
             yield Problem("compiler", f"`{command}` fails: {finding.detail}", remedy)
@@ -227,7 +226,7 @@ def failing_early_trials(profile: Profile, host: Host, stages: list[Stage]) -> I
         for need in stage.requires
         if need.early_trial and host.finding(stage, need).met
     }
-    emulator = {"EMULATOR": " ".join(profile.cross.runner if profile.cross else ())}
+    emulator = {"EMULATOR": " ".join(profile.emulator)}
     for (need, externals), trial in due.items():
         env = probe_environment(profile, host.compiler, host.added_by(externals))
         if not (finding := run_probe(trial.run, env | emulator, "")).met:

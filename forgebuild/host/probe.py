@@ -183,11 +183,7 @@ def probe_environment(
     if profile.toolchain:  # Its run-time libraries are a stage, which a trial does not have.
         ldflags.append("-Wl,--as-needed")
     own = {
-        "CC": compiler.cc,
-        "CXX": compiler.cxx,
-        "FC": compiler.fc,
-        "MPICC": compiler.mpicc,
-        "MPICXX": compiler.mpicxx,
+        **compiler.commands,
         "CFLAGS": cflags,
         "CXXFLAGS": cflags,
         "LDFLAGS": " ".join(ldflags),

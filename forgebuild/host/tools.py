@@ -6,7 +6,7 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
-from forgebuild.spec.stage import Stage, Wheels
+from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError
 
 BUILD_TOOLS = ("cmake", "ninja", "meson")
@@ -45,7 +45,7 @@ def tool_release(name: str) -> str:
 
 def tools_of(stage: Stage) -> list[str]:
     """Return the tools that may shape what a stage installs: of BUILD_TOOLS, and the linker."""
-    if any(isinstance(placed.source, Wheels) for placed in stage.sources[:1]):
+    if stage.is_wheels:
         return []
     if stage.build.system == "python":  # Its backend may run any of them, and does not say.
         return [*BUILD_TOOLS, "linker"]

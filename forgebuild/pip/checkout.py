@@ -5,10 +5,10 @@ Many projects take their version from `git describe`, and their list of data fil
 small repository with that tag, that many commits since, and the real commit's id at its head.
 """
 
-import os
 import re
 from pathlib import Path
 
+from forgebuild.sources import git
 from forgebuild.spec.python_project import TOOLS_FOLDER
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import remove
@@ -57,9 +57,7 @@ def _write_ref(path: Path, commit: str) -> None:
 
 
 def _git(tree: Path, *arguments: str, stdin: str = "") -> str:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    env |= {"GIT_CONFIG_NOSYSTEM": "1", "HOME": os.devnull, "XDG_CONFIG_HOME": os.devnull}
-    done = run_program(["git", *arguments], cwd=tree, env=env, stdin=stdin)
+    done = run_program(["git", *arguments], cwd=tree, env=git.environment(), stdin=stdin)
     if done.status:
         raise ForgeError(
             f"cannot make a git checkout of the source: {done.complaint}", "Check that git works."

@@ -27,7 +27,7 @@ from forgebuild.spec.python_project import Metadata
 from forgebuild.spec.requirement import Address, Line
 from forgebuild.spec.stage import Archive, Folder, Repository, Source
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.events import Emit, Progress, StepStarted
+from forgebuild.system.events import Emit, Progress, StepStarted, download_progress
 from forgebuild.system.files import file_digest
 from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
@@ -55,6 +55,7 @@ class Finder:
         self._answers: dict[object, Any] = {}
         self._turns: dict[object, threading.Lock] = {}
         self._pages_read = 0
+        self._on_bytes = download_progress("pip", emit, stop)
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -220,10 +221,6 @@ class Finder:
             lambda: self._client.download(link, file, self._on_bytes, suffix), self._stop.sleep
         )
         return file
-
-    def _on_bytes(self, done: int, total: int | None) -> None:
-        self._stop.check()
-        self._emit(Progress("pip", done, total, "B"))
 
 
 def _machine_options() -> PipList:

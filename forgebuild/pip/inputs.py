@@ -104,7 +104,7 @@ class PipInputs(ListedPackages, frozen=True):
 
     def _addresses(self) -> Iterator[Address]:
         """Yield those in the list, and those that its local projects require."""
-        for entry in (*self.pip_list.requirements, *self.pip_list.constraints):
+        for entry in self.pip_list.entries:
             if not entry.address:
                 continue
             yield entry.address
@@ -135,7 +135,7 @@ def pip_inputs(selection: Selection, target: Target, of_recipes: Plan) -> PipInp
         if change.build_requires:
             build_requires[name] = (*build_requires.get(name, ()), *change.build_requires)
     provided = [package for stage in recipes for package in _packages(stage)]
-    entries = (*pip_list.requirements, *pip_list.constraints)
+    entries = pip_list.entries
     settings = (
         sorted(map(str, pip_list.constraints)),
         sorted(entry.hashes for entry in entries if entry.hashes),

@@ -134,7 +134,7 @@ class Policy(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _hashed(self) -> list[Entry]:
-        entries = self._applying((*self.options.requirements, *self.options.constraints))
+        entries = self._applying(self.options.entries)
         return [entry for entry in entries if entry.hashes]
 
     def _applying(self, entries: Iterable[Entry]) -> Iterator[Entry]:

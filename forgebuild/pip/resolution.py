@@ -238,7 +238,7 @@ class _Locking(msgspec.Struct, frozen=True):
         own = self.inputs.pip_list
         if "require-hashes" not in own.switches:
             return
-        entries = [e for e in (*own.requirements, *own.constraints) if self.target.meets(e.marker)]
+        entries = [e for e in own.entries if self.target.meets(e.marker)]
         hashed = {entry.name for entry in entries if entry.hashes}
         places = {entry.address.written for entry in entries if entry.address and entry.hashes}
         lines = [

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from forgebuild.plan.keys import Inputs
+from forgebuild.system.units import some_of
 from forgebuild.system.variables import assign
 
 # Names the files that differ between two outputs or two pins, where it knows them.
 FilesChanged = Callable[[str | None, str | None], list[str]]
-_MOST_NAMED = 5
 
 
 def changes(
@@ -63,8 +63,7 @@ def _describe(part: str, old: Any, new: Any, files_changed: FilesChanged) -> Ite
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return f": {', '.join(names[:_MOST_NAMED])}{more}" if names else ""
+    return f": {some_of(names)}" if names else ""
 
 
 def _patches(old: list[tuple[str, Any]], new: list[tuple[str, Any]]) -> list[str]:

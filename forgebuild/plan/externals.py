@@ -63,8 +63,7 @@ def _to_build(name: str) -> str:
 
 
 def _is_python_package(recipe: Recipe) -> bool:
-    layers = (recipe, *recipe.versions.values(), *recipe.when)
-    return (
-        any(layer.provides or layer.build.system in ("python", "scikit-build") for layer in layers)
-        or recipe.name in python.BUILDER.build_depends
+    return recipe.name in python.BUILDER.build_depends or any(
+        layer.provides or layer.build.system in ("python", "scikit-build")
+        for layer in recipe.layers
     )

@@ -127,8 +127,7 @@ def _validate(recipe: Recipe, file: Path) -> None:
                     f"{file}: a condition names the unknown version {version!r}",
                     suggest(version, versions),
                 )
-    layers: tuple[Layer, ...] = (recipe, *recipe.versions.values(), *recipe.when)
-    for need in (recipe.host, *(need for layer in layers for need in layer.requires)):
+    for need in (recipe.host, *(need for layer in recipe.layers for need in layer.requires)):
         if need and not (need.program or need.header or need.library or need.probe):
             raise InputError(
                 f"{file}: the requirement {need.name!r} has no probe",
@@ -207,7 +206,7 @@ def _layers(
         held = [when for when in held if not when.source]
     elif version != recipe.version:
         has_source = any(each.source for each in (own, *held))
-        has_others = any(each.source for each in (recipe, *recipe.versions.values(), *recipe.when))
+        has_others = any(each.source for each in recipe.layers)
         if unversioned:
             raise InputError(
                 f"{file}: a [[when]] would give {recipe.name} {version} another version's source",

@@ -26,7 +26,7 @@ from forgebuild.prefix.manifest import (
 )
 from forgebuild.prefix.project import CarriedProject
 from forgebuild.prefix.python import startup_files
-from forgebuild.prefix.runtime import for_files, runtime_of
+from forgebuild.prefix.runtime import Runtime, for_files, runtime_of
 from forgebuild.prefix.update import Delivery, updating
 from forgebuild.sources.locations import locations
 from forgebuild.spec.issues import known_issues
@@ -66,7 +66,7 @@ def assemble(
     for name in texts.keys() & layout.keys():
         raise collision(name, "forgebuild", layout[name].owner)
     generated = {name: _entry(text) for name, text in texts.items()}
-    manifest = _manifest(plan, host, built, layout, generated)
+    manifest = _manifest(plan, host, built, layout, runtime, generated)
     stages = tuple(_without_secrets(stage, project) for stage in manifest.stages)
     manifest = replace(manifest, stages=stages, project=project)
 
@@ -110,7 +110,12 @@ def _origin(built: BuildRecord, stage: Stage) -> Origin:
 
 
 def _manifest(
-    plan: Plan, host: Host, built: Mapping[str, BuildRecord], layout: Layout, generated: Contents
+    plan: Plan,
+    host: Host,
+    built: Mapping[str, BuildRecord],
+    layout: Layout,
+    runtime: Runtime,
+    generated: Contents,
 ) -> Manifest:
     profile, stages = plan.profile, plan.delivered
     files: dict[str, Contents] = {stage.name: {} for stage in stages}
@@ -124,9 +129,9 @@ def _manifest(
         blas=profile.blas,
         accelerator=profile.accelerator,
         compiler=host.compiler.banners[0],
-        emulator=profile.cross.runner if profile.cross else (),
+        emulator=profile.emulator,
         from_host=plan.from_host,
-        runtime=for_files(runtime_of(stages, profile, host), layout),
+        runtime=runtime,
         known_issues=tuple(
             issue for issue in issues if issue.concerns(set(files), host.machine.arch, profile.blas)
         ),

@@ -32,6 +32,7 @@ from forgebuild.system.trees import (
     scan,
     walk,
 )
+from forgebuild.system.units import some_of
 
 Statuses = dict[str, os.stat_result]
 
@@ -153,7 +154,7 @@ def _report_changes(listed: Contents, files: Contents, emit: Emit) -> None:
     changed = [name for name, entry in files.items() if listed.get(name, entry) != entry]
     for names, what in ((missing, "removed"), (changed, "changed")):
         if names:
-            shown = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+            shown = some_of(names, 3)
             emit(Notice("source", f"warning: {what} since it was built, and so taken: {shown}"))
 
 

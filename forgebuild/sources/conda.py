@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from forgebuild.sources import web
 from forgebuild.sources.access import Access
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.events import OnBytes
 from forgebuild.system.files import PARTIAL, flush_file_system, remove_partial_files, replacing
 from forgebuild.system.lease import lease
 from forgebuild.system.secrets import without_secrets
@@ -25,7 +26,7 @@ def site_mirror() -> str | None:
     return os.environ.get("CONDA_CHANNEL_ALIAS") or None
 
 
-def download(file: str, to: Path, access: Access, on_bytes: web.OnBytes) -> None:
+def download(file: str, to: Path, access: Access, on_bytes: OnBytes) -> None:
     """Download a file, such as `linux-64/make-4.4.1-h1114479_4.conda`, from the channel."""
     access.allow_registry()
     web.download(f"{_channel_url()}/{file}", to, on_bytes, lambda address: None)
@@ -73,7 +74,7 @@ def install(
 
     Of several jobs, the first one does it. `adapt` may change it before it takes its name.
     """
-    with lease(folder.parent / "install.lease", stop, lambda owner: None):
+    with lease(folder.parent / "install.lease", stop):
         if folder.is_dir():
             return
         remove_partial_files(folder.parent)

@@ -18,6 +18,7 @@ import msgspec
 
 from forgebuild.sources import web
 from forgebuild.sources.access import Access, TransientError, Unavailable
+from forgebuild.system.events import OnBytes
 from forgebuild.system.programs import run_program
 
 # apt's own downloader honours its proxies and credentials, and needs no root.
@@ -38,7 +39,7 @@ class SourcePackage(msgspec.Struct, frozen=True):
     sha256: str
 
 
-def download(file: str, to: Path, access: Access, on_bytes: web.OnBytes) -> None:
+def download(file: str, to: Path, access: Access, on_bytes: OnBytes) -> None:
     access.allow_registry()
     if access.debian_mirror:
         _from_named(access.debian_mirror, pool_path(file), to, on_bytes)
@@ -53,7 +54,7 @@ def download(file: str, to: Path, access: Access, on_bytes: web.OnBytes) -> None
     raise Unavailable("; ".join(problems))
 
 
-def download_snapshot(file: str, to: Path, access: Access, on_bytes: web.OnBytes) -> None:
+def download_snapshot(file: str, to: Path, access: Access, on_bytes: OnBytes) -> None:
     """Look in the pool as it was at the start of each quarter, from the latest back.
 
     The archive is not among this machine's registries, so `access` is asked about it.
@@ -89,7 +90,7 @@ def _snapshot_template() -> str:
     raise Unavailable("this machine does not know their address")
 
 
-def find_package(name: str, index: Path, access: Access, on_bytes: web.OnBytes) -> SourcePackage:
+def find_package(name: str, index: Path, access: Access, on_bytes: OnBytes) -> SourcePackage:
     """Look a source package up, in the host's release or else in stable. `index` is scratch."""
     packages, problems = search(re.escape(name), (), index, access, on_bytes)
     if not packages:
@@ -98,7 +99,7 @@ def find_package(name: str, index: Path, access: Access, on_bytes: web.OnBytes) 
 
 
 def search(
-    pattern: str, releases: Sequence[str], index: Path, access: Access, on_bytes: web.OnBytes
+    pattern: str, releases: Sequence[str], index: Path, access: Access, on_bytes: OnBytes
 ) -> tuple[list[SourcePackage], list[str]]:
     """Return the source packages whose names match, and the problem with each unread index.
 
@@ -151,9 +152,7 @@ def _suites(access: Access) -> list[tuple[str, str]]:
     return [(access.debian_mirror, "stable")] if access.debian_mirror else _apt_suites()
 
 
-def _read_index(
-    mirror: str, suite: str, index: Path, access: Access, on_bytes: web.OnBytes
-) -> bytes:
+def _read_index(mirror: str, suite: str, index: Path, access: Access, on_bytes: OnBytes) -> bytes:
     get = _from_named if access.debian_mirror else _through_apt
     index.unlink(missing_ok=True)
     get(mirror, f"dists/{suite}/main/source/Sources.xz", index, on_bytes)
@@ -176,13 +175,13 @@ def _packages_matching(pattern: str, entries: bytes) -> Iterator[SourcePackage]:
                 yield SourcePackage(name.decode(), version, f"{fields['Directory']}/{file}", sha256)
 
 
-def _from_named(mirror: str, path: str, to: Path, on_bytes: web.OnBytes) -> None:
+def _from_named(mirror: str, path: str, to: Path, on_bytes: OnBytes) -> None:
     """Download with no address refused, since the user has made this mirror a registry."""
     root = mirror if "://" in mirror else Path(mirror).expanduser().absolute().as_uri()
     web.download(f"{root.rstrip('/')}/{path}", to, on_bytes, lambda url: None)
 
 
-def _through_apt(mirror: str, path: str, to: Path, on_bytes: web.OnBytes) -> None:
+def _through_apt(mirror: str, path: str, to: Path, on_bytes: OnBytes) -> None:
     to.unlink(missing_ok=True)  # apt would take it for the whole file.
     # As root, apt would otherwise switch to a user who cannot write to the state folder.
     argv = [_HELPER, "-qq", "-o", "APT::Sandbox::User=root", "-o", "Acquire::Retries=3"]

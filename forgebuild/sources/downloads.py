@@ -12,14 +12,13 @@ from forgebuild.sources.archives import unpack
 from forgebuild.sources.mirror import Mirror
 from forgebuild.spec.stage import Archive
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.events import OnBytes, Say
 from forgebuild.system.files import PARTIAL, data_digest, file_digest, flush, real_path
 from forgebuild.system.lease import lease
 from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import scan
 
-OnBytes = Callable[[int, int | None], None]
-Say = Callable[[str], None]
 _Download = Callable[[Path], None]
 _PAUSES = (0.5, 1, 2)  # Seconds before each further try.
 _WITHOUT_THE_POOL = (
@@ -41,7 +40,7 @@ class Downloads(msgspec.Struct, frozen=True):
         """Return the verified file. `say` is told of each wait for another try."""
         path = self.path(archive)
         if not self.is_right(path, archive):
-            with lease(self.folder / f"{archive.sha256}.lease", self.stop, lambda owner: None):
+            with lease(self.folder / f"{archive.sha256}.lease", self.stop):
                 if not self.is_right(path, archive):
                     self._download(archive, on_bytes, say)
         return path
@@ -115,31 +114,24 @@ class Downloads(msgspec.Struct, frozen=True):
             client = pypi.Client(archive.indexes, self.access)
             pypi.download(project, archive.sha256, to, on_bytes, client, archive.listed_as)
 
+        def from_url(url: str, to: Path) -> None:
+            web.download(url, to, on_bytes, self.access.allow)
+
+        def from_registry(download: Callable[..., None], file: str) -> _Download:
+            return partial(download, file, access=self.access, on_bytes=on_bytes)
+
         if self.mirror:
-            url = self.mirror.file(archive.sha256).as_uri()
-            yield (
-                "the mirror",
-                partial(web.download, url, on_bytes=on_bytes, allow=self.access.allow),
-            )
+            yield "the mirror", partial(from_url, self.mirror.file(archive.sha256).as_uri())
         if archive.pypi:
             yield "PyPI", partial(from_pypi, archive.pypi)
         if archive.debian:
-            yield (
-                "Debian",
-                partial(debian.download, archive.debian, access=self.access, on_bytes=on_bytes),
-            )
+            yield "Debian", from_registry(debian.download, archive.debian)
         if archive.conda:
-            yield (
-                "conda-forge",
-                partial(conda.download, archive.conda, access=self.access, on_bytes=on_bytes),
-            )
+            yield "conda-forge", from_registry(conda.download, archive.conda)
         for url in archive.urls:
-            yield url, partial(web.download, url, on_bytes=on_bytes, allow=self.access.allow)
-        if file := archive.debian:
-            snapshot = partial(
-                debian.download_snapshot, file, access=self.access, on_bytes=on_bytes
-            )
-            yield "Debian's snapshots", snapshot
+            yield url, partial(from_url, url)
+        if archive.debian:
+            yield "Debian's snapshots", from_registry(debian.download_snapshot, archive.debian)
 
 
 def file_name(archive: Archive) -> str:

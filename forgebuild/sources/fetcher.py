@@ -10,7 +10,7 @@ from pathlib import Path
 
 from forgebuild.sources.access import Access
 from forgebuild.sources.archives import inside, unpack
-from forgebuild.sources.downloads import Downloads, OnBytes, Say, file_name, pin_of, stays_packed
+from forgebuild.sources.downloads import Downloads, file_name, pin_of, stays_packed
 from forgebuild.sources.folders import Listing, copy_folder, read_folder
 from forgebuild.sources.lock import Lock
 from forgebuild.sources.mirror import Mirror
@@ -27,6 +27,7 @@ from forgebuild.spec.stage import (
     Wheels,
 )
 from forgebuild.spec.submitted import submitted_source
+from forgebuild.system.events import OnBytes, Say
 from forgebuild.system.files import data_digest, remove, replacing
 from forgebuild.system.home import Home
 from forgebuild.system.stop import Stop

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from forgebuild.spec.lock import Pins, Resolution
+from forgebuild.spec.lock import Pins, Resolution, read_pins
 from forgebuild.spec.stage import Repository
 from forgebuild.system.files import read_record, write_record
 from forgebuild.system.secrets import without_secrets
@@ -41,7 +41,7 @@ class Lock(msgspec.Struct, frozen=True):
 
     def _change(self, change: Callable[[Pins], None]) -> None:
         with _writing:
-            before = read_record(self.path, Pins) or Pins()
+            before = read_pins(self.path)
             pins = copy.deepcopy(before)
             change(pins)
             if pins != before:

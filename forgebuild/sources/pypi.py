@@ -19,6 +19,7 @@ from forgebuild.sources import web
 from forgebuild.sources.access import Access, TransientError, Unavailable
 from forgebuild.sources.pip_settings import is_on, pip_settings, words_of
 from forgebuild.spec.stage import Indexes
+from forgebuild.system.events import OnBytes
 from forgebuild.system.files import file_digest
 from forgebuild.system.secrets import without_secrets
 
@@ -75,15 +76,14 @@ class Client(msgspec.Struct, frozen=True):
         start = re.compile(name.replace("-", "[-_.]+") + "-", re.IGNORECASE)
         return [link for link in _links(self, page) if start.match(link.file)]
 
-    def download(self, link: Link, to: Path, on_bytes: web.OnBytes, suffix: str = "") -> None:
+    def download(self, link: Link, to: Path, on_bytes: OnBytes, suffix: str = "") -> None:
         path, mark, query = link.url.partition("?")
         url = f"{path}{suffix}{mark}{query}"
         web.download(url, to, on_bytes, self.guard(link.page), **self.settings(url, link.page))
 
     def guard(self, page: str) -> Callable[[str], None]:
         """Return what vets the URLs of a page. The machine's own indexes may use any host."""
-        own = (self.own.index_url, *self.own.extra_index_urls, *self.own.find_links)
-        is_own = not page or any(page.startswith(url.rstrip("/")) for url in own if url)
+        is_own = not page or any(page.startswith(url.rstrip("/")) for url in self.own.urls)
         return self.access.allow if is_own else lambda url: None
 
     def settings(self, url: str, page: str) -> dict[str, Any]:
@@ -116,7 +116,7 @@ def download(
     project: str,
     sha256: str,
     to: Path,
-    on_bytes: web.OnBytes,
+    on_bytes: OnBytes,
     client: Client | None = None,
     file: str = "",
 ) -> None:

@@ -17,12 +17,12 @@ import msgspec
 from forgebuild.sources.access import Access, Unavailable
 from forgebuild.sources.archives import inside
 from forgebuild.sources.clone import Clone
-from forgebuild.sources.downloads import Say
 from forgebuild.sources.lock import Lock
 from forgebuild.sources.mirror import Mirror
 from forgebuild.sources.tidy import matches
 from forgebuild.spec.stage import Repository
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.events import Say
 from forgebuild.system.files import data_digest, file_digest, replacing
 from forgebuild.system.lease import lease
 from forgebuild.system.programs import Finished
@@ -86,7 +86,7 @@ class Repositories(msgspec.Struct, frozen=True):
         theirs = Clone(mirror.repository)
         for module in self._all(_Module(source.url, commit_of(locked), source.exclude)):
             clone = self._clone(module.url)
-            with lease(mirror.root / "git.lease", self.stop, lambda owner: None):
+            with lease(mirror.root / "git.lease", self.stop):
                 theirs.prepare()
                 theirs.git.require(clone.copy_commit(module.commit, theirs.git))
             for sha256 in self._lfs_files(module).values():
@@ -163,7 +163,7 @@ class Repositories(msgspec.Struct, frozen=True):
     def _fetch_ref(self, url: str, ref: str) -> str:
         """Return what to lock: the commit, and the tag's name if that is written into files."""
         clone = self._clone(url)
-        with lease(clone.path.with_suffix(".lease"), self.stop, lambda owner: None):
+        with lease(clone.path.with_suffix(".lease"), self.stop):
             clone.prepare()
             try:
                 commit = self._from_mirror(clone, ref) or self._from_origin(url, ref)

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from forgebuild.sources.access import BadStart, TransientError, Unavailable
+from forgebuild.system.events import OnBytes
 
 if TYPE_CHECKING:
     import requests
 
-OnBytes = Callable[[int, int | None], None]
+
 _TIMEOUT_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 300
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)

@@ -54,6 +54,10 @@ class PipList(msgspec.Struct, frozen=True):
     conditions: tuple[tuple[str, str], ...] = ()  # Each pylock.toml, with the machines it is for.
     remarks: tuple[str, ...] = ()  # On what the user may have expected to take effect.
 
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return (*self.requirements, *self.constraints)
+
     def format_of(self, name: str) -> str | None:
         """Return "no-binary", "only-binary" or None."""
         return self._choice(name, _FORMATS)
@@ -140,13 +144,11 @@ class _Reader:
         self._bytes_left, self._lines_left = _MOST_BYTES, _MOST_LINES
 
     def result(self) -> PipList:
-        indexes = self._list.indexes
-        urls = filter(None, (indexes.index_url, *indexes.extra_index_urls, *indexes.find_links))
         return replace(
             self._list,
             requirements=tuple(self._requirements),
             constraints=tuple(self._constraints),
-            index_names=tuple(self._index_names[url] for url in urls),
+            index_names=tuple(self._index_names[url] for url in self._list.indexes.urls),
         )
 
     def read(self, line: Line) -> None:

@@ -231,6 +231,11 @@ class Profile(Table, frozen=True, kw_only=True):
             raise ValueError(f"externals.{names[0]} needs a version, and a prefix or a module")
 
     @property
+    def emulator(self) -> tuple[str, ...]:
+        """The command that runs the target's programs. It is empty for a native build."""
+        return self.cross.runner if self.cross else ()
+
+    @property
     def variant(self) -> str:
         """Its name with the compiler and level, as native-clang-fast. It needs no probe."""
         choice = self.compiler

@@ -341,7 +341,11 @@ class Recipe(Layer, frozen=True, kw_only=True):
     """How to find the host's copy of this package, which lets a stack list it in `from_host`."""
 
     @property
+    def layers(self) -> tuple[Layer, ...]:
+        """Its top level, and all that any version or condition adds."""
+        return (self, *self.versions.values(), *self.when)
+
+    @property
     def is_host_only(self) -> bool:
         """Whether it names something that forgebuild never builds, such as MPI."""
-        layers = (self, *self.versions.values(), *self.when)
-        return bool(self.host) and not any(layer.build.system for layer in layers)
+        return bool(self.host) and not any(layer.build.system for layer in self.layers)

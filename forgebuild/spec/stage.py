@@ -17,6 +17,10 @@ class Indexes(msgspec.Struct, frozen=True):
     trusted_hosts: tuple[str, ...] = ()
     no_index: bool = False
 
+    @property
+    def urls(self) -> list[str]:
+        return [url for url in (self.index_url, *self.extra_index_urls, *self.find_links) if url]
+
 
 class Archive(msgspec.Struct, frozen=True):
     """One file, known by its checksum, and the places that carry it."""
@@ -124,3 +128,8 @@ class Stage(msgspec.Struct, frozen=True):
     @property
     def needs(self) -> tuple[str, ...]:
         return (*self.depends, *self.build_depends)
+
+    @property
+    def is_wheels(self) -> bool:
+        """Whether its source is a set of wheels, and not a project to build."""
+        return bool(self.sources) and isinstance(self.sources[0].source, Wheels)

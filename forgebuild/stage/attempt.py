@@ -11,7 +11,7 @@ from forgebuild.stage.progress import Counter, Meter
 from forgebuild.stage.workdir.journal import JournalWriter, holding
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError, Stopped
-from forgebuild.system.events import Notice, Progress, StepStarted
+from forgebuild.system.events import Notice, Progress, StepStarted, download_progress
 from forgebuild.system.lease import Busy, Owner
 from forgebuild.system.process import Supervisor
 from forgebuild.system.secrets import masked
@@ -83,8 +83,9 @@ class Attempt:
         return Supervisor(str(self.slot.root), self.slot.log, self.services.stop, read, tick)
 
     def fetch(self) -> None:
+        on_bytes = download_progress(self.stage.name, self.services.emit, self.services.stop)
         for placed in self.stage.sources:
-            self.services.fetcher.fetch(placed.source, self._on_bytes)
+            self.services.fetcher.fetch(placed.source, on_bytes)
 
     def say(self, text: str) -> None:
         self.services.emit(Notice(self.stage.name, text))
@@ -99,10 +100,6 @@ class Attempt:
         self.meter.count(done, total, unit)
         left, cached = self.meter.reading.seconds_left, self.meter.reading.units.cached
         self.services.emit(Progress(self.stage.name, done, total, unit, left, cached))
-
-    def _on_bytes(self, done: int, total: int | None) -> None:
-        self.services.stop.check()
-        self.services.emit(Progress(self.stage.name, done, total, "B"))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.prefix.layout import RESERVED, Layout, collision
-from forgebuild.spec.stage import Stage, Wheels
+from forgebuild.spec.stage import Stage
 from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.files import remove
 from forgebuild.system.linkage import machines_in
@@ -49,7 +49,7 @@ def require_something(stage: Stage, prefix: Path, dependencies: Layout) -> None:
 
 def require_no_own_code(stage: Stage, prefix: Path, installed: list[str]) -> None:
     """Refuse code for this machine in a cross build, since a step used the wrong compiler."""
-    if any(isinstance(placed.source, Wheels) for placed in stage.sources[:1]):
+    if stage.is_wheels:
         return  # Nothing was compiled, and a wheel may carry helpers for several machines.
     own = machines_in(Path(sys.executable))
     for name in installed:

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.stop import Stop
 
 
 class StepStarted(msgspec.Struct, frozen=True):
@@ -60,3 +61,15 @@ class StageFailed(msgspec.Struct, frozen=True):
 
 Event = StepStarted | Progress | BuildProgress | Notice | StageIdle | StageFinished | StageFailed
 Emit = Callable[[Event], None]
+Say = Callable[[str], None]
+OnBytes = Callable[[int, int | None], None]  # Gets a download's bytes so far, and its total.
+
+
+def download_progress(stage: str, emit: Emit, stop: Stop) -> OnBytes:
+    """Return what shows how far a download is, and ends it on a request to stop."""
+
+    def on_bytes(done: int, total: int | None) -> None:
+        stop.check()
+        emit(Progress(stage, done, total, "B"))
+
+    return on_bytes

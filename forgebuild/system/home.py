@@ -49,14 +49,14 @@ class Home(msgspec.Struct, frozen=True):
     def in_use(self, stop: Stop) -> Iterator[None]:
         """Keep `gc` away from the store. Each side shows itself, then looks for the other."""
         self._create()
-        with lease(self.root / "users" / os.urandom(8).hex(), stop, lambda owner: None):
+        with lease(self.root / "users" / os.urandom(8).hex(), stop):
             while live_owner(self.root / "gc.lease"):
                 stop.sleep(0.2)
             yield
 
     @contextmanager
     def collecting(self, stop: Stop) -> Iterator[None]:
-        with lease(self.root / "gc.lease", stop, lambda owner: None):
+        with lease(self.root / "gc.lease", stop):
             for path in self.root.glob("users/*"):
                 if not live_owner(path):
                     path.unlink(missing_ok=True)

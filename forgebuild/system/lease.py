@@ -60,7 +60,8 @@ class Lease(msgspec.Struct, frozen=True):
 
 
 @contextmanager
-def lease(path: Path, stop: Stop, on_wait: OnWait) -> Iterator[Lease]:
+def lease(path: Path, stop: Stop, on_wait: OnWait = lambda owner: None) -> Iterator[Lease]:
+    """Hold the lease, after waiting for it. `on_wait` is told of each owner that is in the way."""
     path.parent.mkdir(parents=True, exist_ok=True)
     pid = str(os.getpid())
     me = Owner(socket.gethostname(), this_machine(), pid, _start_time(pid) or "")

@@ -1,6 +1,7 @@
-"""Times, sizes and versions, as people write them."""
+"""Times, sizes, versions and lists, as people write them."""
 
 import re
+from collections.abc import Sequence
 
 
 def duration(seconds: float) -> str:
@@ -31,3 +32,9 @@ def seconds_in(text: str) -> float | None:
     if found := re.fullmatch(r"(\d+(?:\.\d+)?)([smh])", text):
         return float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2]]
     return None
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """Return the first few names, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

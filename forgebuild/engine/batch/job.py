@@ -49,7 +49,7 @@ class BatchJob(msgspec.Struct, frozen=True):
     def begin_once(self, action: Callable[[], None], stop: Stop) -> None:
         """Do this in the first of the submission's jobs, before any of them goes on."""
         begun = self.submission.folder / "begun"
-        with lease(begun.with_suffix(".lease"), stop, lambda owner: None):
+        with lease(begun.with_suffix(".lease"), stop):
             if not begun.exists():
                 action()
                 begun.touch()
@@ -73,7 +73,7 @@ class BatchJob(msgspec.Struct, frozen=True):
         number = 1 + self._jobs_begun(self.chain)
         (ending := self.submission.job_file(self.chain, number)).touch()
         try:
-            with lease(self._file("lease"), stop, lambda owner: None):
+            with lease(self._file("lease"), stop):
                 yield
         except WorkerIdle:
             ending.write_text("finished")
@@ -140,5 +140,5 @@ def _begin_rebuilds(request: Request, options: BuildOptions, stop: Stop) -> None
     """Mark the stages of --rebuild, so that whichever job takes one up builds it again."""
     state = request.state()
     for name in options.rebuild:
-        with holding(partial(state.slot, name), stop, lambda owner: None) as writer:
+        with holding(partial(state.slot, name), stop) as writer:
             writer.begin_rebuild()

@@ -95,6 +95,15 @@ def ask(argv: Sequence[str], cwd: Path | None = None, env: Mapping[str, str] | N
     return done.stdout
 
 
+def queue_job(scheduler: Scheduler, script: Path, batch: Batch, after: str | None = None) -> str:
+    """Submit a script from its own folder, and return the job's id."""
+    argv = scheduler.submit_command(script, batch, after)
+    reply = ask(argv, script.parent, scheduler.environment())
+    if not (job := scheduler.job_id(reply)):
+        raise ForgeError(f"{argv[0]} gave no job id: {reply.strip()}", "See if it was queued.")
+    return job
+
+
 def cancel_jobs(scheduler: Scheduler, ids: Sequence[str]) -> None:
     """Cancel the last job first, so that none starts because the one before it has ended."""
     for argv in scheduler.cancel_commands(ids[::-1]):

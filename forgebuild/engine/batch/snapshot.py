@@ -68,7 +68,7 @@ def _named_files(request: Request) -> Iterator[Path]:
     yield from config().files.values()
     if pip:
         yield from pip.pip_list.files
-        for entry in (*pip.pip_list.requirements, *pip.pip_list.constraints):
+        for entry in pip.pip_list.entries:
             if entry.address and entry.address.path and entry.address.path.is_file():
                 yield entry.address.path
 

@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 
-from forgebuild.engine.batch.scheduler import Scheduler, ask, cancel_jobs
+from forgebuild.engine.batch.scheduler import Scheduler, cancel_jobs, queue_job
 from forgebuild.engine.batch.schedulers import SCHEDULERS
 from forgebuild.spec.fields import SchedulerName
 from forgebuild.spec.profile import Batch
@@ -127,7 +127,8 @@ class Submission(msgspec.Struct, frozen=True):
         try:
             for _ in range(record.jobs_per_chain):
                 for number, chain in enumerate(chains, 1):
-                    chain.append(self._submit(number, batch, chain[-1] if chain else None))
+                    after = chain[-1] if chain else None
+                    chain.append(queue_job(self.scheduler, self.script(number), batch, after))
                     self._write(msgspec.structs.replace(record, chains=tuple(map(tuple, chains))))
                     yield chain[-1]
         except ForgeError as error:
@@ -137,13 +138,6 @@ class Submission(msgspec.Struct, frozen=True):
             if not self.outcome:  # Otherwise it is already over, and the rest is not needed.
                 error.hint += " The jobs that were queued stay; `forgebuild cancel` ends them."
                 raise
-
-    def _submit(self, chain: int, batch: Batch, after: str | None) -> str:
-        argv = self.scheduler.submit_command(self.script(chain), batch, after)
-        reply = ask(argv, self.folder, self.scheduler.environment())
-        if not (job := self.scheduler.job_id(reply)):
-            raise ForgeError(f"{argv[0]} gave no job id: {reply.strip()}", "See if it was queued.")
-        return job
 
     def _read(self) -> Record | None:
         with suppress(PermissionError):  # Another user's, which holds a secret.

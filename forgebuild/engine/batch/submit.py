@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from forgebuild.engine.batch.scheduler import Job, as_word, ask, script_text
+from forgebuild.engine.batch.scheduler import Job, as_word, queue_job, script_text
 from forgebuild.engine.batch.schedulers import SCHEDULERS
 from forgebuild.engine.batch.snapshot import secret_arguments, take_snapshot
 from forgebuild.engine.batch.submission import Record, Submission
@@ -135,7 +135,7 @@ def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> 
     return replace(request, plan=options.with_working_folders(request.plan))
 
 
-def cancel_jobs(given: Invocation) -> tuple[list[str], Path]:
+def cancel_submissions(given: Invocation) -> tuple[list[str], Path]:
     """Cancel a stack's jobs, or outside a project every stack's.
 
     Return their ids, and the state folder in which they were looked for.
@@ -194,16 +194,11 @@ def submit_doctor(request: Request, batch: Batch, output: Path) -> str:
     """Queue a job that writes its findings to `output`, and return the job's id."""
     assert batch.scheduler
     require_launcher(request)
-    scheduler = SCHEDULERS[batch.scheduler]
     text = job_script(request, batch, "doctor", [f"--output={output}"], [output.parent])
     # The scheduler keeps its own copy of the script, and puts the job's log beside this one.
     script = output.with_name(f"doctor-{os.getpid()}.sh")
     write_durably(script, text, may_hold_secrets=True)
     try:
-        argv = scheduler.submit_command(script, passing_environment(request, batch), None)
-        reply = ask(argv, output.parent, scheduler.environment())
+        return queue_job(SCHEDULERS[batch.scheduler], script, passing_environment(request, batch))
     finally:
         script.unlink()
-    if not (job := scheduler.job_id(reply)):
-        raise ForgeError(f"{argv[0]} gave no job id: {reply.strip()}", "See if it was queued.")
-    return job

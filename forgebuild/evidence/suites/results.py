@@ -16,22 +16,19 @@ from forgebuild.system.files import data_digest, read_or_none, remove, write_rec
 _LONGEST_MESSAGE = 2000
 
 
-class ShardResult(msgspec.Struct, frozen=True):
+class Cases(msgspec.Struct, frozen=True):
     """What one process found. A fault of the whole process is a failure with the file's name."""
 
-    key: str  # Of all that could change the result.
-    host: str  # A later run may keep this result, and be on another host.
-    seconds: float
-    log: str
     passed: tuple[str, ...] = ()
     skipped: int = 0
     failed: dict[str, list[str]] = {}  # By the test's name. Each subtest or rank may add a message.
 
 
-class Cases(msgspec.Struct, frozen=True):
-    passed: tuple[str, ...] = ()
-    skipped: int = 0
-    failed: dict[str, list[str]] = {}
+class ShardResult(Cases, frozen=True, kw_only=True):
+    key: str  # Of all that could change the result.
+    host: str  # A later run may keep this result, and be on another host.
+    seconds: float
+    log: str
 
 
 class SavedResults(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from packaging.utils import canonicalize_name
 
 from forgebuild.evidence.suites.results import ShardResult, cases_of
@@ -80,7 +80,7 @@ class Workspace(msgspec.Struct, frozen=True):
             status = self._status(self.suite.run, {n: str(v) for n, v in given.items()}, log)
             cases = cases_of(self.suite, shard, report, status)
         host, seconds = socket.gethostname(), time.monotonic() - started
-        return ShardResult(key, host, seconds, str(log), cases.passed, cases.skipped, cases.failed)
+        return ShardResult(**asdict(cases), key=key, host=host, seconds=seconds, log=str(log))
 
     def _take_tests(self, fetcher: Fetcher) -> None:
         """Take only the named parts, so that no test imports the package from its source."""

@@ -55,11 +55,7 @@ def build_environment(
     fflags = " ".join((*fortran_flags(stage, profile, compiler, machine), "-fPIC"))
     values = {
         **_SETTINGS,
-        "CC": compiler.cc,
-        "CXX": compiler.cxx,
-        "FC": compiler.fc,
-        "MPICC": compiler.mpicc,
-        "MPICXX": compiler.mpicxx,
+        **compiler.commands,
         "CPPFLAGS": "-I$PREFIX/include",
         "CFLAGS": " ".join(cflags),
         "CXXFLAGS": " ".join((*cflags, *cxxflags)),

@@ -6,7 +6,7 @@ Nothing is downloaded. A recipe's build tools are stages themselves.
 from msgspec.structs import replace
 
 from forgebuild.plan.builders.builder import Builder, Script, Steps
-from forgebuild.spec.stage import Stage, Wheels
+from forgebuild.spec.stage import Stage
 from forgebuild.system.variables import Assignments
 
 _STEPS = "forge-python -m forgebuild.pip.steps"
@@ -25,11 +25,6 @@ def wheel_steps(args: tuple[str, ...] = ()) -> Steps:
     )
 
 
-def holds_packages(stage: Stage) -> bool:
-    """Say whether the source folder holds a set of wheels, and is not one project."""
-    return any(isinstance(placed.source, Wheels) for placed in stage.sources[:1])
-
-
 def install_packages(stage: Stage) -> str:
     """Return the command that installs a set of wheels.
 
@@ -40,15 +35,12 @@ def install_packages(stage: Stage) -> str:
 
 def takes_wheels_unchanged(stage: Stage) -> bool:
     """Say whether the stage installs a set of wheels, with no command of a recipe's own."""
-    has_own_command = stage.build.after_install or stage.build.install not in (
-        None,
-        install_packages(stage),
-    )
-    return holds_packages(stage) and not has_own_command
+    is_usual_install = stage.build.install in (None, install_packages(stage))
+    return stage.is_wheels and is_usual_install and not stage.build.after_install
 
 
 def _steps(stage: Stage) -> Steps:
-    if not holds_packages(stage):
+    if not stage.is_wheels:
         return wheel_steps(stage.build.args)
     install = Script(install_packages(stage), stage.build.args)
     return Steps(install=(install,), env=tuple(STEPS_VERSION.items()))

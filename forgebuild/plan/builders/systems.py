@@ -24,7 +24,7 @@ _BUILDERS = {
 
 def builder_for(stage: Stage) -> Builder:
     assert stage.build.system
-    if stage.build.system == "python" and python.holds_packages(stage):
+    if stage.build.system == "python" and stage.is_wheels:
         return python.PACKAGE_SET_BUILDER
     return _BUILDERS[stage.build.system]
 

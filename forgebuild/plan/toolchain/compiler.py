@@ -27,5 +27,16 @@ class Compiler(msgspec.Struct, frozen=True):
     variables: dict[str, str] = {}  # The profile's probed ones.
     repairs: dict[str, Flags] = {}  # What each set of flags must gain.
 
+    @property
+    def commands(self) -> dict[str, str]:
+        """Each of its programs, by the variable that names it in a build."""
+        return {
+            "CC": self.cc,
+            "CXX": self.cxx,
+            "FC": self.fc,
+            "MPICC": self.mpicc,
+            "MPICXX": self.mpicxx,
+        }
+
     def __str__(self) -> str:
         return f"{self.family} {'.'.join(map(str, self.version))}"

@@ -15,13 +15,13 @@ import struct
 from msgspec.structs import replace
 
 from forgebuild.prefix.inventory import Inventory
+from forgebuild.sources.tidy import EARLIEST
 from forgebuild.system.copying import in_parallel
 from forgebuild.system.files import record_text
 from forgebuild.system.trees import Contents
 
 _BYTECODE = re.compile(r"(.*/)__pycache__/([^/]+?)\.cpython-\d+\w*(\.opt-\d)?\.pyc")
 _CHECKED_HASH = struct.pack("<I", 0b11)
-_EARLIEST = 315619200  # 1980, before which a wheel or a zip file can hold no time.
 
 
 def with_timed_bytecode(inventory: Inventory) -> Inventory:
@@ -37,7 +37,7 @@ def with_timed_bytecode(inventory: Inventory) -> Inventory:
         if data[4:8] != _CHECKED_HASH:
             return {}, {}
         # Within 17 years, so before the pack's own time. Some file systems hold only even seconds.
-        mtime = _EARLIEST + 2 * int(files[source].sha256[:7], 16)
+        mtime = EARLIEST + 2 * int(files[source].sha256[:7], 16)
         head = data[:4] + struct.pack("<III", 0, mtime, files[source].size)
         digest = hashlib.sha256(head + data[len(head) :]).hexdigest()
         timed = replace(files[source], mtime=mtime)

@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from forgebuild.stage.pool.memory import jobs_after_kill
 from forgebuild.stage.pool.units import UnitBoard
 from forgebuild.system.activity import Wait
+from forgebuild.system.events import Say
 
 # A make that wants a job is already waiting for it, so one that it leaves this long is not wanted.
 OFFER_SECONDS = 0.01
@@ -46,7 +47,7 @@ class JobserverClient:
         is_fixed: bool,
         board: UnitBoard | None,
         ahead: int,
-        say: Callable[[str], None],
+        say: Say,
     ) -> None:
         self.name = name
         self.limit = limit

@@ -11,7 +11,7 @@ import os
 import select
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
@@ -24,6 +24,7 @@ from forgebuild.stage.pool.processes import Monitor
 from forgebuild.stage.pool.units import UnitBoard
 from forgebuild.system.activity import Activity, Wait
 from forgebuild.system.errors import Stopped
+from forgebuild.system.events import Say
 from forgebuild.system.proc import exists, is_alive
 from forgebuild.system.stop import CONTINUE, Stop
 
@@ -88,7 +89,7 @@ class JobPool:
         self,
         stage: Stage,
         limit: int | None,
-        say: Callable[[str], None],
+        say: Say,
         board: UnitBoard | None = None,
     ) -> Iterator[Share]:
         """Wait for a step's first job, and serve the step until the block ends."""
@@ -117,7 +118,7 @@ class JobPool:
                 self._admit()
                 self._wake()
 
-    def _enter(self, client: JobserverClient, stage: Stage, say: Callable[[str], None]) -> None:
+    def _enter(self, client: JobserverClient, stage: Stage, say: Say) -> None:
         say_at = time.monotonic() + _QUIET_SECONDS
         with self._changed:
             self._count_activity(time.monotonic())

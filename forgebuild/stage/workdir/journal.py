@@ -168,7 +168,9 @@ def _must_survive_a_crash(old: Journal, new: Journal) -> bool:
 
 
 @contextmanager
-def holding(locate: Callable[[], Slot], stop: Stop, on_wait: OnWait) -> Iterator[JournalWriter]:
+def holding(
+    locate: Callable[[], Slot], stop: Stop, on_wait: OnWait = lambda owner: None
+) -> Iterator[JournalWriter]:
     """Be alone in the slot: with no other forgebuild, and no survivor of one on this machine."""
     with lease(locate().lease, stop, on_wait) as held:
         slot = locate()  # Again, since the last holder may have moved the work to another disk.

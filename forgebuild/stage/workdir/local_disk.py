@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from forgebuild.stage.workdir.inflight import Watch, last_baseline
 from forgebuild.stage.workdir.journal import JournalWriter, read_journal
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.events import Say
 from forgebuild.system.files import (
     data_digest,
     flush,
@@ -24,8 +25,6 @@ from forgebuild.system.files import (
 )
 from forgebuild.system.programs import run_program
 from forgebuild.system.stop import Stop
-
-Say = Callable[[str], None]
 
 
 class Placement(msgspec.Struct, frozen=True):

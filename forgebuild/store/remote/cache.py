@@ -1,7 +1,6 @@
 """Takes stages from a remote during a build. Any trouble means a warning and a local build."""
 
 import threading
-from collections.abc import Callable
 from pathlib import Path
 
 from forgebuild.sources.access import Access
@@ -11,6 +10,7 @@ from forgebuild.store.remote.conan import ConanRemote
 from forgebuild.store.remote.folder import FolderRemote
 from forgebuild.store.store import BuildRecord, Store
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.events import Say
 from forgebuild.system.files import real_path
 from forgebuild.system.home import Home
 
@@ -29,9 +29,7 @@ class RemoteCache:
         self._asked: set[ArtifactAddress] = set()
         self._lock = threading.Lock()  # Conan's cache is for one user at a time.
 
-    def take(
-        self, address: ArtifactAddress, scratch: Path, say: Callable[[str], None]
-    ) -> BuildRecord | None:
+    def take(self, address: ArtifactAddress, scratch: Path, say: Say) -> BuildRecord | None:
         with self._lock:
             if not self._remote or address in self._asked:
                 return None

@@ -45,7 +45,7 @@ class FolderRemote(msgspec.Struct, frozen=True):
 
     @contextmanager
     def locked(self, address: ArtifactAddress, stop: Stop) -> Iterator[None]:
-        with lease(self._beside(address, "lease"), stop, lambda owner: None):
+        with lease(self._beside(address, "lease"), stop):
             remove(self._beside(address, "unfinished"))  # What a killed push left.
             yield
 
