@@ -239,7 +239,7 @@ def _local_packages(
 ) -> Iterator[str]:
     """Yield the folders and files of packages, and the folders that serve as an index."""
     for entry in (*pip_list.requirements, *pip_list.constraints):
-        if entry.address and (path := _local_path(entry.address.source)):
+        if entry.address and (path := entry.address.path or _local_path(entry.address.source)):
             written = entry.address.written
             owners = (f.path for f in selection.lineage if beside(f.path, written) == path)
             owner = next(owners, None)

@@ -74,7 +74,7 @@ def sync_tree(
         pass
 
 
-def place(entry: TreeEntry, origin: Path, destination: Path, *, keep_time: bool = False) -> None:
+def place(entry: TreeEntry, origin: Path, destination: Path) -> None:
     """Copy one entry in place of whatever is there, with a mode that no umask affects."""
     if entry.kind == "folder":
         destination.mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,7 @@ def place(entry: TreeEntry, origin: Path, destination: Path, *, keep_time: bool 
         if entry.kind == "link":
             scratch.symlink_to(entry.target)
         else:
-            copy_file(str(origin), str(scratch), entry, keep_time=keep_time)
+            copy_file(str(origin), str(scratch), entry, keep_time=False)
             scratch.chmod(entry.mode)
 
 
