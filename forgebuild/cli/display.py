@@ -120,7 +120,7 @@ class _Lines:
                     self._write(text)
 
     def refresh(self) -> None:
-        """Lines that are written stay as they are."""
+        """Do nothing, since lines that are written stay as they are."""
 
     close = refresh
 

@@ -250,7 +250,10 @@ def _with_request(function: Function, *, as_last_built: bool) -> Function:
         lacks_stage = "stages" in rest or rest.get("stage", "") is None
         needs_build = as_last_built and not rest.get("prefix")
         if stack and lacks_stage and means_a_stage(stack, as_last_built=needs_build):
-            rest |= {"stages": (stack, *rest["stages"])} if "stages" in rest else {"stage": stack}
+            if "stages" in rest:
+                rest["stages"] = (stack, *rest["stages"])
+            else:
+                rest["stage"] = stack
             stack = None
         given = Invocation(stack or "", profile, optimize, settings)
         found = find_stack(given, as_last_built=as_last_built)

@@ -68,8 +68,8 @@ def find_garbage(options: GcOptions) -> GarbageReport:
         return GarbageReport(items + cache.items, [busy, *cache.notes])
     items += [*_stages(Store(home.store), roots), *_downloads(home, options)]
     items += _wheels(home, {item.path for item in items})
-    if options.work and (held := _size(home.spares)):
-        items.append(Garbage("work", home.spares.name, home.spares, held))
+    if options.work and (held := _size(home.prefix_cache)):
+        items.append(Garbage("work", home.prefix_cache.name, home.prefix_cache, held))
     return GarbageReport(items + cache.items, cache.notes)
 
 
@@ -170,7 +170,7 @@ def _remove(item: Garbage, options: GcOptions, stop: Stop) -> int:
         return _trim_cache(item.path, options)
     if item.kind == "stage":
         Store(options.home.store).forget(item.path.name)
-    elif item.kind == "submission" or item.path == options.home.spares:
+    elif item.kind == "submission" or item.path == options.home.prefix_cache:
         remove(item.path)
     elif item.kind == "download":
         doomed = item.path.rename(item.path.with_name(PARTIAL + item.path.name[-32:]))

@@ -43,7 +43,7 @@ class Invocation(msgspec.Struct, frozen=True):
         return select(self.stack, self.profile, self.optimize, self.settings)
 
 
-class _Note(msgspec.Struct, frozen=True):
+class _LastBuild(msgspec.Struct, frozen=True):
     words: tuple[str, ...] = ()  # The options, as they were typed.
     stack: str = ""
     folder: str = ""  # In which a stack's name was looked up. Empty for a stack file.
@@ -60,8 +60,8 @@ class _Note(msgspec.Struct, frozen=True):
 def remember_build(arguments: Sequence[str], prefix: Path | None) -> None:
     """Note STACK and its options, as `Request.arguments` has them, and where the build goes."""
     stack, *words = arguments
-    earlier = read_or_none(_file_for_stack(stack), _Note) or _Note()
-    note = _Note(
+    earlier = read_or_none(_file_for_stack(stack), _LastBuild) or _LastBuild()
+    note = _LastBuild(
         words=tuple(map(_valid_anywhere, words)),
         stack=str(real_path(stack)) if is_path(stack) else stack,
         folder="" if is_path(stack) else os.getcwd(),
@@ -70,12 +70,12 @@ def remember_build(arguments: Sequence[str], prefix: Path | None) -> None:
     files = [_file_for_stack(stack), *([_file_for_prefix(prefix)] if prefix else [])]
     with suppress(OSError):  # A compute node may not be able to write to the user's home.
         for file in files:
-            if read_or_none(file, _Note) != note:
+            if read_or_none(file, _LastBuild) != note:
                 write_record(file, note, indent=1, may_hold_secrets=True)
 
 
 def last_build(stack: str) -> Invocation | None:
-    note = read_or_none(_file_for_stack(stack), _Note)
+    note = read_or_none(_file_for_stack(stack), _LastBuild)
     return note.invocation(stack) if note else None
 
 
@@ -136,7 +136,7 @@ def _stack_reference(given: str) -> str:
 
 
 def _build_of(prefix: Path) -> Invocation:
-    note = read_or_none(_file_for_prefix(prefix), _Note)
+    note = read_or_none(_file_for_prefix(prefix), _LastBuild)
     if not note:
         raise InputError(
             f"none of your builds wrote {prefix}, so its stack is not known",
@@ -160,7 +160,7 @@ def _valid_anywhere(word: str) -> str:
 
 
 def _file_for_stack(stack: str) -> Path:
-    """Each user has a note for each stack file, and for each name in each working folder."""
+    """Return this user's note on a stack file, or on a stack's name in this working folder."""
     return _file(str(real_path(stack))) if is_path(stack) else _file(stack, os.getcwd())
 
 

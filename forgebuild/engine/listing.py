@@ -42,10 +42,10 @@ class RecipeEntry(msgspec.Struct, frozen=True):
         return self.name, ", ".join(self.versions), self.summary
 
 
-Entry = StackEntry | ProfileEntry | RecipeEntry
+Listed = StackEntry | ProfileEntry | RecipeEntry
 
 
-def _stack(name: str, path: Path) -> Entry:
+def _stack(name: str, path: Path) -> Listed:
     stack = read_stack(path).stack
     return StackEntry(name, stack.summary, stack.build_time or _first_build_time(name))
 
@@ -65,29 +65,29 @@ def _first_build_time(stack: str) -> str:
     return f"~{duration(seconds)}" if seconds else ""
 
 
-def _profile(name: str, path: Path) -> Entry:
+def _profile(name: str, path: Path) -> Listed:
     return ProfileEntry(name, Document.read(path).decode(Profile).summary)
 
 
-def _recipe(name: str, path: Path) -> Entry:
+def _recipe(name: str, path: Path) -> Listed:
     recipe, _ = Catalog.here().recipe(name, "list")
     versions = dict.fromkeys((recipe.version, *recipe.versions))
     return RecipeEntry(name, recipe.summary, list(versions))
 
 
-KINDS: dict[str, Callable[[str, Path], Entry]] = {
+KINDS: dict[str, Callable[[str, Path], Listed]] = {
     "stacks": _stack,
     "profiles": _profile,
     "recipes": _recipe,
 }
 
 
-def list_catalog(kinds: Iterable[str]) -> tuple[dict[str, list[Entry]], list[str]]:
+def list_catalog(kinds: Iterable[str]) -> tuple[dict[str, list[Listed]], list[str]]:
     """Return the entries of each kind, and what is wrong with the files that are left out.
 
     One half-written file should not hide the rest.
     """
-    listing: dict[str, list[Entry]] = {kind: [] for kind in kinds}
+    listing: dict[str, list[Listed]] = {kind: [] for kind in kinds}
     problems = []
     for kind, entries in listing.items():
         singular = kind.removesuffix("s")

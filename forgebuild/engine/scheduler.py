@@ -55,7 +55,7 @@ def build_stages(
         unbuilt = [stage for stage in todo if stage.name not in state.built]
         fetch_sources(unbuilt, state.fetcher, emit, stop)  # Seconds lost, not hours.
         try_patches(state, unbuilt, emit)
-        return _Scheduler(state, todo, options.rebuild, services, workers).run()
+        return _StageScheduler(state, todo, options.rebuild, services, workers).run()
     except Stopped:
         if kept_before is not None and _work_kept(state.with_stored_builds(), todo) <= kept_before:
             advice = "the time was too short to finish anything. Give the next run a longer limit."
@@ -63,7 +63,7 @@ def build_stages(
         raise
 
 
-class _Scheduler:
+class _StageScheduler:
     """Starts the stages, and alone keeps the builds that they return.
 
     After a failure the stages that do not depend on it go on, since the time is paid for.

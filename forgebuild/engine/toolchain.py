@@ -38,7 +38,7 @@ _RETRY_SECONDS = 24 * 3600
 _LONG_CPU_MINUTES = 5
 
 
-class _Lock(msgspec.Struct, frozen=True):
+class _CcacheLock(msgspec.Struct, frozen=True):
     packages: dict[str, str]
 
 
@@ -116,7 +116,7 @@ def fetch_ccache(
             _warn_of_ccache(error, emit)
             continue
         if mirror:
-            write_record(_lock_file(mirror.root, arch), _Lock(dict(packages)))
+            write_record(_lock_file(mirror.root, arch), _CcacheLock(dict(packages)))
 
 
 def _building_machines(request: Request) -> list[str]:
@@ -171,11 +171,11 @@ def _ccache_packages(
     if arch in bundled.packages:
         return bundled.packages[arch]
     for root in (*([mirror.root] if mirror else []), request.home.root):
-        if lock := read_or_none(_lock_file(root, arch), _Lock):
+        if lock := read_or_none(_lock_file(root, arch), _CcacheLock):
             return lock.packages
     if fetcher.access.offline:
         raise ForgeError(f"no ccache is locked for {arch}", "Run `forgebuild fetch`.")
-    lock = _Lock(conda.lock(f"ccache>={OLDEST_CCACHE}", arch))
+    lock = _CcacheLock(conda.lock(f"ccache>={OLDEST_CCACHE}", arch))
     write_record(_lock_file(request.home.root, arch), lock)
     return lock.packages
 

@@ -233,7 +233,7 @@ class Runner:
 
 
 def is_emulated(manifest: Manifest) -> bool:
-    """Whether its programs need the emulator here, as they do not on the target itself."""
+    """Tell whether its programs need the emulator here, as they do not on the target itself."""
     return bool(manifest.emulator) and manifest.runtime.arch != platform.machine()
 
 

@@ -61,7 +61,8 @@ def stage_facts(stages: Sequence[Stage], profile: Profile, memo: Memo) -> dict[s
             continue
         build = stage.build
         own = [*build.cflags, *build.cxxflags, *build.ldflags, *build.args, *_flags_in(build.env)]
-        own += map(str, profile.cmake.values()) if build.system in ("cmake", "scikit-build") else ()
+        if build.system in ("cmake", "scikit-build"):
+            own += map(str, profile.cmake.values())
         found = files_in(" ".join(common)) | files_in(" ".join(own))
         if _may_use_fortran(stage) and fortran():
             found["Fortran compiler"] = fortran()
@@ -102,7 +103,8 @@ def _with_those_it_names(path: str) -> list[str]:
         if "\0" in text:
             continue
         others = [os.path.join(os.path.dirname(file), n) for n in _QUOTED_INCLUDE.findall(text)]
-        others += [found["path"] for found in _NAMED_PATH.finditer(text)] if file == path else []
+        if file == path:
+            others += [found["path"] for found in _NAMED_PATH.finditer(text)]
         for other in map(os.path.realpath, others):
             if other not in files and os.path.isfile(other) and _is_lasting(other):
                 files.append(other)

@@ -18,7 +18,7 @@ Answer = TypeVar("Answer")
 _SETTLED_NS = 2 * 10**9
 
 
-class _Entry(msgspec.Struct, frozen=True):
+class _KeptAnswer(msgspec.Struct, frozen=True):
     files: tuple[str, ...]
     identity: str
     answer: Any
@@ -46,7 +46,7 @@ class Memo(msgspec.Struct, frozen=True):
         if not (self.folder and self.driver.files):
             return probe()[0]
         file = self.folder / f"{data_digest([question, self.env['CC']])[:16]}.json"
-        entry = read_or_none(file, _Entry)
+        entry = read_or_none(file, _KeptAnswer)
         if entry and entry.identity == self._identity(self._states(entry.files)):
             with suppress(msgspec.ValidationError):
                 return msgspec.convert(entry.answer, kind)
@@ -56,7 +56,7 @@ class Memo(msgspec.Struct, frozen=True):
             states = self._states(files := tuple(paths))
             if all(state[-1] < started - _SETTLED_NS for state in states.values() if state):
                 with suppress(OSError):  # The state folder may be another user's.
-                    write_record(file, _Entry(files, self._identity(states), answer))
+                    write_record(file, _KeptAnswer(files, self._identity(states), answer))
         return answer
 
     def _states(self, files: Iterable[str]) -> dict[str, tuple[int, ...]]:

@@ -257,8 +257,8 @@ def _findings(
 def _from_external(finding: ProbeResult, name: str, site: Site) -> ProbeResult:
     """Refuse a header or library from elsewhere, which is not of the declared version."""
     folders = [Path(folder).resolve() for paths in site.paths.values() for folder in paths]
-    for file in finding.files if folders else ():
-        if not any(map(Path(file).parent.resolve().is_relative_to, folders)):
+    for file in finding.files:
+        if folders and not any(map(Path(file).parent.resolve().is_relative_to, folders)):
             return ProbeResult(False, f"{file} was found, which is not of the external {name}")
     return finding
 

@@ -68,7 +68,9 @@ def _used(file: Path) -> int:
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:
     """Yield our group and those above it, in cgroup v2 or v1: a limit on any of them binds."""
     listing = root / "proc/self/cgroup"
-    for line in listing.read_text().splitlines() if listing.exists() else ():
+    if not listing.exists():
+        return
+    for line in listing.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             mount = root / "sys/fs/cgroup" / (controller if controllers else "")

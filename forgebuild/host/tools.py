@@ -16,9 +16,10 @@ BUILD_TOOLS = ("cmake", "ninja", "meson")
 def tool(name: str) -> Path:
     # The usual places first, since reading a package's list of files takes a tenth of a second.
     usual = (f"{sysconfig.get_path('platlib')}/{name}/data/bin", sysconfig.get_path("scripts"))
-    for folder in usual if sys.prefix != sys.base_prefix else ():
-        if (path := Path(folder, name)).is_file():
-            return path.resolve()
+    if sys.prefix != sys.base_prefix:
+        for folder in usual:
+            if (path := Path(folder, name)).is_file():
+                return path.resolve()
     from importlib import metadata
 
     try:

@@ -27,7 +27,9 @@ def at_odds(needs: Sequence[Need], policy: Policy) -> list[Need]:
     """Return those needs, of one package that has no candidate, which the conflict rests on."""
     bounded = {(n.specifier, n.exactly): n for n in reversed(needs) if n.specifier or n.exactly}
     kept = list(reversed(bounded.values())) or [needs[-1]]
-    for need in list(kept) if needs[0].name != UNUSABLE else ():
+    if needs[0].name == UNUSABLE:
+        return kept
+    for need in list(kept):
         others = [each for each in kept if each is not need]
         if others and not any(policy.candidates(need.name, others)):
             kept = others
@@ -72,8 +74,8 @@ def _cause(name: str, needs: Sequence[Need], policy: Policy) -> tuple[str, str]:
             "Check the name. For a private one, add --extra-index-url or --find-links to the list. "
             "If a recipe installs it, name it in that recipe's `provides`.",
         )
-    for need in () if fixed else needs:
-        if not any(map(need.admits, listed)):
+    for need in needs:
+        if not fixed and not any(map(need.admits, listed)):
             newest = ", ".join(reversed(list(listed)[:_NEWEST_SHOWN]))
             return f"there is no {need}", f"The newest versions are {newest}."
     fitting = [r for files in listed.values() for r in files if all(n.accepts(r) for n in needs)]

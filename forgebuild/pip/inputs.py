@@ -94,10 +94,11 @@ class PipInputs(ListedPackages, frozen=True):
             return None
         same = [address for address in self._addresses() if address.written == package.address]
         digest = package.project.digest if package.project else package.sha256
-        for address in same if len(same) > 1 else ():  # Two stacks may each list `.`.
-            is_file = isinstance(address.source, Archive) and address.source.sha256 == digest
-            if is_file or address.digest == digest:
-                return address
+        if len(same) > 1:  # Two stacks may each list `.`.
+            for address in same:
+                is_file = isinstance(address.source, Archive) and address.source.sha256 == digest
+                if is_file or address.digest == digest:
+                    return address
         lock = self.selection.lock
         line = Line(package.address, str(lock), lock.parent)
         return same[0] if same else parse_address(package.address, line)

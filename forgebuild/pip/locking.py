@@ -32,9 +32,10 @@ def lock_list(
     """Lock the list before anything is built, and perhaps on another kind of machine."""
     if not plan.pip or (plan.pip.resolution and not update):
         return plan
-    for pins in () if update else fetcher.lock.all_pins():
-        if resolution := inputs_of(plan).covered_by(pins):  # A mirror's.
-            return _locked(inputs_of(plan), resolution, fetcher, emit)
+    if not update:
+        for pins in fetcher.lock.all_pins():
+            if resolution := inputs_of(plan).covered_by(pins):  # A mirror's.
+                return _locked(inputs_of(plan), resolution, fetcher, emit)
     return _resolved(inputs_of(plan), fetcher, emit, stop, update=update)
 
 
@@ -84,8 +85,9 @@ def relock_after_build(
             "\n  ".join(["the pip packages do not fit together:", *problems]),
             "Run `forgebuild fetch --update`, or choose other versions.",
         )
-    for problem in replace(found, developed=set()).unmet() if developed else ():
-        emit(Notice("pip", f"warning: {problem}, from --develop"))
+    if developed:
+        for problem in replace(found, developed=set()).unmet():
+            emit(Notice("pip", f"warning: {problem}, from --develop"))
     return None
 
 

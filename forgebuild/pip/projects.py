@@ -47,7 +47,7 @@ class Projects:
         *,
         update: bool,
     ) -> None:
-        """`earlier` is what the lock had, tools included. `update` moves git's refs."""
+        """Start from `earlier`, the lock's packages and tools. `update` moves git's refs."""
         self._inputs, self._finder, self._earlier = inputs, finder, earlier
         self._stack_python, self._scratch, self._update = python, scratch, update
         self._addressed: dict[Address, Release] = {}
@@ -198,7 +198,7 @@ class Projects:
         self, name: str, requires: list[str], tree: Path, python: Interpreter, *, is_lean: bool
     ) -> list[Release]:
         inputs, listed = self._inputs, self._inputs.pip_list.requirements
-        provided = {package.name for package in inputs.provided}
+        provided = inputs.provided_names
         # Another torch or NumPy would be a long download, and only for asking a question.
         absent = {package.name for package in inputs.provided if not package.is_pure}
         if is_lean:

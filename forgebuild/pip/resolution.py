@@ -69,8 +69,9 @@ def resolve_list(
                 packages = locking.packages()
     finally:
         emit(StageIdle("pip"))
-    for text in _changes(earlier.packages, packages) if earlier else ():
-        emit(Notice("pip", text))
+    if earlier:
+        for text in _changes(earlier.packages, packages):
+            emit(Notice("pip", text))
     return Resolution(inputs.key, packages, version, inputs.glibc)
 
 

@@ -32,7 +32,7 @@ class InvalidMetadata(ForgeError):
     """A package states a requirement that cannot be read."""
 
 
-class Reader(Protocol):
+class MetadataReader(Protocol):
     def metadata(self, release: Release) -> Metadata: ...
     def at(self, address: Address) -> Release: ...
 
@@ -45,7 +45,7 @@ class Chosen(msgspec.Struct, frozen=True):
 
 
 def resolve(
-    wanted: Iterable[Entry], policy: Policy, reader: Reader, patience: int = 2000
+    wanted: Iterable[Entry], policy: Policy, reader: MetadataReader, patience: int = 2000
 ) -> dict[str, Chosen]:
     """Choose releases that meet all that is wanted. `patience` is how many may be turned down."""
     order = _Order()
@@ -139,7 +139,7 @@ class _Order:
 
 
 class _Provider(resolvelib.AbstractProvider[Need, _Candidate, _Key]):
-    def __init__(self, policy: Policy, reader: Reader, order: _Order) -> None:
+    def __init__(self, policy: Policy, reader: MetadataReader, order: _Order) -> None:
         self._policy, self._reader, self._order = policy, reader, order
         self._dependencies: dict[object, list[Need]] = {}
         self._locked = {entry.name for entry in policy.options.requirements if entry.is_locked}
@@ -191,8 +191,10 @@ class _Provider(resolvelib.AbstractProvider[Need, _Candidate, _Key]):
         refused = {release.identity for release, _ in incompatibilities[identifier]}
 
         def matches() -> Iterator[_Candidate]:
+            if name == UNUSABLE:
+                return
             seen = set(refused)
-            for release in () if name == UNUSABLE else self._policy.candidates(name, needs):
+            for release in self._policy.candidates(name, needs):
                 if release.identity not in seen:
                     seen.add(release.identity)
                     yield release, extra

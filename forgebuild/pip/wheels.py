@@ -69,14 +69,14 @@ def install_wheel(
         with WheelFile.open(wheel) as source:
             headers = f"include/python{python.version.rpartition('.')[0]}/{source.distribution}"
             folders = python.folders | {"headers": headers}
-            destination = _Destination(root, folders, python.program, relocate)
+            destination = _WheelWriter(root, folders, python.program, relocate)
             installer.install(source, destination, records)
     except (InstallerError, zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
         raise invalid_wheel(wheel.name, error) from error
     return destination.written
 
 
-class _Destination(SchemeDictionaryDestination):
+class _WheelWriter(SchemeDictionaryDestination):
     """Writes each file in one pass, which also gives its checksum for RECORD and for the store."""
 
     def __init__(

@@ -81,7 +81,9 @@ def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[str
 
 
 def _verb(old: object, new: object) -> str:
-    return "was added" if old is None else "was removed" if new is None else "changed"
+    if old is None:
+        return "was added"
+    return "was removed" if new is None else "changed"
 
 
 def _command_words(commands: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -63,8 +63,9 @@ def assemble(
         f"modulefiles/{plan.name}.lua": os.fsencode(lua_module(plan.name, runtime)),
         **startup_files(layout),
     }
-    for name in texts.keys() & layout.keys():
-        raise collision(name, "forgebuild", layout[name].owner)
+    for name in texts:
+        if name in layout:
+            raise collision(name, "forgebuild", layout[name].owner)
     generated = {name: _entry(text) for name, text in texts.items()}
     manifest = _manifest(plan, host, built, layout, runtime, generated)
     stages = tuple(_without_secrets(stage, project) for stage in manifest.stages)

@@ -24,7 +24,7 @@ _LEAST_FILES = 500  # Fewer are copied quickly enough.
 _MOST_SPARES = 4
 
 
-class _Label(msgspec.Struct, frozen=True):
+class _CachedCopy(msgspec.Struct, frozen=True):
     user: str  # After a crash, or for another user, a file's time would prove nothing.
     files: dict[str, int]  # How many it holds from each of the store's folders.
     filled_at: int  # By the file server's clock. A file that changed since then is not trusted.
@@ -54,7 +54,7 @@ class PrefixCache(msgspec.Struct, frozen=True):
         """Take the copy away, if it is worth keeping."""
         if len(layout) < _LEAST_FILES:
             return
-        label = _Label(_user(), _counts(layout), filled_at)
+        label = _CachedCopy(_user(), _counts(layout), filled_at)
         with suppress(OSError):  # It only saves time.
             (spare := self.folder / f"{filled_at:020}-{os.urandom(4).hex()}").mkdir(parents=True)
             copy.rename(spare / "files")
@@ -62,14 +62,15 @@ class PrefixCache(msgspec.Struct, frozen=True):
             for old in sorted(self.folder.glob("[0-9]*"))[:-_MOST_SPARES]:
                 remove(old.rename(old.with_name(f"old-{old.name}")))  # So that none takes half.
 
-    def _fitting(self, layout: Layout) -> Iterator[tuple[Path, _Label]]:
+    def _fitting(self, layout: Layout) -> Iterator[tuple[Path, _CachedCopy]]:
         """Yield spare copies, best first. One with much else is left for a stage that needs it."""
         if len(layout) < _LEAST_FILES:
             return
         wanted, found = _counts(layout), []
         for spare in self.folder.glob("[0-9]*"):
             with suppress(OSError):
-                if (label := read_or_none(spare / "label.json", _Label)) and label.user == _user():
+                label = read_or_none(spare / "label.json", _CachedCopy)
+                if label and label.user == _user():
                     useful = sum(count for root, count in label.files.items() if root in wanted)
                     surplus = sum(label.files.values()) - useful
                     if useful > 4 * surplus:
@@ -77,7 +78,7 @@ class PrefixCache(msgspec.Struct, frozen=True):
         yield from ((spare, label) for _, spare, label in sorted(found, key=lambda each: each[:2]))
 
 
-def _refresh(folder: Path, layout: Layout, label: _Label, stop: Stop) -> None:
+def _refresh(folder: Path, layout: Layout, label: _CachedCopy, stop: Stop) -> None:
     """Replace all that was added, removed or touched, or that came from another build."""
 
     def is_right(path: str, entry: TreeEntry) -> bool:

@@ -107,9 +107,11 @@ def bytecode_of(root: Path, names: Iterable[str]) -> list[str]:
     found = []
     for folder in sorted(set(map(os.path.dirname, stems))):
         cache = os.path.join(folder, "__pycache__")
-        for child in os.listdir(root / cache) if (root / cache).is_dir() else ():
-            if child.endswith(".pyc") and os.path.join(folder, child.partition(".")[0]) in stems:
-                found.append(f"{cache}/{child}")
+        if (root / cache).is_dir():
+            for child in os.listdir(root / cache):
+                stem = os.path.join(folder, child.partition(".")[0])
+                if child.endswith(".pyc") and stem in stems:
+                    found.append(f"{cache}/{child}")
     return found
 
 

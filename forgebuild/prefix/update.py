@@ -218,15 +218,17 @@ class Update:
         """Return the folder, with each version of each file that forgebuild may have put there."""
         changes = read_changes(self._folder)
         brought = set()
-        for name, entry in changes.files.items() if _same_source(changes, delivery) else ():
-            if name not in delivery.files or delivery.files[name].sha256 != entry.sha256:
-                brought.add(name)
+        if _same_source(changes, delivery):
+            for name, entry in changes.files.items():
+                if name not in delivery.files or delivery.files[name].sha256 != entry.sha256:
+                    brought.add(name)
         written: Versions = {name: [entry] for name, entry in held.items()}
         if self._pending:
             brought.update(self._pending.brought)
             earlier = read_manifest(self._folder / self._pending.before)
-            for name, entry in earlier.files.items() if earlier else ():
-                written.setdefault(name, []).append(entry)
+            if earlier:
+                for name, entry in earlier.files.items():
+                    written.setdefault(name, []).append(entry)
             for name, entries in self._pending.files.items():
                 written.setdefault(name, []).extend(entries)
         return Destination(self._folder, written, brought)
@@ -274,8 +276,9 @@ class Update:
     def _displace(self, actions: list[Action], notes: UpdateJournal) -> UpdateJournal:
         """Take away all that leaves. What an earlier try of this update put there is not kept."""
         moves = {action.name: action.saved_as for action in actions if action.verb != "add"}
-        for name in moves.keys() - notes.files.keys() if notes.number else ():
-            moves[name] = moves[name] or f"{notes.before}/{name}"
+        if notes.number:
+            for name in moves.keys() - notes.files.keys():
+                moves[name] = moves[name] or f"{notes.before}/{name}"
         if moves:
             kept = {new_name: name for name, new_name in moves.items() if new_name}
             notes = replace(notes, moves=notes.moves | kept)

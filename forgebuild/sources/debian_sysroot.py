@@ -24,7 +24,7 @@ APT::Architecture "{arch}"; APT::Architectures {{ "{arch}"; }};
 
 
 def make_sysroot(folder: Path, arch: str, packages: Sequence[str]) -> int:
-    """Returns the number of packages in it. The folder appears whole or not at all."""
+    """Make the folder, whole or not at all, and return the number of packages in it."""
     if os.path.lexists(folder):
         raise InputError(f"{folder} exists already", "Name a new folder, or delete that one.")
     if not shutil.which("apt-get"):
@@ -50,7 +50,7 @@ def make_sysroot(folder: Path, arch: str, packages: Sequence[str]) -> int:
 
 
 def _download(state: Path, arch: str, packages: Sequence[str]) -> list[Path]:
-    """The packages and all that they depend on."""
+    """Download the packages and all that they depend on, and return the files."""
     for name in ("lists", "archives"):
         (state / name / "partial").mkdir(parents=True)
     (state / "status").touch()
@@ -66,7 +66,7 @@ def _download(state: Path, arch: str, packages: Sequence[str]) -> list[Path]:
 
 
 def _make_links_relative(root: Path) -> None:
-    """An absolute link would lead to this machine's file."""
+    """Rewrite each absolute link, which would lead to this machine's file."""
     for parent, folders, files in os.walk(root):
         for link in (Path(parent, name) for name in (*folders, *files)):
             if link.is_symlink() and (target := os.readlink(link)).startswith("/"):

@@ -177,7 +177,7 @@ def whole_config() -> Config:
 
 
 def is_shared(file: Path) -> bool:
-    """Whether a recipe or stack is bundled or on the search path, so nothing is written beside it.
+    """Tell whether a recipe or stack is bundled or on the search path, and so is not written to.
 
     Someone who works in a folder of the search path keeps it, and its files are theirs.
     """

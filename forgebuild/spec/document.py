@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from forgebuild.spec.mistakes import Place, mistakes
+from forgebuild.spec.mistakes import KeyPath, mistakes
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import FORMAT, require_known_format, to_text
 from forgebuild.system.secrets import WITHHELD, public_line, remember_secrets
@@ -75,7 +75,7 @@ class Document(msgspec.Struct, frozen=True):
             lines = [f"{self._where(each.place)}: {each.problem}\n{each.hint}" for each in found]
             raise InputError("\nerror: ".join(lines)) from error
 
-    def _where(self, place: Place) -> str:
+    def _where(self, place: KeyPath) -> str:
         """Find a key's line. The parser keeps none, so look for each key after the one before."""
         position, header = None, ""
         for step in place:

@@ -18,7 +18,7 @@ PATTERN_MEANINGS: dict[str, str] = {}
 _WORD = r"[A-Za-z0-9][A-Za-z0-9._+-]*"
 
 Name = Annotated[str, _text(rf"^{_WORD}\Z", "letters, digits and . _ + - only")]
-Request = Annotated[
+Dependency = Annotated[
     str,
     _text(rf"^{_WORD}(@{_WORD}|@{BOUNDS})?\Z", "a recipe's name, name@version or name@>=1,<2"),
 ]
@@ -41,7 +41,7 @@ Directive = Annotated[str, _text(r"^-[^\x00-\x1f]*\Z", "one line that starts wit
 Duration = Annotated[
     str, _text(r"^(\d+:[0-5]\d:[0-5]\d|\d+(\.\d+)?[smh])\Z", "a time such as 45m or 02:30:00")
 ]
-Wanted = Annotated[
+VersionBounds = Annotated[
     str,
     _text(rf"^({BOUNDS}|[A-Za-z][\w.-]*)\Z", "bounds such as >=3.8,<3.11, or a word"),
 ]
@@ -77,9 +77,9 @@ class SoftValue(Table, frozen=True, kw_only=True):
 class Rule(Table, frozen=True, kw_only=True):
     """Versions that go together. Each name is a stage's, or a profile's fact or probed variable."""
 
-    condition: dict[str, Wanted] = msgspec.field(name="if", default_factory=dict)
+    condition: dict[str, VersionBounds] = msgspec.field(name="if", default_factory=dict)
     """The rule applies only if each of these names has such a version, or is this word."""
-    any: tuple[dict[str, Wanted], ...]
+    any: tuple[dict[str, VersionBounds], ...]
     """At least one of these tables must hold. Each is written like `if`."""
     reason: str
     """Why the versions do not go together, for the error."""

@@ -115,7 +115,7 @@ def _pip_lines(folder: Path, pyproject: PyProject, listed: str | None) -> list[s
 
 
 def _names_own_folder(listing: Path) -> bool:
-    """Whether a requirements file or a pylock.toml already has the project itself."""
+    """Tell whether a requirements file or a pylock.toml already has the project itself."""
     lines = to_text(listing.read_bytes()).splitlines()
     in_requirements = r"^\s*(-e\s*|--editable[\s=]+)?\./?(\[.*\])?\s*(#.*)?$"
     in_lock = r"""\bpath\s*=\s*["']\./?["']"""
@@ -123,7 +123,7 @@ def _names_own_folder(listing: Path) -> bool:
 
 
 def _is_package(folder: Path, pyproject: PyProject) -> bool:
-    """Whether the folder is meant to be installed, and is not just scripts with dependencies."""
+    """Tell whether the folder is meant to be installed, and is not just a set of scripts."""
     if _setting(pyproject, "uv", "package") is False:
         return False
     if _setting(pyproject, "poetry"):

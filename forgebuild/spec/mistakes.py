@@ -9,7 +9,7 @@ import msgspec
 
 from forgebuild.spec.fields import PATTERN_MEANINGS
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 _TOML_WORDS = {
     "`str`": "text in quotes",
     "`object`": "a table",
@@ -23,7 +23,7 @@ _MISPLACED = "It belongs at the top of the file, before the first [table]."
 
 
 class Mistake(msgspec.Struct, frozen=True):
-    place: Place
+    place: KeyPath
     problem: str
     hint: str
 
@@ -37,7 +37,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(choices)}." if choices else "There is none to choose from."
 
 
-def mistakes(value: Any, kind: Any, place: Place = ()) -> Iterator[Mistake]:
+def mistakes(value: Any, kind: Any, place: KeyPath = ()) -> Iterator[Mistake]:
     if not (problem := _problem(value, kind)):
         return
     inner = [found for each in _alternatives(kind) for found in _inside(value, each, place)]
@@ -58,7 +58,7 @@ def _alternatives(kind: Any) -> list[Any]:
     return _alternatives(get_args(kind)[0]) if get_origin(kind) is Annotated else [kind]
 
 
-def _inside(value: Any, kind: Any, place: Place) -> Iterator[Mistake]:
+def _inside(value: Any, kind: Any, place: KeyPath) -> Iterator[Mistake]:
     if isinstance(value, list | tuple) and get_origin(kind) is tuple:
         for number, item in enumerate(value):
             yield from mistakes(item, get_args(kind)[0], (*place, number))
@@ -72,7 +72,9 @@ def _inside(value: Any, kind: Any, place: Place) -> Iterator[Mistake]:
         yield from _in_table(value, kind, place)
 
 
-def _in_table(table: dict[str, Any], kind: type[msgspec.Struct], place: Place) -> Iterator[Mistake]:
+def _in_table(
+    table: dict[str, Any], kind: type[msgspec.Struct], place: KeyPath
+) -> Iterator[Mistake]:
     fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
     inside = f" in [{_dotted(place)}]" if place else ""
     hints = {key: suggest(key, fields) for key in table if key not in fields}
@@ -87,7 +89,7 @@ def _in_table(table: dict[str, Any], kind: type[msgspec.Struct], place: Place) -
             yield Mistake(place, f"{key!r} is missing{inside}", "Add it.")
 
 
-def _at(place: Place, value: Any, kind: Any, problem: str) -> Mistake:
+def _at(place: KeyPath, value: Any, kind: Any, problem: str) -> Mistake:
     name, allowed = _dotted(place), _alternatives(kind)
     words = [
         str(word) for each in allowed if get_origin(each) is Literal for word in get_args(each)
@@ -104,7 +106,7 @@ def _at(place: Place, value: Any, kind: Any, problem: str) -> Mistake:
     return Mistake(place, f"{name}: {_in_toml_words(problem)}", hint)
 
 
-def _dotted(place: Place) -> str:
+def _dotted(place: KeyPath) -> str:
     return ".".join(step for step in place if isinstance(step, str))
 
 

@@ -94,7 +94,7 @@ class PipList(msgspec.Struct, frozen=True):
 
 
 def read_pip_list(lines: Sequence[Line]) -> PipList:
-    reader = _Reader()
+    reader = _ListReader()
     for line in lines:
         reader.read(line)
     return reader.result()
@@ -133,7 +133,7 @@ class _AddChoices(argparse.Action):
         options.choices = options.choices + [(self.const, name) for name in str(names).split(",")]
 
 
-class _Reader:
+class _ListReader:
     def __init__(self) -> None:
         self._parser = _Options()
         self._list = PipList()

@@ -117,8 +117,9 @@ def read_pylock(
         *defaults,
         *map(canonicalize_name, (*(lock.extras or ()), *(lock.dependency_groups or ()))),
     }
-    for name in set(chosen) - known:
-        raise InputError(f"{path} has no extra or group {name!r}", suggest(name, known))
+    for name in chosen:
+        if name not in known:
+            raise InputError(f"{path} has no extra or group {name!r}", suggest(name, known))
 
     def settled(test: re.Match[str]) -> str:
         is_chosen = canonicalize_name(test[1]) in (*chosen, *defaults)

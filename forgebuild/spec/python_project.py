@@ -180,6 +180,7 @@ def _with_extras(sections: dict[str, Any]) -> tuple[str, ...]:
         for text in [requirements] if isinstance(requirements, str) else requirements:
             wanted, _, own = str(text).partition("; " if "://" in str(text) else ";")
             markers = [f"({each.strip()})" for each in (own, condition) if each.strip()]
-            markers += [f'extra == "{extra}"'] if extra else []
+            if extra:
+                markers.append(f'extra == "{extra}"')
             lines.append(" ; ".join(filter(None, [wanted.strip(), " and ".join(markers)])))
     return tuple(lines)

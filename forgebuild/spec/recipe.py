@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from forgebuild.spec.fields import (
     Blas,
     Cpe,
+    Dependency,
     Family,
     Inside,
     Level,
     Name,
     OptionName,
     OptionValue,
-    Request,
     Rule,
     RunSettings,
     Sha256,
@@ -223,9 +223,9 @@ class Layer(Table, frozen=True, kw_only=True):
     """More sources, each for a folder inside the tree."""
     unused_submodules: tuple[str, ...] = ()
     """More paths for the `exclude` of a git source, which are then not fetched."""
-    depends: tuple[Request, ...] = ()
+    depends: tuple[Dependency, ...] = ()
     """Recipes that it needs to build and to run, as `name`, `name@version` or `name@>=3,<4`."""
-    build_depends: tuple[Request, ...] = ()
+    build_depends: tuple[Dependency, ...] = ()
     """Recipes that it needs only to build. They stay out of its checks and the prefix."""
     patches: tuple[str | PatchTable, ...] = ()
     """Files in `patches/<recipe>/`, to apply in this order."""

@@ -89,7 +89,7 @@ def select_batch(profile: Profile, given: dict[str, Any]) -> Batch:
 
 
 def is_catalogued(reference: str) -> bool:
-    """Whether this is the name of a stack or a recipe, with or without a version."""
+    """Tell whether this is the name of a stack or a recipe, with or without a version."""
     name, _ = split_request(reference)
     return name in Catalog.here().files("stack") or name in Catalog.here().files("recipe")
 

@@ -1,6 +1,14 @@
 """A stack as it is written."""
 
-from forgebuild.spec.fields import Level, Name, OptionName, OptionValue, Request, RunSettings, Table
+from forgebuild.spec.fields import (
+    Dependency,
+    Level,
+    Name,
+    OptionName,
+    OptionValue,
+    RunSettings,
+    Table,
+)
 from forgebuild.spec.recipe import Layer, PatchTable
 
 
@@ -43,7 +51,7 @@ class Stack(Table, frozen=True, kw_only=True):
     """The profile, as a name or a file. `--profile` overrides it."""
     optimize: Level | None = None
     """The optimisation level, in place of the profile's. `--optimize` overrides it."""
-    stages: tuple[Request, ...] = ()
+    stages: tuple[Dependency, ...] = ()
     """Recipes, each as `name`, `name@version` or `name@>=1,<2`. Their dependencies are added."""
     from_host: tuple[Name, ...] = ()
     """Recipes to take from the host and not build. Any host that runs the result needs them."""

@@ -75,7 +75,9 @@ def submitted_source(source: Folder) -> Path | None:
 
 def in_submitted_source(path: Path) -> Path:
     """Return the copy of a path that is a local source or lies in one."""
-    for top in (path, *path.parents) if _folder() else ():
+    if not _folder():
+        return path
+    for top in (path, *path.parents):
         if copy := submitted_source(Folder(top)):
             return copy / path.relative_to(top)
     return path

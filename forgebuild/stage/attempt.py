@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from forgebuild.stage.input import StageInput
 from forgebuild.stage.output import OutputReader
-from forgebuild.stage.progress import Counter, Meter
+from forgebuild.stage.progress import Meter, ProgressReader
 from forgebuild.stage.workdir.journal import JournalWriter, holding
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError, Stopped
@@ -66,7 +66,7 @@ class Attempt:
         self.output_start = self.slot.log.stat().st_size if self.slot.log.exists() else 0
         before = self.meter.reading
         compiled = before.done if before.unit == "files" else 0
-        counter = Counter(self._on_count, compiled, self.stage.build.compiles)
+        counter = ProgressReader(self._on_count, compiled, self.stage.build.compiles)
 
         def read(line: str) -> None:
             if on_line:

@@ -15,15 +15,15 @@ _UNITS = (".c", ".cc", ".cpp", ".cxx", ".C")
 
 def measure(slot: Slot, cflags: str, cxxflags: str) -> FlagCoverage | None:
     """Compare each unit's level with ours. Return None if the build system records no commands."""
-    wanted = {True: final_level(cflags.split()), False: final_level(cxxflags.split())}
+    for_c, for_cxx = final_level(cflags.split()), final_level(cxxflags.split())
     levels = dict(_levels(slot))
-    # Raising -O2 is a project's own business. Any other change undoes what the user chose.
-    cancelled = {
-        name: level or "no level"
-        for name, level in levels.items()
-        if level != (asked := wanted[name.endswith(".c")]) and (asked, level) != ("-O2", "-O3")
-    }
-    return FlagCoverage(wanted[True] or "", len(levels), cancelled) if levels else None
+    cancelled = {}
+    for name, level in levels.items():
+        asked = for_c if name.endswith(".c") else for_cxx
+        # Raising -O2 is a project's own business. Any other change undoes what the user chose.
+        if level != asked and (asked, level) != ("-O2", "-O3"):
+            cancelled[name] = level or "no level"
+    return FlagCoverage(for_c or "", len(levels), cancelled) if levels else None
 
 
 def complaint(coverage: FlagCoverage | None) -> str | None:

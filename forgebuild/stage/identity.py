@@ -44,7 +44,7 @@ def build_inputs(task: Task, pins: Sequence[str], outputs: Mapping[str, str]) ->
     return task.inputs(pins, outputs, CODE_VERSIONS)
 
 
-class _Listing(msgspec.Struct, frozen=True):
+class _SourceFiles(msgspec.Struct, frozen=True):
     files: Contents
 
 
@@ -60,7 +60,7 @@ class Listings(msgspec.Struct, frozen=True):
         remove(slot.listings)
         for pin in pins:
             if files := self.fetcher.folder_contents(pin):
-                write_unsynced(slot.listings / f"{pin}.json", _Listing(files))
+                write_unsynced(slot.listings / f"{pin}.json", _SourceFiles(files))
 
     def changed(self, slot_name: str, old: str | None, new: str | None) -> list[str]:
         slot = Slot(self.home.work / slot_name)
@@ -72,7 +72,7 @@ class Listings(msgspec.Struct, frozen=True):
     def _files(self, slot: Slot, digest: str) -> Contents | None:
         if not DIGEST.fullmatch(digest):
             return None
-        if kept := read_or_none(slot.listings / f"{digest}.json", _Listing):
+        if kept := read_or_none(slot.listings / f"{digest}.json", _SourceFiles):
             return kept.files
         with suppress(ForgeError):  # It is no output, or `gc` has removed it.
             return self.fetcher.folder_contents(digest) or self.store.contents(digest)

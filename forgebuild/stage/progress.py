@@ -22,7 +22,7 @@ _COMPILE = re.compile(
 OnCount = Callable[[int, int | None, str], None]
 
 
-class Counter:
+class ProgressReader:
     """Reads the counts of ninja and CMake. With make, it counts compiles against the recipe's."""
 
     def __init__(self, on_count: OnCount, compiled: int, total: int | None) -> None:

@@ -88,7 +88,7 @@ def prepare_for_shell(attempt: Attempt, pins: Sequence[str], wanted: resume.Want
 
 def prefix_cache_for(attempt: Attempt) -> PrefixCache | None:
     """Return the cache of private prefixes, except on a local disk, where nothing may be left."""
-    return None if attempt.slot.local else PrefixCache(attempt.services.home.spares)
+    return None if attempt.slot.local else PrefixCache(attempt.services.home.prefix_cache)
 
 
 def start_clean(attempt: Attempt, reason: str) -> None:

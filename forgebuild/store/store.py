@@ -61,7 +61,7 @@ class BuildRecord(msgspec.Struct, frozen=True):
         return "develop" in self.inputs
 
 
-class _Listing(msgspec.Struct, frozen=True):
+class _OutputFiles(msgspec.Struct, frozen=True):
     files: Contents
 
 
@@ -74,7 +74,7 @@ def fingerprint(public_key: str) -> str:
 @lru_cache(maxsize=1024)
 def _read_listing(path: Path, output: str, identity: tuple[int, int]) -> Contents | None:
     """Return the files listed, if they have the digest `output`. A new `identity` reads anew."""
-    listing = read_or_none(path, _Listing)
+    listing = read_or_none(path, _OutputFiles)
     return listing.files if listing and data_digest(listing.files) == output else None
 
 
@@ -157,7 +157,7 @@ class Store(msgspec.Struct, frozen=True):
                 (staged / name).mkdir()
             else:
                 shutil.move(prefix / name, staged / name)
-        write_record(scratch / "contents.json", _Listing(contents))
+        write_record(scratch / "contents.json", _OutputFiles(contents))
         flush_file_system(scratch)
         self._publish(scratch, output, contents)
         return output

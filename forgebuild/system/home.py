@@ -96,7 +96,7 @@ class Home(msgspec.Struct, frozen=True):
         return self.root / "work"
 
     @property
-    def spares(self) -> Path:
+    def prefix_cache(self) -> Path:
         """Private copies of stages that wait to be used again."""
         return self.work / "spare-copies"
 

@@ -54,7 +54,7 @@ class Lease(msgspec.Struct, frozen=True):
     owner: Owner
 
     def require_held(self) -> None:
-        """A process that was suspended for long may wake to find that it was displaced."""
+        """Stop if the lease was lost, as by a process that was suspended for long."""
         if _owner(self.path) != self.owner:
             raise Stopped(f"another process took over {self.path.parent}", CONTINUE)
 
@@ -83,7 +83,7 @@ def lease(path: Path, stop: Stop, on_wait: OnWait = lambda owner: None) -> Itera
 
 
 def live_owner(path: Path) -> Owner | None:
-    """Who holds the lease, judged without writing anything."""
+    """Return who holds the lease, judged without writing anything."""
     owner = _owner(path)
     return owner if owner and _is_alive(owner, path, time.time) else None
 
@@ -148,7 +148,7 @@ def _is_alive(owner: Owner, path: Path, now: Callable[[], float]) -> bool:
 
 
 def _file_clock(folder: Path) -> float:
-    """The file server's time, which need not be this node's."""
+    """Return the file server's time, which need not be this node's."""
     probe = folder / f".clock-{os.urandom(6).hex()}"
     probe.touch()
     try:
@@ -159,7 +159,7 @@ def _file_clock(folder: Path) -> float:
 
 @functools.cache
 def this_machine() -> str:
-    """Names one boot of one host or container."""
+    """Return a name for this boot of this host or container."""
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return f"{boot}:{os.stat('/proc/self/ns/pid').st_ino}"
 

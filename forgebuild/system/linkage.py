@@ -24,7 +24,7 @@ _DT_NULL, _DT_NEEDED, _DT_SONAME, DT_RPATH, _DT_RUNPATH = 0, 1, 14, 15, 29
 _SHF_ALLOC, _PT_LOAD, _EM_AARCH64 = 2, 1, 183
 
 
-class _Section(NamedTuple):
+class _ElfSection(NamedTuple):
     kind: int
     flags: int
     offset: int
@@ -110,10 +110,10 @@ def _members(archive: mmap.mmap) -> Iterator[int]:
         header += 60 + size + size % 2
 
 
-def _sections(data: mmap.mmap, start: int) -> list[_Section]:
+def _sections(data: mmap.mmap, start: int) -> list[_ElfSection]:
     table_at, count = struct.unpack_from("<40xQ12xH", data, start)
     offsets = (start + table_at + 64 * number for number in range(count))
-    return [_Section(*struct.unpack_from("<4xIQ8xQQI", data, at)) for at in offsets]
+    return [_ElfSection(*struct.unpack_from("<4xIQ8xQQI", data, at)) for at in offsets]
 
 
 def _parse(data: mmap.mmap) -> Linkage | None:
@@ -122,7 +122,7 @@ def _parse(data: mmap.mmap) -> Linkage | None:
     if not (dynamic := by_kind.get(_SHT_DYNAMIC)):
         return None
 
-    def content(section: _Section | None) -> bytes:
+    def content(section: _ElfSection | None) -> bytes:
         return data[section.offset : section.offset + section.size] if section else b""
 
     def string(start: int) -> bytes:

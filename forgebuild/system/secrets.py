@@ -174,9 +174,10 @@ def _secrets_in(text: str, name: str, *, is_variable: bool) -> list[str]:
     if re.search(_SECRET_NAME, name, re.IGNORECASE) and not _names_a_place(text):
         return [text]
     secrets = []
-    patterns = (*_LOGINS, *_QUERIES, _FRAGMENT, *_IN_COMMANDS)
-    for pattern in patterns if re.search(_WORTH_A_LOOK, text.lower()) else ():
-        secrets += [found["secret"] for found in re.finditer(pattern, text) if _is_literal(found)]
+    if re.search(_WORTH_A_LOOK, text.lower()):
+        for pattern in (*_LOGINS, *_QUERIES, _FRAGMENT, *_IN_COMMANDS):
+            matches = filter(_is_literal, re.finditer(pattern, text))
+            secrets += [found["secret"] for found in matches]
     if is_variable and not secrets and not _is_plain(text):
         return [text]
     return secrets

@@ -34,7 +34,7 @@ def wall_time(batch: Batch) -> str:
 class Scheduler(Protocol):
     @property
     def LOCAL_DISK(self) -> str:
-        """A shell word says where a node's own disk usually is."""
+        """Where a node's own disk usually is, as a shell word."""
 
     @property
     def NODES_CAN_CANCEL(self) -> bool: ...

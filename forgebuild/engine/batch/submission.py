@@ -19,12 +19,12 @@ from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import read_or_none, write_durably, write_record
 from forgebuild.system.home import Home
 
-Outcome = Literal["done", "failed", "cancelled"]
+SubmissionOutcome = Literal["done", "failed", "cancelled"]
 # How a job may have ended. One that is "stopped" reached its time limit or got a signal.
 JOB_ENDINGS = ("finished", "stopped", "failed", "cancelled", "killed", "not needed")
 
 
-class Record(msgspec.Struct, frozen=True):
+class SubmissionRecord(msgspec.Struct, frozen=True):
     stack: str
     scheduler: SchedulerName
     command: str  # The one that submits it again.
@@ -33,7 +33,7 @@ class Record(msgspec.Struct, frozen=True):
 
 
 class _Ending(msgspec.Struct, frozen=True):
-    outcome: Outcome
+    outcome: SubmissionOutcome
 
 
 class Submission(msgspec.Struct, frozen=True):
@@ -53,7 +53,7 @@ class Submission(msgspec.Struct, frozen=True):
         ]
 
     @property
-    def record(self) -> Record:
+    def record(self) -> SubmissionRecord:
         if not (record := self._read()):
             raise ForgeError(f"the submission {self.folder} is gone", "Submit it again.")
         return record
@@ -63,13 +63,13 @@ class Submission(msgspec.Struct, frozen=True):
         return SCHEDULERS[self.record.scheduler]
 
     @property
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> SubmissionOutcome | None:
         ending = read_or_none(self.folder / "ending.json", _Ending)
         return ending.outcome if ending else None
 
     @property
     def copies(self) -> Path:
-        """The user's files lie here as they were when they were submitted."""
+        """The folder that holds the user's files as they were when they were submitted."""
         return self.folder / "submitted"
 
     def job_file(self, chain: int, number: int) -> Path:
@@ -105,7 +105,7 @@ class Submission(msgspec.Struct, frozen=True):
     def script(self, chain: int) -> Path:
         return self.folder / f"chain-{chain}.sh"
 
-    def end(self, outcome: Outcome) -> None:
+    def end(self, outcome: SubmissionOutcome) -> None:
         if not self.outcome:
             write_record(self.folder / "ending.json", _Ending(outcome))
 
@@ -118,7 +118,7 @@ class Submission(msgspec.Struct, frozen=True):
             cancel_jobs(self.scheduler, ids)
         return ids
 
-    def queue(self, record: Record, scripts: list[str], batch: Batch) -> Iterator[str]:
+    def queue(self, record: SubmissionRecord, scripts: list[str], batch: Batch) -> Iterator[str]:
         """Queue the jobs and yield their ids. All first jobs go first, to start together."""
         chains: list[list[str]] = [[] for _ in scripts]
         self._write(record)
@@ -139,10 +139,10 @@ class Submission(msgspec.Struct, frozen=True):
                 error.hint += " The jobs that were queued stay; `forgebuild cancel` ends them."
                 raise
 
-    def _read(self) -> Record | None:
+    def _read(self) -> SubmissionRecord | None:
         with suppress(PermissionError):  # Another user's, which holds a secret.
-            return read_or_none(self.folder / "submission.json", Record)
+            return read_or_none(self.folder / "submission.json", SubmissionRecord)
         return None
 
-    def _write(self, record: Record) -> None:
+    def _write(self, record: SubmissionRecord) -> None:
         write_record(self.folder / "submission.json", record, indent=1)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from forgebuild.engine.batch.scheduler import Job, as_word, queue_job, script_text
 from forgebuild.engine.batch.schedulers import SCHEDULERS
 from forgebuild.engine.batch.snapshot import secret_arguments, take_snapshot
-from forgebuild.engine.batch.submission import Record, Submission
+from forgebuild.engine.batch.submission import Submission, SubmissionRecord
 from forgebuild.engine.fetch import fetch_sources
 from forgebuild.engine.last_build import Invocation, find_stack
 from forgebuild.engine.options import BuildOptions, check_options
@@ -70,7 +70,9 @@ class Proposal(msgspec.Struct, frozen=True):
         """Copy the request's files for the jobs to read, queue the jobs, and yield their ids."""
         take_snapshot(request, self.submission.copies)
         again = f"cd {shlex.quote(os.getcwd())} && {shlex.join(['forgebuild', *sys.argv[1:]])}"
-        record = Record(request.plan.name, self.scheduler, masked(again), self.batch.max_jobs, ())
+        record = SubmissionRecord(
+            request.plan.name, self.scheduler, masked(again), self.batch.max_jobs, ()
+        )
         return self.submission.queue(record, self.scripts, self.batch)
 
 

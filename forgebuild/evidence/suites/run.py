@@ -45,7 +45,7 @@ class TestOptions(msgspec.Struct, frozen=True):
         return "full" if self.full else "quick"
 
 
-class _Job(msgspec.Struct, frozen=True):
+class _ShardRun(msgspec.Struct, frozen=True):
     workspace: Workspace
     saved: SavedResults
     shard: Shard
@@ -130,7 +130,7 @@ def _prepare(
     inventory: Inventory,
     fetcher: Fetcher,
     emit: Emit,
-) -> list[_Job]:
+) -> list[_ShardRun]:
     suite = workspace.suite
     emit(StepStarted(suite.name, "unpack its tests"))
     try:
@@ -149,10 +149,12 @@ def _prepare(
     key = data_digest(
         [files, workspace.record.key, pins, suite.from_source, commands, workspace.tier]
     )
-    return [_Job(workspace, saved, shard, key) for shard in shards]
+    return [_ShardRun(workspace, saved, shard, key) for shard in shards]
 
 
-def _run_jobs(jobs: list[_Job], width: int, emit: Emit, stop: Stop) -> dict[str, list[ShardResult]]:
+def _run_jobs(
+    jobs: list[_ShardRun], width: int, emit: Emit, stop: Stop
+) -> dict[str, list[ShardResult]]:
     """Run what has no result yet, and return each suite's results in the order of its shards."""
     todo = [job for job in jobs if not job.saved.find(job.shard, job.key)]
     kept = len(jobs) - len(todo)
@@ -194,7 +196,7 @@ def _threads(size: int, stop: Stop) -> Iterator[ThreadPoolExecutor]:
             raise
 
 
-def _run_job(job: _Job, emit: Emit) -> None:
+def _run_job(job: _ShardRun, emit: Emit) -> None:
     suite, label = job.workspace.suite, f"{job.workspace.suite.name} {job.shard}"
     job.workspace.stop.check()
     emit(StepStarted(label, "running"))

@@ -38,10 +38,12 @@ def _cmake(text: str, place: Place) -> str:
     tokens = list(_CMAKE_TOKEN.finditer(text, len(mark)))
     outline, depth = "", 0
     for token in tokens:
-        depth -= token[0] == ")"
+        if token[0] == ")":
+            depth -= 1
         if not depth and not (token["literal"] or token["space"]):
             outline += token[0] + " "
-        depth += token[0] == "("
+        if token[0] == "(":
+            depth += 1
     is_whole = mark + "".join(token[0] for token in tokens) == text
     if not is_whole or not re.fullmatch(r"(\w+ \( \) )*", outline):
         return text

@@ -8,7 +8,7 @@ import re
 import shlex
 
 from forgebuild.prefix.relocate.place import Place
-from forgebuild.prefix.relocate.shell_syntax import Command, ParsedScript, read_script
+from forgebuild.prefix.relocate.shell_syntax import ParsedScript, ShellCommand, read_script
 
 _SHEBANG = re.compile(
     r"#![ \t]*(?P<env>/usr/bin/env[ \t]+(-S[ \t]*)?(?=/))?"
@@ -100,7 +100,7 @@ def relocate_shell_script(text: str, place: Place) -> str:
 
 
 def _end_of_shell(text: str, reading: ParsedScript) -> int:
-    """How far the text may be edited, given that the script may pass itself to another language.
+    """Return how far the text may be edited, if the script passes itself to another language.
 
     That language must skip the shell's lines, whatever they hold: Tcl does after a comment that
     ends in a backslash, Guile up to `!#`, and Perl and Ruby with -x.
@@ -115,7 +115,7 @@ def _end_of_shell(text: str, reading: ParsedScript) -> int:
     return 0
 
 
-def _passes_itself_on(command: Command) -> bool:
+def _passes_itself_on(command: ShellCommand) -> bool:
     words = [word.strip('"') for word in command.words]
     arguments = words[4:] if words[1:2] == ["-a"] else words[2:]
     passes_itself = words[:1] == ["exec"] and not {"$0", "${0}"}.isdisjoint(arguments)

@@ -26,7 +26,7 @@ _CLOSERS = {"if": "fi", "while": "done", "until": "done", "{": "}"}
 _BEFORE_A_COMMAND = ("then", "else", "elif", "do", "!", "time")
 
 
-class Command(msgspec.Struct, frozen=True):
+class ShellCommand(msgspec.Struct, frozen=True):
     words: tuple[str, ...]  # As written, with their quotes.
     end: int
 
@@ -34,7 +34,7 @@ class Command(msgspec.Struct, frozen=True):
 class ParsedScript(msgspec.Struct, frozen=True):
     first_command: int
     mentions: dict[int, Quoting]
-    commands: list[Command]
+    commands: list[ShellCommand]
 
 
 class _Unreadable(Exception):
@@ -42,17 +42,17 @@ class _Unreadable(Exception):
 
 
 def read_script(text: str, path: re.Pattern[str]) -> ParsedScript | None:
-    """Where `path` is mentioned. None if quotes or compound commands do not pair up."""
+    """Find where `path` is mentioned. Return None if quotes or compound commands are left open."""
     start = 0
     while found := _BLANK.match(text, start) or re.compile("\n").match(text, start):
         start = found.end()
-    reader = _Reader(text, path, start, len(text), {})
+    reader = _ScriptReader(text, path, start, len(text), {})
     with suppress(_Unreadable):
         return ParsedScript(start, reader.mentions, reader.commands())
     return None
 
 
-class _Reader:
+class _ScriptReader:
     def __init__(
         self, text: str, path: re.Pattern[str], at: int, end: int, mentions: dict[int, Quoting]
     ) -> None:
@@ -60,9 +60,9 @@ class _Reader:
         self.mentions = mentions
         self._here_documents: list[tuple[str, bool]] = []  # Delimiters, and if tabs are stripped.
 
-    def commands(self, is_nested: bool = False) -> list[Command]:
+    def commands(self, is_nested: bool = False) -> list[ShellCommand]:
         """Read up to the `)` that ends nested commands, or else up to the last command."""
-        commands: list[Command] = []
+        commands: list[ShellCommand] = []
         words: list[str] = []
         awaited: list[str] = []  # What closes each compound command that is open.
         is_chained = False
@@ -78,7 +78,7 @@ class _Reader:
                 if found[0] == "\n" and words[:1] == ["case"]:
                     continue
                 if words:
-                    commands.append(Command(tuple(words), self.at))
+                    commands.append(ShellCommand(tuple(words), self.at))
                     always_runs = not (is_nested or awaited or is_chained) and found[0] in "\n;"
                     if always_runs and _ends_the_script(words):
                         return commands
@@ -92,7 +92,7 @@ class _Reader:
                 words = _follow_word([*words, self._word()], awaited)
         if awaited or is_nested:
             raise _Unreadable
-        return [*commands, Command(tuple(words), self.at)]
+        return [*commands, ShellCommand(tuple(words), self.at)]
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self.text, self.at, self.end):
@@ -104,8 +104,8 @@ class _Reader:
             raise _Unreadable
         return self.text[self.at]
 
-    def _part(self, start: int, end: int) -> "_Reader":
-        return _Reader(self.text, self.path, start, end, self.mentions)
+    def _part(self, start: int, end: int) -> "_ScriptReader":
+        return _ScriptReader(self.text, self.path, start, end, self.mentions)
 
     def _redirection(self) -> bool:
         if found := self._take(_HERE_DOCUMENT):
@@ -174,7 +174,7 @@ class _Reader:
     def _parameter(self, opening: re.Match[str], quoting: Quoting) -> None:
         """Read the rest of a `${...}`. Only a default or a pattern to trim may hold a mention."""
         is_quoted = quoting == "double" and not opening["pattern"]
-        inner = _Reader(self.text, self.path, self.at, self.end, {})
+        inner = _ScriptReader(self.text, self.path, self.at, self.end, {})
         while inner._peek() != "}":
             if is_quoted and inner._peek() != '"':
                 inner._expansion_or_text("double")

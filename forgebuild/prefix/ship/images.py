@@ -59,7 +59,7 @@ def write_sif(
 
 
 def extract(image: Path, kind: Format, scratch: Path) -> Path:
-    """Returns the prefix."""
+    """Unpack an image in `scratch`, and return the prefix that it holds."""
     tree = scratch / "tree"
     _unsquash(image, tree, _sif_offset(image) if kind == "sif" else 0)
     if kind == "squashfs":

@@ -84,7 +84,7 @@ def _without_build_system(tree: Path, name: str) -> BuildDraft:
         why = "No build system was recognised."
         advice = "Write build.install in the recipe, to copy the results into $PREFIX."
         return BuildDraft({"install": f"echo '{why} {advice}'; false"}, [f"{why} {advice}"])
-    compiler = "$CC $CPPFLAGS $CFLAGS" if True in languages else "$CXX $CPPFLAGS $CXXFLAGS"
+    compiler = "$CC $CPPFLAGS $CFLAGS" if files[0].suffix == ".c" else "$CXX $CPPFLAGS $CXXFLAGS"
     shared = [path for path in files if path not in mains]
     lines = ['mkdir -p "$FORGE_BUILD/bin"']
     for main in mains:

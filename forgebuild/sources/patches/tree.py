@@ -104,7 +104,8 @@ class PatchTree:
     def patch_text(self, commit: Commit, folder: str = ".") -> bytes:
         options = ["--binary", "--no-ext-diff", "--no-textconv", "--no-color"]
         options += ["--src-prefix=a/", "--dst-prefix=b/", "--unified=3"]
-        options += [] if folder == "." else [f"--relative={os.path.normpath(folder)}/"]
+        if folder != ".":
+            options.append(f"--relative={os.path.normpath(folder)}/")
         diff = self._git.output("diff", *options, f"{commit.id}^", commit.id)
         return os.fsencode(f"{commit.message}\n\n") + os.fsencode(diff)
 

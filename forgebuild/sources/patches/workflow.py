@@ -105,11 +105,11 @@ def check_patches(
     for stage in stages:
         if stage.patches:
             with TemporaryDirectory(dir=scratch_parent) as scratch:
-                for verdict in try_patches(fetcher, stage, Path(scratch)):
+                for verdict in _try_patches(fetcher, stage, Path(scratch)):
                     yield stage.name, verdict
 
 
-def try_patches(fetcher: Fetcher, stage: Stage, scratch: Path) -> Iterator[Verdict]:
+def _try_patches(fetcher: Fetcher, stage: Stage, scratch: Path) -> Iterator[Verdict]:
     """Apply each in turn to a pristine source, and go on past those that fail."""
     lay_out_pristine(fetcher, stage, tree := scratch / "source")
     for patch in stage.patches:

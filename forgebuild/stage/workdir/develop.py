@@ -12,18 +12,18 @@ from forgebuild.system.files import read_or_none, write_record
 from forgebuild.system.trees import Contents, discard, holds, scan
 
 
-class _Source(msgspec.Struct, frozen=True):
+class _DevelopedFiles(msgspec.Struct, frozen=True):
     files: Contents
 
 
 def note_source(slot: Slot, files: Contents) -> None:
-    write_record(slot.notes / "source.json", _Source(files))
+    write_record(slot.notes / "source.json", _DevelopedFiles(files))
 
 
 def copy_edits(pristine: Path, writer: JournalWriter) -> str | None:
     """Copy changed files with a new time, for the build system to see. Or else return why not."""
     slot = writer.slot
-    if not (before := read_or_none(slot.notes / "source.json", _Source)):
+    if not (before := read_or_none(slot.notes / "source.json", _DevelopedFiles)):
         return "its notes are missing or damaged"
     old, new = before.files, scan(pristine)
     changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))

@@ -82,7 +82,7 @@ class JournalWriter:
             Journal(
                 identity,
                 is_rebuilding=old.is_rebuilding,
-                generation=old.generation + elsewhere,
+                generation=old.generation + 1 if elsewhere else old.generation,
                 machine=this_machine() if identity else "",
             )
         )

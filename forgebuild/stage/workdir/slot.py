@@ -39,7 +39,7 @@ class Slot(msgspec.Struct, frozen=True):
 
     @property
     def listings(self) -> Path:
-        """The files of the local sources of its last finished build are listed here."""
+        """Where the files of its last finished build's local sources are listed."""
         return self.root / "listings"
 
     @property

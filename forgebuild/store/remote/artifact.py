@@ -64,7 +64,7 @@ class Remote(Protocol):
         """Return the address together with the remote's own, for a prefix's history."""
 
 
-class _Fields(msgspec.Struct, frozen=True):
+class _StoredLabel(msgspec.Struct, frozen=True):
     built: BuildRecord
     files: Contents
 
@@ -88,14 +88,14 @@ class Label(msgspec.Struct, frozen=True):
 
 def new_label(store: Store, built: BuildRecord) -> Label:
     built, files = replace(built, taken_from="", signed_by=""), store.contents(built.output)
-    return Label(built, files, record_text(_Fields(built, files)).encode())
+    return Label(built, files, record_text(_StoredLabel(built, files)).encode())
 
 
 def read_label(folder: Path, address: ArtifactAddress) -> Label:
     """Read the label in `folder`, which must agree with itself and with the address."""
     if (text := read_bytes(folder / _LABEL)) is None:
         raise ForgeError("its label is missing")
-    fields = decode_record(text, _Fields, folder / _LABEL)
+    fields = decode_record(text, _StoredLabel, folder / _LABEL)
     built = fields.built
     if built.key != data_digest(built.inputs) or not built.key.startswith(address.key):
         raise ForgeError("its label is for another build")

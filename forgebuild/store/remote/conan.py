@@ -65,7 +65,7 @@ class ConanRemote:
             yield Path(_conan("cache", "path", package)["cache_path"])
 
     def prepare(self) -> None:
-        """A Conan remote is set up by its administrator."""
+        """Do nothing, since a Conan remote is set up by its administrator."""
 
     def locked(self, address: ArtifactAddress, stop: Stop) -> AbstractContextManager[None]:
         return nullcontext()  # Each upload is a revision of its own.
