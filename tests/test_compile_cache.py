@@ -7,6 +7,9 @@ import pytest
 from support import samples
 from support.project import need, run, snapshot
 
+from forgebuild.plan.toolchain.families import FAMILIES
+from forgebuild.stage.wrapper import scripts
+
 HEADER = '#include <stdio.h>\n#include <one.h>\n#define NAME "{}"\n'
 LISTS = """
     cmake_minimum_required(VERSION 3.16)
@@ -119,6 +122,14 @@ def test_a_launcher_that_calls_ccache_runs_once_for_a_unit(project):
     launcher = project.write("tools/through-ccache", text, 0o755)
     project.script("pkg", '$CC -c unit.c; cp unit.o "$PREFIX"', files={"unit.c": "int value = 1;"})
     assert (project.build("pkg", f'--set=compiler.launcher=["{launcher}"]') / "unit.o").exists()
+
+
+@pytest.mark.parametrize(("family", "cpu"), [("gcc", "zen3"), ("clang", "a64fx")])
+def test_the_flags_that_forgebuild_itself_adds_are_understood(family, cpu):
+    flags = (*FAMILIES[family].FAST, *FAMILIES[family].cpu_flags(cpu, (14, 0, 0)))
+    script = scripts.joined({"COMPILER": ["cc"]}, "wrapper/flags.sh", "wrapper/arguments.sh")
+    script += 'read_arguments "$@"; echo "$KIND:$REFUSAL"'
+    assert run("bash", "-c", script, "-", *flags, "-x", "c", "-c", __file__) == "unit:"
 
 
 def test_a_project_that_calls_ccache_itself_still_gets_our_cache(project):

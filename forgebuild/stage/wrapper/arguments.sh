@@ -59,6 +59,10 @@ read_arguments() {
             [[ ${2-} == /dev/* || ${2-} == /proc/* ]] && refuse "an input can be read only once"
             PREPROCESS+=("$1" "${2-}") && shift
             ;;
+        -mllvm)
+            [[ ${2-} == -scalable-vectorization=* ]] || refuse "the flag -mllvm ${2-}"
+            PREPROCESS+=("$1" "${2-}") && shift
+            ;;
         -Xclang)
             if [[ ${2-} == -emit-pch ]]; then
                 shift
