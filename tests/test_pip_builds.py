@@ -431,3 +431,21 @@ def test_a_lock_of_the_first_release_builds_its_sdist_offline(python_project):
     project.write("forge.lock", json.dumps({"format": 1, "git": {}, "pip": {"demo": pins}}))
     assert value(project.build(index.stack("old"), "--offline"), "old", "V") == "1"
     assert index.locked() == {"old": "1.0"}
+
+
+@pytest.mark.slow
+def test_a_queued_job_installs_the_list_and_the_project_that_were_submitted(project, index):
+    index.wheel("a", "1.0"), index.wheel("a", "2.0")
+    for name, text in source_files("mine").items():
+        project.write(f"mine/{name}", text)
+    project.write("requirements.txt", "a==1.0\n./mine\n")
+    project.write("tools/sbatch", "#!/bin/sh\necho 77\n", 0o755)
+    env = {"PATH": f"{project.root}/tools:{project.env['PATH']}"}
+    stack = index.stack("-r requirements.txt")
+    project.forge("submit", stack, "--scheduler=slurm", "--max-jobs=1", env=env)
+    project.write("requirements.txt", "a==2.0\n")
+    project.edit("mine/mine.py", "1.0", "later")
+    project.edit("mine/pyproject.toml", "dependencies = []", 'dependencies = ["absent"]')
+    run("bash", *project.home.glob("submissions/*/chain-1.sh"), env=project.env)
+    assert value(project.root / "install/demo", "mine", "V") == "1.0"
+    assert list(project.root.glob("install/demo/lib/*/site-packages/a-1.0.dist-info"))
