@@ -74,7 +74,9 @@ def test_the_targets_programs_start_each_other_in_a_build_and_in_verify(project)
     assert verdicts(project, moved, "relay") == ["ok"]
 
 
-@pytest.mark.parametrize("flags", ["", "-I/usr/include", "-isystem /usr/include/"])
+@pytest.mark.parametrize(
+    "flags", ["", "-I/usr/include", "-isystem /usr/include/", "-idirafter/usr/include"]
+)
 def test_this_machines_headers_are_out_of_reach(project, flags):
     assert "zlib.h" in run("gcc", "-M", "-include", "zlib.h", "-xc", "/dev/null")
     samples.program(project, "leaky", "#include <zlib.h>\nint main(void) {}", flags=flags)

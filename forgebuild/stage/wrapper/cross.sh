@@ -16,9 +16,9 @@ point_at_sysroot() {
     local mapped=() previous='' argument folder
     for argument in "${ARGUMENTS[@]}"; do
         case $previous,$argument in
-        -[IL],* | -isystem,*) folder=$argument ;;
+        -[IL],* | -isystem,* | -iquote,* | -idirafter,*) folder=$argument ;;
         *,-[IL]?*) folder=${argument#-[IL]} ;;
-        *,-isystem?*) folder=${argument#-isystem} ;;
+        *,-isystem/* | *,-iquote/* | *,-idirafter/*) folder=/${argument#*/} ;;
         *) folder='' ;;
         esac
         if [[ $folder ]] && is_system_folder "$folder"; then
