@@ -160,29 +160,17 @@ def verify(prefix: Path, files_only: bool, as_json: bool) -> None:
 @json_option
 def audit_prefix(prefix: Path, as_json: bool) -> None:
     """List traces of build paths, and what the host must supply."""
-    from msgspec.structs import asdict
 
     from forgebuild.prefix.audit import audit
-    from forgebuild.prefix.manifest import whole_manifest
 
-    manifest = whole_manifest(prefix)
-    found, runtime = audit(prefix, manifest), manifest.runtime
-    faults = [trace for trace in found.traces if trace.breaks_a_copy]
+    found = audit(prefix)
     if as_json:
-        traces = [asdict(t) | {"breaks_a_copy": t.breaks_a_copy} for t in found.traces]
-        cpu = {"arch": runtime.arch, "cpu": runtime.cpu, "cpu_features": runtime.cpu_features}
-        print_json({"ok": not faults, "traces": traces, **cpu, **asdict(found.needs)})
+        print_json(found.as_record())
     else:
         _print_traces(found.traces)
-        click.echo(f"\nIt needs this CPU: {runtime.cpu or f'any {runtime.arch}'}")
+        click.echo(f"\nIt needs this CPU: {found.runtime.cpu or f'any {found.runtime.arch}'}")
         _print_needs(found.needs)
-    if faults:
-        raise ForgeError(
-            f"{len(faults)} of the traces would break a plain copy, first in {faults[0].file}",
-            "Restore the missing libraries, or install them on this machine."
-            if faults[0].kind == "library"
-            else "Have those files find the prefix from their own location.",
-        )
+    found.require_ok()
 
 
 def _print_traces(traces: list[Trace]) -> None:

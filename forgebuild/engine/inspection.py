@@ -17,7 +17,7 @@ from forgebuild.host.resources import usable_cores
 from forgebuild.plan.builders.systems import steps_for
 from forgebuild.plan.toolchain.compiler import Compiler
 from forgebuild.plan.toolchain.flags import code_flags
-from forgebuild.sources.locations import locations
+from forgebuild.sources.fetcher import locations
 from forgebuild.spec.stage import Stage
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError

@@ -31,6 +31,7 @@ from forgebuild.system.copying import in_parallel
 from forgebuild.system.errors import CommandFailed, ForgeError
 from forgebuild.system.files import real_path
 from forgebuild.system.home import Home
+from forgebuild.system.proc import cpu_features
 from forgebuild.system.process import Supervisor
 from forgebuild.system.secrets import WITHHELD
 from forgebuild.system.stop import Stop
@@ -154,8 +155,7 @@ def host_findings(root: Path, manifest: Manifest) -> Iterator[Finding]:
         else:
             yield Finding("cpu", "fault", text)
         return
-    has = re.search(r"(?m)^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text())
-    if lacking := sorted(set(runtime.cpu_features) - set(has[1].split() if has else ())):
+    if lacking := sorted(set(runtime.cpu_features) - set(cpu_features())):
         yield Finding("cpu", "fault", f"for {runtime.cpu}, this CPU lacks {', '.join(lacking)}")
     else:
         yield Finding("cpu", "ok", f"this one runs code for {runtime.cpu or runtime.arch}")

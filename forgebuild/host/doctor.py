@@ -13,6 +13,7 @@ from typing import Literal
 import msgspec
 
 from forgebuild.host.compilers import NoCompiler
+from forgebuild.host.distribution import install_advice, packages_for
 from forgebuild.host.environment import inherited_environment
 from forgebuild.host.probe import (
     Host,
@@ -23,7 +24,6 @@ from forgebuild.host.probe import (
 )
 from forgebuild.host.requirements import host_versions, run_probe
 from forgebuild.host.resources import usable_memory
-from forgebuild.host.system_packages import install_advice, packages_for
 from forgebuild.host.toolchain import NotInstalled, brings_program
 from forgebuild.plan import rules
 from forgebuild.plan.plan import Plan

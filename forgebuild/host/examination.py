@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild import __version__
+from forgebuild.host.distribution import os_release
 from forgebuild.host.doctor import Problem, advice_on, all_problems
 from forgebuild.host.environment import job_variables
 from forgebuild.host.probe import Host, probe_host
@@ -69,13 +70,13 @@ def report_path(output: str) -> Path:
 
 def _describe(plan: Plan, machine: Machine, compiler: Compiler | ForgeError, home: Home) -> str:
     """Return lines of `name: value`. The environment stays out, since it may hold secrets."""
-    page = os.sysconf("SC_PAGE_SIZE")
+    system = os_release()["PRETTY_NAME"]  # The profile may name another.
     rows = [
         ("date", time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())),
         ("forgebuild", f"{__version__}, on Python {platform.python_version()}"),
-        ("system", f"{_system_name()}, {machine.libc}, Linux {platform.release()}"),
+        ("system", f"{system}, {machine.libc}, Linux {platform.release()}"),
         ("node", f"{platform.machine()}, {usable_cores()} cores, {size(usable_memory())}"),
-        ("page size", size(page)),
+        ("page size", size(os.sysconf("SC_PAGE_SIZE"))),
         ("job variables", " ".join(sorted(job_variables())) or "none"),
         ("state folder", str(home.root)),
         ("profile", f"{plan.profile.name}, {plan.profile.optimize}, {machine.cpu or machine.arch}"),
@@ -87,14 +88,6 @@ def _describe(plan: Plan, machine: Machine, compiler: Compiler | ForgeError, hom
             host = probe_host(plan.profile, machine, compiler, list(plan.stages.values()))
             rows += _host_rows(plan, host)
     return "".join(f"{name}: {value}\n" for name, value in rows)
-
-
-def _system_name() -> str:
-    """Return what the machine calls its system, since a profile may name another."""
-    try:
-        return platform.freedesktop_os_release()["PRETTY_NAME"]
-    except OSError:
-        return "Linux"
 
 
 def _host_rows(plan: Plan, host: Host) -> Iterator[tuple[str, str]]:

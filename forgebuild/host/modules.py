@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import msgspec
 
@@ -33,30 +34,12 @@ _MARK = "/dev/null/forgebuild"  # A list's entry that is neither the user's nor 
 # are spelled like this: they still serve the modulefile's commands, and equal none of its own.
 _DETOUR = "/proc/self/root"
 _PROGRAM_PATHS = ("PATH", "LD_LIBRARY_PATH")
-_PURGE = """
-set +o posix
-for file in "${MODULESHOME-}/init/bash" /etc/profile.d/{modules,lmod}.sh; do
-    if ! type module && [ -r "$file" ]; then . "$file"; fi
-done > /dev/null 2>&1
-type module > /dev/null 2>&1 || { echo "there is no module command" >&2; exit 1; }
-[ -z "${LOADEDMODULES-}" ] || module purge > /dev/null 2>&1
-for name; do  # A purge leaves the sticky ones.
-    case :${LOADEDMODULES-}: in *:"$name"[:/.-]*) module --force unload "$name" ;; esac
-done > /dev/null 2>&1
-"""
 _HIDE_SEARCH_PATHS = "".join(
     f'export {name}="{_MARK}${{{name}:+:${name}}}"; {name}=${{{name}//:\\//:{_DETOUR}/}}\n'
     if name in _PROGRAM_PATHS
     else f"export {name}={_MARK}\n"
     for name in SEARCH_PATHS
 )
-# Its `export` also notes a variable that a module sets to the value which it had already.
-_LOAD = """
-env -0; printf '\\0'
-export() { _forge_exported+=" ${*%%=*}"; builtin export "$@"; }
-module load "$@" >&2 || exit
-env -0; printf '\\0%s' "$_forge_exported"
-"""
 
 
 class Loaded(msgspec.Struct, frozen=True):
@@ -136,7 +119,8 @@ def full_name(name: str, modules: list[str] | tuple[str, ...]) -> str | None:
 
 
 def _load(names: tuple[str, ...], env: Mapping[str, str], preparation: str) -> _Trial:
-    done = run_program(["bash", "-c", _PURGE + preparation + _LOAD, "load", *names], env=env)
+    script = Path(__file__).with_name("load_modules.sh").read_text()
+    done = run_program(["bash", "-c", script, "load", preparation, *names], env=env)
     said = " ".join(done.stderr.split())[:300]
     # Environment Modules 3 reports a failure only in words.
     if done.status or "ERROR" in done.stderr:

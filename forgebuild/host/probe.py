@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from forgebuild.host.arithmetic import find_repairs
 from forgebuild.host.compilers import confined, probe_compiler, target_libc
+from forgebuild.host.distribution import os_release
 from forgebuild.host.driver import ask_driver
 from forgebuild.host.emulation import own_compiler
 from forgebuild.host.environment import (
@@ -97,11 +98,8 @@ class Host(msgspec.Struct, frozen=True):
 
 def target_machine(profile: Profile) -> Machine:
     """Describe this machine, except for what the profile says."""
-    try:
-        system = platform.freedesktop_os_release()["ID"]
-    except OSError:
-        system = "linux"
-    machine = Machine(platform.machine(), profile.os or system, " ".join(platform.libc_ver()))
+    system = profile.os or os_release()["ID"]
+    machine = Machine(platform.machine(), system, " ".join(platform.libc_ver()))
     if profile.target == "native":
         return machine
     return replace(machine, arch=cpus.architecture(profile.target), cpu=profile.target)

@@ -12,8 +12,6 @@ from forgebuild.plan.builders.systems import builder_for
 from forgebuild.plan.choices import Choice
 from forgebuild.plan.toolchain.compiler import Machine
 from forgebuild.plan.toolchain.flags import names_kfast
-from forgebuild.plan.toolchain.needs import with_profile_needs
-from forgebuild.spec.attachments import read_check, read_patch
 from forgebuild.spec.catalog import Catalog, root_of
 from forgebuild.spec.fields import (
     LEVELS,
@@ -22,6 +20,7 @@ from forgebuild.spec.fields import (
     OptionValue,
     refuse_self_reference,
     several,
+    split_request,
 )
 from forgebuild.spec.mistakes import suggest
 from forgebuild.spec.profile import Profile
@@ -33,7 +32,7 @@ from forgebuild.spec.recipe import (
     Requirement,
     Version,
 )
-from forgebuild.spec.sources import source_from
+from forgebuild.spec.sources import read_patch, source_from
 from forgebuild.spec.stage import Check, PlacedSource, Stage
 from forgebuild.spec.suite import SuiteLayer
 from forgebuild.spec.versions import best_version, is_range, matches
@@ -94,7 +93,7 @@ def stage_from(
         features=layer.feature,
         flushes=level == "fast" or bool(is_fast_anyway),
     )
-    return with_profile_needs(_with_builder_needs(stage, target.profile), target.profile)
+    return _with_profile_needs(_with_builder_needs(stage, target.profile), target.profile)
 
 
 def _with_builder_needs(stage: Stage, profile: Profile) -> Stage:
@@ -110,6 +109,25 @@ def _with_builder_needs(stage: Stage, profile: Profile) -> Stage:
         build_depends=(*stage.build_depends, *builder.build_depends),
         requires=(*stage.requires, *programs),
     )
+
+
+def _with_profile_needs(stage: Stage, profile: Profile) -> Stage:
+    """Add the toolchain's run-time libraries, and name the profile's substitutes."""
+    runtime = profile.toolchain.runtime if profile.toolchain else None
+    added = [runtime] if runtime and runtime != stage.name else []
+    return replace(
+        stage,
+        depends=(*(_substituted(request, profile) for request in stage.depends), *added),
+        build_depends=tuple(_substituted(request, profile) for request in stage.build_depends),
+    )
+
+
+def _substituted(request: str, profile: Profile) -> str:
+    """Return the substitute, unless the profile also says where the site has the original."""
+    name, _ = split_request(request)
+    if profile.externals.get(name) or name in profile.from_host:
+        return request
+    return profile.substitutes.get(name, request)
 
 
 def _validate(recipe: Recipe, file: Path) -> None:
@@ -277,7 +295,7 @@ def _checks(layers: _Layers, name: str, version: str, catalog: Catalog) -> Itera
         folder = root_of(file) / "recipes" / name
         for table in layer.check:
             expect = table.expect and expand(table.expect, {"FORGE_VERSION": version})
-            yield read_check(replace(table, expect=expect), folder, file, catalog)
+            yield Check(table.run, expect, catalog.helper_files(table.files, folder, file))
 
 
 def _provides_by_default(recipe: Recipe, version: str) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ from forgebuild.prefix.project import CarriedProject
 from forgebuild.prefix.python import startup_files
 from forgebuild.prefix.runtime import Runtime, for_files, runtime_of
 from forgebuild.prefix.update import Delivery, updating
-from forgebuild.sources.locations import locations
+from forgebuild.sources.fetcher import locations
 from forgebuild.spec.issues import known_issues
 from forgebuild.spec.stage import Archive, Stage
 from forgebuild.store.store import BuildRecord, Store

@@ -8,11 +8,12 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import asdict
 
 from forgebuild.plan.builders.python import takes_wheels_unchanged
 from forgebuild.prefix.inventory import files_in, prefix_named_in
 from forgebuild.prefix.layout import Layout
-from forgebuild.prefix.manifest import Manifest
+from forgebuild.prefix.manifest import whole_manifest
 from forgebuild.prefix.needs import Needs, linkages, needs_of
 from forgebuild.prefix.python import recorded_files
 from forgebuild.prefix.relocate.libraries import ROOT, FileTree, Libraries
@@ -28,11 +29,31 @@ _MOST_LISTED = 10
 class Audit(msgspec.Struct, frozen=True):
     traces: list[Trace]
     needs: Needs
+    runtime: Runtime
+
+    @property
+    def faults(self) -> list[Trace]:
+        return [trace for trace in self.traces if trace.breaks_a_copy]
+
+    def as_record(self) -> dict[str, object]:
+        runtime = self.runtime
+        traces = [asdict(each) | {"breaks_a_copy": each.breaks_a_copy} for each in self.traces]
+        cpu = {"arch": runtime.arch, "cpu": runtime.cpu, "cpu_features": runtime.cpu_features}
+        return {"ok": not self.faults, "traces": traces, **cpu, **asdict(self.needs)}
+
+    def require_ok(self) -> None:
+        if faults := self.faults:
+            raise ForgeError(
+                f"{len(faults)} of the traces would break a plain copy, first in {faults[0].file}",
+                "Restore the missing libraries, or install them on this machine."
+                if faults[0].kind == "library"
+                else "Have those files find the prefix from their own location.",
+            )
 
 
-def audit(root: Path, manifest: Manifest) -> Audit:
+def audit(root: Path) -> Audit:
     """Audit a prefix by reading its files, so that what the user added is covered too."""
-    names = files_in(root)
+    manifest, names = whole_manifest(root), files_in(root)
     links = {
         n: os.readlink(root / n) for n, status in names.items() if stat.S_ISLNK(status.st_mode)
     }
@@ -53,7 +74,7 @@ def audit(root: Path, manifest: Manifest) -> Audit:
         is_software = name.startswith("bin/") or ".so" in name
         if is_software and (prefix := prefix_named_in(root, name)):
             traces.append(Trace(name, "own-path", f"{prefix}; `forgebuild copy` fixes that"))
-    return Audit(traces, needs_of(names, linkages(root, names)))
+    return Audit(traces, needs_of(names, linkages(root, names)), manifest.runtime)
 
 
 def refuse_traces(

@@ -16,7 +16,7 @@ import msgspec
 
 from forgebuild.prefix.layout import Layout, sync_layout
 from forgebuild.system.files import data_digest, read_or_none, record_text, remove
-from forgebuild.system.lease import this_machine
+from forgebuild.system.proc import this_machine
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import TreeEntry, folders_of, holds, is_untouched
 

@@ -76,7 +76,8 @@ def carried_project(selection: Selection, plan: Plan) -> CarriedProject:
     paths |= dict(_attachments(selection, plan, places))
     missing = dict(_local_sources(plan, selection, places))
     missing |= {f"the working folder of {name}": "--develop" for name in plan.develop}
-    for path in plan.pip.pip_list.files if plan.pip else ():
+    list_files = plan.pip.pip_list.files if plan.pip else ()
+    for path in list_files:
         if place := _beside_a_stack(path, selection, places):
             paths[place] = path
         else:
@@ -169,8 +170,8 @@ def _is_included(path: Path) -> bool:
 def _with_locked_addresses(data: Any, plan: Plan) -> Any:
     """Spell the address of each pip package as the lock does, so that the two still match."""
     text = json.dumps(data)
-    pip_list = plan.pip.pip_list if plan.pip else None
-    for entry in (*pip_list.requirements, *pip_list.constraints) if pip_list else ():
+    entries = plan.pip.pip_list.entries if plan.pip else ()
+    for entry in entries:
         source = entry.address.source if entry.address else None
         if entry.address and isinstance(source, Archive) and "?" in source.urls[0]:
             locked = entry.address.written.partition("#")[0]
@@ -238,21 +239,16 @@ def _local_packages(
     pip_list: "PipList", selection: Selection, places: dict[Path, str]
 ) -> Iterator[str]:
     """Yield the folders and files of packages, and the folders that serve as an index."""
-    for entry in (*pip_list.requirements, *pip_list.constraints):
+    for entry in pip_list.entries:
         if entry.address and (path := entry.address.path or _local_path(entry.address.source)):
             written = entry.address.written
             owners = (f.path for f in selection.lineage if beside(f.path, written) == path)
             owner = next(owners, None)
             yield _from(places[owner], written) if owner else str(path)
-    for url in _index_urls(pip_list):
+    for url in pip_list.indexes.urls:
         if url.startswith("file://"):
             path = Path(unquote(url.removeprefix("file://")))
             yield _beside_a_stack(path, selection, places) or str(path)
-
-
-def _index_urls(pip_list: "PipList") -> tuple[str, ...]:
-    indexes = pip_list.indexes
-    return (indexes.index_url or "", *indexes.extra_index_urls, *indexes.find_links)
 
 
 def _local_path(source: Source) -> Path | None:

@@ -19,7 +19,6 @@ from forgebuild.sources.tidy import settle_times
 from forgebuild.spec.stage import (
     Archive,
     Folder,
-    PackageFile,
     Repository,
     Source,
     Stage,
@@ -30,6 +29,7 @@ from forgebuild.spec.submitted import submitted_source
 from forgebuild.system.events import OnBytes, Say
 from forgebuild.system.files import data_digest, remove, replacing
 from forgebuild.system.home import Home
+from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
 from forgebuild.system.trees import Contents, scan
 
@@ -56,7 +56,7 @@ class Fetcher:
             case Folder():
                 return self._folder_pin(source)
             case Wheels():
-                return _files_digest(source.files)
+                return data_digest(sorted(file.archive.sha256 for file in source.files))
             case UnlockedList():
                 return None
 
@@ -146,5 +146,20 @@ class Fetcher:
         return [file.archive for file in source.files] if isinstance(source, Wheels) else []
 
 
-def _files_digest(files: Sequence[PackageFile]) -> str:
-    return data_digest(sorted(file.archive.sha256 for file in files))
+def locations(source: Source) -> list[str]:
+    """Say where a source comes from, in words that hold no credential and no index's address."""
+    match source:
+        case Archive():
+            registries = (("pypi", source.pypi), ("debian", source.debian))
+            named = [f"{registry}:{name}" for registry, name in registries if name]
+            urls = [source.written_as] if source.written_as else source.urls
+            return [*named, *map(without_secrets, urls)]
+        case Repository():
+            url = source.written_as if "${" in source.written_as else source.url
+            return [f"git:{without_secrets(url)}@{source.ref}"]
+        case Folder():
+            return [str(source.path)]
+        case Wheels():
+            return [f"pypi:{file.name}" for file in source.files]
+        case UnlockedList():
+            return [f"pypi:{line}" for line in source.requirements]

@@ -1,12 +1,14 @@
-"""From a `[source]` table to the one kind of source that it describes."""
+"""From a recipe's tables to the sources and the patches that they describe."""
 
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from forgebuild.spec.catalog import beside
+from forgebuild.spec import diffs
+from forgebuild.spec.catalog import Catalog, beside, read_bounded
 from forgebuild.spec.fields import several
-from forgebuild.spec.recipe import SourceTable
-from forgebuild.spec.stage import Archive, Folder, PackageFile, Repository, Source, Wheels
+from forgebuild.spec.recipe import PatchTable, SourceTable
+from forgebuild.spec.stage import Archive, Folder, PackageFile, Patch, Repository, Source, Wheels
 from forgebuild.spec.submitted import in_submitted_source
 from forgebuild.system.errors import InputError
 
@@ -85,3 +87,18 @@ def _repository(table: SourceTable, recipe_file: Path) -> Repository:
         )
     url = table.git if ":" in table.git else str(beside(recipe_file, table.git))
     return Repository(url, table.ref, table.git, table.exclude, table.describe)
+
+
+def read_patch(recipe: str, patch: str | PatchTable, origin: str, catalog: Catalog) -> Patch:
+    table = PatchTable(file=patch) if isinstance(patch, str) else patch
+    path = catalog.patch(recipe, table.file, origin)
+    digest, usual_strip = _examine(read_bounded(path))
+    strip = usual_strip if table.strip is None else table.strip
+    return Patch(table.file, path, digest, table.dir, strip, table.fuzz)
+
+
+@cache  # Resolving a stack meets each patch several times.
+def _examine(patch: bytes) -> tuple[str, int | None]:
+    """Return its digest, and its strip level if its file names tell that."""
+    has_git_names = diffs.parse(diffs.readings(patch)[0]).has_git_names
+    return diffs.digest(patch), 1 if has_git_names else None

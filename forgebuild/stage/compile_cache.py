@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.spec.profile import Profile
+from forgebuild.system import proc
 from forgebuild.system.files import real_path
 from forgebuild.system.home import Home
 from forgebuild.system.programs import run_program
@@ -33,7 +34,7 @@ class CompileCache(msgspec.Struct, frozen=True):
             "CCACHE_CONFIGPATH": os.devnull,
             "CCACHE_DIR": str(self.folder),
             "CCACHE_MAXSIZE": f"{self.max_size_gb}G",
-            "CCACHE_UMASK": _umask(),  # Builds run with 022, which would shut a group out.
+            "CCACHE_UMASK": proc.umask(),  # Builds run with 022, which would shut a group out.
             "CCACHE_NODIRECT": "1",
             "CCACHE_NOINODECACHE": "1",
         }
@@ -46,6 +47,10 @@ class Units(msgspec.Struct, frozen=True):
     cached: int = 0
     refused: int = 0  # Of those compiled, the ones that it could not keep.
     read: int = 0  # How many bytes of the log these numbers cover.
+
+    @property
+    def in_cache(self) -> int:
+        return self.compiled + self.cached - self.refused
 
     def __str__(self) -> str:
         return f"{self.compiled} compiled, {self.cached} from the cache"
@@ -113,9 +118,3 @@ def count_units(log: Path, before: Units | None = None) -> Units:
         before.refused + outcomes[b"refused"],
         before.read + len(text),
     )
-
-
-def _umask() -> str:
-    """Read the umask from /proc, since asking by a call would change it for other threads."""
-    found = re.search(r"Umask:\s*(\d+)", Path("/proc/self/status").read_text())
-    return found[1] if found else "022"

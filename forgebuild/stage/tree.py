@@ -24,7 +24,7 @@ from forgebuild.stage.workdir.journal import Identity, read_journal
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.events import Notice
 from forgebuild.system.files import data_digest, scratch_folder
-from forgebuild.system.lease import this_machine
+from forgebuild.system.proc import this_machine
 from forgebuild.system.trees import scan
 
 
@@ -102,8 +102,7 @@ def files_kept(stage: Stage, slot: Slot) -> int:
     slot = replace(slot, generation=journal.generation)
     if slot.local:
         return slot.saved.stat().st_size if slot.saved.exists() else 0
-    units = count_units(slot.unit_log)
-    in_cache = units.compiled + units.cached - units.refused
+    in_cache = count_units(slot.unit_log).in_cache
     if not (journal.identity and journal.is_done("configure")):
         return in_cache
     found = resume.inspect(slot, journal)

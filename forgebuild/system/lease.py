@@ -5,7 +5,6 @@ it is never seen half-written. The owner renews the link's time as a heartbeat.
 """
 
 import errno
-import functools
 import os
 import socket
 import threading
@@ -64,7 +63,7 @@ def lease(path: Path, stop: Stop, on_wait: OnWait = lambda owner: None) -> Itera
     """Hold the lease, after waiting for it. `on_wait` is told of each owner that is in the way."""
     path.parent.mkdir(parents=True, exist_ok=True)
     pid = str(os.getpid())
-    me = Owner(socket.gethostname(), this_machine(), pid, _start_time(pid) or "")
+    me = Owner(socket.gethostname(), proc.this_machine(), pid, _start_time(pid) or "")
     announced = None
     while not _take(path, me):
         if (owner := _owner(path)) and owner != announced:
@@ -139,7 +138,7 @@ def _owner(path: Path) -> Owner | None:
 def _is_alive(owner: Owner, path: Path, now: Callable[[], float]) -> bool:
     if owner == _NOBODY:
         return False
-    if owner.machine == this_machine() and (started := _start_time(owner.pid)) is not None:
+    if owner.machine == proc.this_machine() and (started := _start_time(owner.pid)) is not None:
         return started == owner.started
     try:
         return now() - path.lstat().st_mtime < EXPIRY_SECONDS
@@ -155,13 +154,6 @@ def _file_clock(folder: Path) -> float:
         return probe.stat().st_mtime
     finally:
         probe.unlink()
-
-
-@functools.cache
-def this_machine() -> str:
-    """Return a name for this boot of this host or container."""
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return f"{boot}:{os.stat('/proc/self/ns/pid').st_ino}"
 
 
 def _start_time(pid: str) -> str | None:

@@ -1,7 +1,12 @@
-"""What /proc says of processes. Nothing else reads those files."""
+"""What /proc says of processes, and of the machine that they run on."""
 
+import functools
 import os
+import re
+import stat
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -39,6 +44,14 @@ def read_environment(pid: int) -> list[bytes]:
     return _read(pid, "environ").split(b"\0")
 
 
+def files_being_written(pid: int) -> Iterator[str]:
+    with suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                if link.lstat().st_mode & stat.S_IWUSR:
+                    yield os.readlink(link)
+
+
 def exists(pid: int) -> bool:
     """Return whether there is such a process, if only as a zombie. This reads no file."""
     try:
@@ -68,6 +81,24 @@ def descendants(pid: int, children: Mapping[int, list[int]]) -> Iterator[int]:
         child = waiting.pop()
         yield child
         waiting += children.get(child, ())
+
+
+@functools.cache
+def this_machine() -> str:
+    """Return a name for this boot of this host or container."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}:{os.stat('/proc/self/ns/pid').st_ino}"
+
+
+def cpu_features() -> list[str]:
+    found = re.search(r"(?m)^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text())
+    return found[1].split() if found else []
+
+
+def umask() -> str:
+    """Read the umask from /proc, since asking by a call would change it for other threads."""
+    found = re.search(r"Umask:\s*(\d+)", Path("/proc/self/status").read_text())
+    return found[1] if found else "022"
 
 
 def _read(pid: int, name: str) -> bytes:

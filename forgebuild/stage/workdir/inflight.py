@@ -8,7 +8,6 @@ whole seconds, as on Lustre, and nothing here waits for the next one.
 """
 
 import os
-import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -179,11 +178,7 @@ def _being_written(processes: dict[int, list[bytes]]) -> Iterator[str]:
         for variable in variables:
             if variable.startswith(_TARGET):
                 yield os.fsdecode(variable.removeprefix(_TARGET))
-        with suppress(OSError):
-            for link in Path(f"/proc/{pid}/fd").iterdir():
-                with suppress(OSError):
-                    if link.lstat().st_mode & stat.S_IWUSR:
-                        yield os.readlink(link)
+        yield from proc.files_being_written(pid)
 
 
 def _age_of_oldest_command(pids: list[int]) -> int:

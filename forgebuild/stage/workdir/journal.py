@@ -18,7 +18,8 @@ from forgebuild.system.files import (
     write_record,
     write_unsynced,
 )
-from forgebuild.system.lease import Lease, OnWait, lease, this_machine
+from forgebuild.system.lease import Lease, OnWait, lease
+from forgebuild.system.proc import this_machine
 from forgebuild.system.process import end_marked
 from forgebuild.system.stop import Stop
 

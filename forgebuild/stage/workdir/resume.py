@@ -82,7 +82,6 @@ def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Fou
         return Found(journal)
     files = work_files(slot)
     empty = {name for name, status in files.items() if stat.S_ISDIR(status.st_mode)}
-    units = count_units(slot.unit_log)
     ended_rules = rules_begun(slot, note.rule_log_size).difference(note.in_flight)
     return Found(
         journal,
@@ -93,7 +92,7 @@ def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Fou
         untouched=frozenset(n for n, was in baseline.recent.items() if holds(slot.work / n, was)),
         targets=frozenset(rules_begun(slot) | _made_by_ninja(slot, files)),
         ran_phony_rule=not ended_rules <= files.keys() - empty,
-        units_in_cache=units.cached + units.compiled - units.refused,
+        units_in_cache=count_units(slot.unit_log).in_cache,
         has_installed=has_installed,
     )
 

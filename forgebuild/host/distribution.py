@@ -1,4 +1,4 @@
-"""The one command that installs all that this machine lacks, and the way round it without root."""
+"""This machine's distribution: its name, and the one command that installs all that it lacks."""
 
 import platform
 from collections.abc import Iterable
@@ -30,8 +30,13 @@ def install_advice(packages: Iterable[str], profile: Profile) -> list[str]:
 
 
 def _is_like(*distributions: str) -> bool:
-    try:
-        release = platform.freedesktop_os_release()
-    except OSError:
-        return False
+    release = os_release()
     return not {release["ID"], *release.get("ID_LIKE", "").split()}.isdisjoint(distributions)
+
+
+def os_release() -> dict[str, str]:
+    """Return what /etc/os-release says, or that file's defaults if there is none."""
+    try:
+        return platform.freedesktop_os_release()
+    except OSError:
+        return {"ID": "linux", "PRETTY_NAME": "Linux"}
