@@ -43,11 +43,6 @@ class Estimate(msgspec.Struct, frozen=True):
     bases: dict[str, str]  # Where each stage's figure came from.
 
 
-def stack_seconds(plan: Plan, cores: int) -> float:
-    """Return the time of a first build on one machine."""
-    return estimate(plan, None, plan.stages.values(), cores).seconds
-
-
 def estimate(
     plan: Plan, state: BuildState | None, todo: Iterable[Stage], cores: int, nodes: int = 1
 ) -> Estimate:

@@ -42,10 +42,10 @@ class RecipeEntry(msgspec.Struct, frozen=True):
         return self.name, ", ".join(self.versions), self.summary
 
 
-Listed = StackEntry | ProfileEntry | RecipeEntry
+CatalogEntry = StackEntry | ProfileEntry | RecipeEntry
 
 
-def _stack(name: str, path: Path) -> Listed:
+def _stack(name: str, path: Path) -> CatalogEntry:
     stack = read_stack(path).stack
     return StackEntry(name, stack.summary, stack.build_time or _first_build_time(name))
 
@@ -53,7 +53,7 @@ def _stack(name: str, path: Path) -> Listed:
 def _first_build_time(stack: str) -> str:
     """Return what `plan` says before anything is built, or nothing if it could not tell."""
     # The lists of profiles and recipes need none of these.
-    from forgebuild.engine.estimate import stack_seconds
+    from forgebuild.engine.estimate import estimate
     from forgebuild.engine.request import make_request
     from forgebuild.host.resources import usable_cores
 
@@ -61,33 +61,33 @@ def _first_build_time(stack: str) -> str:
         plan = make_request(select(stack, None, None, ())).plan
     except ForgeError:
         return ""
-    seconds = stack_seconds(plan, usable_cores())
+    seconds = estimate(plan, None, plan.stages.values(), usable_cores()).seconds
     return f"~{duration(seconds)}" if seconds else ""
 
 
-def _profile(name: str, path: Path) -> Listed:
+def _profile(name: str, path: Path) -> CatalogEntry:
     return ProfileEntry(name, Document.read(path).decode(Profile).summary)
 
 
-def _recipe(name: str, path: Path) -> Listed:
+def _recipe(name: str, path: Path) -> CatalogEntry:
     recipe, _ = Catalog.here().recipe(name, "list")
     versions = dict.fromkeys((recipe.version, *recipe.versions))
     return RecipeEntry(name, recipe.summary, list(versions))
 
 
-KINDS: dict[str, Callable[[str, Path], Listed]] = {
+KINDS: dict[str, Callable[[str, Path], CatalogEntry]] = {
     "stacks": _stack,
     "profiles": _profile,
     "recipes": _recipe,
 }
 
 
-def list_catalog(kinds: Iterable[str]) -> tuple[dict[str, list[Listed]], list[str]]:
+def list_catalog(kinds: Iterable[str]) -> tuple[dict[str, list[CatalogEntry]], list[str]]:
     """Return the entries of each kind, and what is wrong with the files that are left out.
 
     One half-written file should not hide the rest.
     """
-    listing: dict[str, list[Listed]] = {kind: [] for kind in kinds}
+    listing: dict[str, list[CatalogEntry]] = {kind: [] for kind in kinds}
     problems = []
     for kind, entries in listing.items():
         singular = kind.removesuffix("s")
