@@ -101,13 +101,20 @@ def test_times_in_the_future_are_brought_back_in_their_order(project):
     project.build("pkg")
 
 
-@pytest.mark.parametrize("newer", ["in", "out"])
-def test_the_times_in_a_folder_decide_nothing(project, newer):
-    makefile = "out: in\n\tcp in out\ninstall:\n\tcp out $(PREFIX)\n"
-    files = {"Makefile": makefile, "in": "made again", "out": "as it came"}
+@pytest.mark.parametrize("newer", ["table", "v.h", "tool"])
+def test_a_stale_generated_file_is_made_again_whatever_the_times(project, newer):
+    makefile = """
+        all: v.h tool configure
+        v.h: table; cp table v.h
+        tool: tool.in; cp tool.in tool
+        configure: configure.in; false
+        install: ; cat v.h tool > $(PREFIX)/out
+    """
+    files = {"table": "new ", "v.h": "stale ", "tool.in": "new", "tool": "stale"}
+    files |= {"Makefile": makefile, "configure": "", "configure.in": ""}
     project.recipe("pkg", '[build]\nsystem = "make"', files=files)
     os.utime(project.root / "src/pkg" / newer, (time.time() + 60,) * 2)
-    assert (project.build("pkg") / "out").read_text() == "as it came"
+    assert (project.build("pkg") / "out").read_text() == "new new"
 
 
 def huge_header(kind):

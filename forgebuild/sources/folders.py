@@ -32,10 +32,10 @@ _OURS = (".forgebuild", ".git/forgebuild.json")  # Marks of a prefix, and of a t
 # A linked folder that is larger than this is taken for data, and stays a link.
 _MOST_LINKED_BYTES = 1 << 30
 _MOST_LINKED_FILES = 20_000
-# A copy's files all get one time, so that make rebuilds none of them from another. The files' own
-# times are in no key, and git does not keep them.
+# The files' own times are in no key, and git does not keep them. So a copy gets fixed ones.
 _SOURCE_TIME = 946_684_800  # The year 2000.
 _BUILD_FILES = ("CMakeCache.txt", "CMakeFiles", "config.status", "config.cache", "autom4te.cache")
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc")
 _LIBTOOL = (".libs", ".deps")
 _SOURCE_SUFFIXES = (
     ".c",
@@ -150,10 +150,23 @@ def copy_folder(folder: Path, contents: Contents, destination: Path) -> None:
                 f"{folder / name} changed while the source was being read",
                 "Run the same command again. If it keeps changing, move it out of the source.",
             )
-        # A vendor's library is used as it is. Whatever make has a rule for is built again.
-        is_older = entry.kind == "file" and _is_compiled(destination / name)
-        time = EARLIEST if is_older else _SOURCE_TIME
+        time = _fixed_time(destination, name, contents)
         os.utime(destination / name, (time, time), follow_symlinks=False)
+
+
+def _fixed_time(tree: Path, name: str, contents: Contents) -> int:
+    """Date what make may have made before its inputs, so that a rule for it runs again.
+
+    A stale parser.c is then never used, and a vendor's library, which has no rule, is. The files of
+    autotools share one time, since only their own release of those tools could make them again.
+    """
+    path = tree / name
+    if contents[name].kind == "file" and _is_compiled(path):
+        return EARLIEST
+    has_template = f"{name}.in" in contents and path.name != "configure"
+    if has_template or path.suffix in (*_SOURCE_SUFFIXES, *_HEADER_SUFFIXES):
+        return _SOURCE_TIME - 3600
+    return _SOURCE_TIME
 
 
 def _own_output_files() -> list[Path]:
