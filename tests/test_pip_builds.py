@@ -124,6 +124,19 @@ def test_a_stack_patches_a_package_and_links_it_to_its_library(project, index):
 
 
 @pytest.mark.slow
+def test_a_file_that_flags_name_is_an_input_of_a_package_with_build_tools(project, index):
+    index.wheel("helper", "1.0")
+    index.sdist("pkg", tools=["helper"], files={"x.c": "int ask(void) { return ANSWER; }\n"})
+    header = project.write("answer.h", "#define ANSWER 1\n")
+    stack = index.stack("pkg", rest=f'[recipe.pip-pkg]\nbuild.cflags = ["-include", "{header}"]')
+    project.build(stack)
+    header.write_text("#define ANSWER 2\n")
+    prefix = project.build(stack)
+    (library,) = prefix.glob("lib/*/site-packages/_pkg.so")
+    assert value(prefix, "ctypes", f"CDLL({str(library)!r}).ask()") == "2"
+
+
+@pytest.mark.slow
 def test_a_check_can_import_what_its_package_needs_only_at_run_time(project, index):
     index.wheel("needed", "1.0"), index.wheel("other", "1.0"), index.wheel("other", "2.0")
     index.sdist("pkg", requires=["needed"], files={"pkg.py": "import needed"})

@@ -11,7 +11,7 @@ from forgebuild.host.memo import Memo
 from forgebuild.host.site import OF_THE_USER
 from forgebuild.spec.catalog import BUNDLED
 from forgebuild.spec.profile import Profile
-from forgebuild.spec.stage import Folder, Stage, Wheels
+from forgebuild.spec.stage import Folder, Stage
 from forgebuild.system.files import data_digest
 
 # These say who runs a build, in which job, or how to reach a server. They shape no result.
@@ -57,7 +57,7 @@ def stage_facts(stages: Sequence[Stage], profile: Profile, memo: Memo) -> dict[s
     common += [*choice.cflags, *(choice.fast or ()), *choice.ldflags, *_flags_in(profile.env)]
     facts = {}
     for stage in stages:
-        if any(isinstance(placed.source, Wheels) for placed in stage.sources):
+        if stage.is_wheels:
             continue
         build = stage.build
         own = [*build.cflags, *build.cxxflags, *build.ldflags, *build.args, *_flags_in(build.env)]
