@@ -36,10 +36,20 @@ def test_an_address_loses_its_secret(text, shown):
         "https://host:8080/r.git@v1#subdirectory=a&egg=b",
         "http://[::1]:80/r.git@v1",
         "git@host.example:group/r.git",
+        "https://host/packages/ab/cd/0b54f79df85912504de0b14aec7971e3f964491af1812d83447005807513/a",
+        "https://host/IntelLabs/Mask2Former3DPanopticSeg/Meta-Llama-3.1-8B-Instruct/a.zip",
     ],
 )
 def test_an_address_without_a_secret_stays(address):
     assert without_secrets(address) == lock_address(address) == address
+
+
+@pytest.mark.parametrize("path", ["Zq7XWb2KpLmAe0Tu", "t/ab-0b54f79d-f859-4250-8de0-b14aec7971e3"])
+def test_a_token_in_a_path_becomes_a_digest(path):
+    locked = lock_address(address := f"https://host/{path}/lab/a.whl")
+    assert path[-12:] not in locked
+    assert locked == without_secrets(address) == lock_address(locked)
+    assert locked != lock_address(address.replace("7", "8"))
 
 
 def test_a_locked_address_tells_queries_apart_and_keeps_the_ssh_user():

@@ -63,7 +63,7 @@ def without_secrets(text: str) -> str:
     """Return the text without the logins, queries and private fragments of its addresses."""
     for pattern in (*_LOGINS, *_QUERIES, _FRAGMENT):
         text = _removed(pattern, text)
-    return text
+    return _with_path_hidden(text)
 
 
 def lock_address(address: str) -> str:
@@ -77,7 +77,7 @@ def lock_address(address: str) -> str:
     if query := re.match(r"[^?#]*\?(?!hidden-\w+(?:#|$))([^#]*)", address):
         digest = _digest(query[1])[:8]
         address = f"{address[: query.start(1)]}hidden-{digest}{address[query.end(1) :]}"
-    return _removed(_FRAGMENT, address)
+    return _with_path_hidden(_removed(_FRAGMENT, address))
 
 
 def public(data: Any) -> Any:
@@ -178,6 +178,7 @@ def _secrets_in(text: str, name: str, *, is_variable: bool) -> list[str]:
         for pattern in (*_LOGINS, *_QUERIES, _FRAGMENT, *_IN_COMMANDS):
             matches = filter(_is_literal, re.finditer(pattern, text))
             secrets += [found["secret"] for found in matches]
+        secrets += _tokens_in_paths(text)
     if is_variable and not secrets and not _is_plain(text):
         return [text]
     return secrets
@@ -203,10 +204,37 @@ def _is_plain(value: str) -> bool:
 
 def _without(text: str, secrets: list[str]) -> str:
     """Take the secrets out. An address stays usable by one who has their own login."""
+    if text not in secrets:
+        text = _with_path_hidden(text)
     for secret in sorted(secrets, key=len, reverse=True):
         is_of_address = secret != text and (secret.endswith("@") or secret[0] in "?#&")
         text = text.replace(secret, "" if is_of_address else WITHHELD)
     return text
+
+
+def _with_path_hidden(text: str) -> str:
+    """Put a digest in place of a token in a path, which may be all that tells two files apart."""
+    for token in _tokens_in_paths(text):
+        text = text.replace(f"/{token}/", f"/hidden-{_digest(token)[:8]}/")
+    return text
+
+
+def _tokens_in_paths(text: str) -> list[str]:
+    """Return the folders of addresses that look random, or follow a folder that announces one."""
+    tokens = []
+    for path in re.findall(r"https?://[^\s\"'?#/]*(/[^\s\"'?#]*)", text):
+        tokens += re.findall(r"/(?:t|token)/([\w-]{16,})/", path)
+        tokens += filter(_looks_random, re.findall(r"/([\w-]{14,})(?=/)", path))
+    return tokens
+
+
+def _looks_random(name: str) -> bool:
+    """Tell a token from a checksum, which has one case, and from a name, which has longer words."""
+    part = max(re.split("[_-]", name), key=len)
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", part)
+    return (
+        len(part) >= 14 and part not in (part.lower(), part.upper()) and 3 * len(words) > len(part)
+    )
 
 
 def _bare_parts(secret: str) -> Iterator[str]:
