@@ -336,7 +336,8 @@ def test_a_project_reads_its_parent_folder_and_no_data_beside_it(project, index,
     if not is_in_git:
         shutil.rmtree(project.root / "repo/.git")
     project.write("repo/data/large.bin", "")
-    assert installed(project.build(index.stack("-e repo/python"))) == {"mine-1.2+VERSION.python"}
+    beside = ".git.VERSION.python" if is_in_git else "VERSION.python"
+    assert installed(project.build(index.stack("-e repo/python"))) == {f"mine-1.2+{beside}"}
 
 
 @pytest.mark.slow
@@ -364,11 +365,14 @@ def test_a_git_address_is_described_by_git_and_recorded_for_pip_freeze(project, 
 
 
 @pytest.mark.slow
-def test_a_token_in_the_path_of_an_address_reaches_no_lock_or_prefix(project, index, server):
-    project.env["KEY"] = "s3cret"
-    (server.folder / "s3cret").symlink_to(".")
+@pytest.mark.parametrize("written", ["${KEY}", "s3cretZq7XWb2KpLm"])
+def test_a_token_in_the_path_of_an_address_reaches_no_lock_or_prefix(
+    project, index, server, written
+):
+    project.env["KEY"] = "s3cretZq7XWb2KpLm"
+    (server.folder / project.env["KEY"]).symlink_to(".")
     index.wheel("far", "5", folder=server.folder)
-    prefix = project.build(index.stack(f"{server.url}/${{KEY}}/far-5-py3-none-any.whl"))
+    prefix = project.build(index.stack(f"{server.url}/{written}/far-5-py3-none-any.whl"))
     files = [project.root / "forge.lock", *(path for path in prefix.rglob("*") if path.is_file())]
     assert [path for path in files if b"s3cret" in path.read_bytes()] == []
 
@@ -462,3 +466,14 @@ def test_a_queued_job_installs_the_list_and_the_project_that_were_submitted(proj
     run("bash", *project.home.glob("submissions/*/chain-1.sh"), env=project.env)
     assert value(project.root / "install/demo", "mine", "V") == "1.0"
     assert list(project.root.glob("install/demo/lib/*/site-packages/a-1.0.dist-info"))
+
+
+@pytest.mark.slow
+def test_an_edited_checkout_is_not_built_as_its_release(project, index):
+    said = "subprocess.check_output('git describe --tags --dirty=+edited', shell=True, text=True)"
+    files = source_files("mine", is_dynamic=True, version_is=f"{said}[1:-1]")
+    git(repository(project.root / "mine", files | {"forge.lock": ""}), "tag", "v1.5")
+    project.write("mine/forge.lock", "{}")
+    assert installed(project.build(index.stack("./mine"))) == {"mine-1.5"}
+    project.write("mine/mine.py", "")
+    assert installed(project.build("stack.toml")) == {"mine-1.5+edited"}

@@ -15,8 +15,9 @@ from support.project import git, repository, run, sha256
 from forgebuild.sources.pip_settings import pip_settings
 from forgebuild.spec import submitted
 from forgebuild.spec.pip_list import read_pip_list
-from forgebuild.spec.project_folder import describe_checkout
+from forgebuild.spec.project_folder import describe_checkout, may_ask_git, with_surroundings
 from forgebuild.spec.requirement import Line
+from forgebuild.spec.stage import Folder
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import write_record
 
@@ -506,3 +507,81 @@ def test_a_queued_job_describes_a_folder_as_it_was_submitted(tmp_path, monkeypat
     assert describe_checkout(folder).startswith("v1-1-g")
     monkeypatch.setenv(submitted.VARIABLE, str(tmp_path))
     assert describe_checkout(folder) == then
+
+
+def test_the_machines_pip_configuration_is_named_where_it_holds_a_package_back(project, index):
+    for name in "abc":
+        index.wheel(name, "1"), index.wheel(name, "2")
+    site = project.write("site.txt", "a<2\nb<3\nc<2")
+    project.env["PIP_CONSTRAINT"] = str(site)
+    said = index.fetch("a", "b", "c<2")
+    assert f"took a 1, since this machine's pip configuration rules out 2: a<2 at {site}:1" in said
+    assert said.count("took") == 1
+
+
+@pytest.mark.parametrize("option", ["-f {url}/${{KIND}}/wheels/", "-f {kind}/wheels", "-f ${{AT}}"])
+def test_an_index_in_another_folder_is_another_index(project, index, server, option):
+    for kind in ("cpu", "gpu"):
+        (folder := server.folder / kind / "wheels").mkdir(parents=True)
+        (project.root / kind).symlink_to(folder.parent)
+        index.wheel("a", f"1.0+{kind}", folder=folder)
+        project.env |= {"KIND": kind, "AT": str(folder)}
+        index.fetch(option.format(url=server.url, kind=kind), "a")
+        assert index.locked() == {"a": f"1.0+{kind}"}
+
+
+def test_a_new_token_needs_no_new_lock(project, monkeypatch):
+    def names(token):
+        monkeypatch.setenv("MY_TOKEN", token)
+        monkeypatch.setenv("WHERE", f"https://me:{token}@host/a-1-py3-none-any.whl")
+        texts = ["a @ ${WHERE}", "b @ https://host/${MY_TOKEN}/b.zip", "-f ${WHERE}"]
+        texts += ["-i https://host/${MY_TOKEN}/simple"]
+        found = read_pip_list([Line(text, "list", project.root) for text in texts])
+        return [*map(str, found.requirements), *found.index_names]
+
+    assert names("first-token") == names("second-token")
+
+
+def test_a_variable_that_holds_a_whole_address_is_no_name_in_an_index(project, index, server):
+    index.wheel("a", "9"), index.wheel("a", "1", folder=server.folder)
+    project.env["LINE"] = f"a @ {server.url}/a-1-py3-none-any.whl"
+    index.fetch("${LINE}")
+    assert index.locked() == {"a": "1"}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "setup.py": "from tools import a",
+            "tools/__init__.py": "from .b import *",
+            "tools/b.py": 0,
+        },
+        {"setup.py": "sys.path.insert(0, 'ci/lib')\nimport about", "ci/lib/about.py": 0},
+        {"setup.py": "from tools import (\n a,\n b,\n)", "tools/b.py": 0},
+        {"setup.py": "run(['sh', 'ci/about.sh'])", "ci/about.sh": 0},
+        {"setup.cfg": "version = attr: mine.about.V", "src/mine/about.py": 0},
+        {"CMakeLists.txt": "add_subdirectory(c)", "c/CMakeLists.txt": "include(V)", "m/V.cmake": 0},
+    ],
+)
+def test_build_code_is_followed_to_where_it_reads_a_parent_or_asks_git(tmp_path, files):
+    folder = tmp_path / "repo/bindings/python"
+
+    def write(helper):
+        for name, text in (files | {"train.py": "'../data/'; 'git'"}).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text or helper)
+
+    write("")
+    for name in ("VERSION", "data", "bindings/data"):
+        (tmp_path / "repo" / name).touch()
+    assert (with_surroundings(folder), may_ask_git(folder)) == (Folder(folder), False)
+    write("read('../../VERSION') or run('git describe')")
+    assert with_surroundings(folder) == Folder(tmp_path / "repo", ("/bindings/data", "/data"))
+    assert may_ask_git(folder)
+
+
+def test_a_new_file_that_the_build_names_is_source_before_it_is_committed(tmp_path):
+    top = repository(tmp_path / "repo", {"py/setup.py": "glob('../core/*.c')", "core/a.c": ""})
+    (top / "core/new.c").touch(), (top / "notes.txt").touch()
+    assert with_surroundings(top / "py") == Folder(top, ("/notes.txt",))

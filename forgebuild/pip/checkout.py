@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 from forgebuild.sources import git
+from forgebuild.spec.project_folder import DIRTY
 from forgebuild.spec.python_project import TOOLS_FOLDER
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import remove
@@ -19,6 +20,7 @@ _SIGNATURE = "forgebuild <> 315532800 +0000"
 
 def make_checkout(tree: Path, description: str) -> None:
     """Give `tree` a repository. `description` is TAG-DISTANCE-gCOMMIT, a commit or a tag."""
+    is_dirty, description = description.endswith(DIRTY), description.removesuffix(DIRTY)
     found = re.fullmatch(r"(?:(.*)-(\d+)-g)?([0-9a-f]{40})", description)
     tag, distance, commit = found.groups() if found else (description, None, None)
     remove(folder := tree / ".git")
@@ -38,6 +40,8 @@ def make_checkout(tree: Path, description: str) -> None:
         f"commit refs/heads/main\ncommitter {_SIGNATURE}\ndata 0\n"
         f'M 040000 {_git(tree, "write-tree")} ""\n'
     )
+    if is_dirty:  # The tree then differs from its commit, by a file that it lacks.
+        one_commit += "M 644 inline .edited\ndata 0\n"
     _git(tree, "fast-import", "--quiet", stdin=one_commit * (int(distance or 0) + 1))
     history = _git(tree, "rev-list", "main").split()
     if commit:  # git reads our last commit wherever it would read the real one.

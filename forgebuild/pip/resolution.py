@@ -175,6 +175,8 @@ class _Locking(msgspec.Struct, frozen=True):
                 continue
             if why := self._why_not_newer(each, policy):
                 yield f"took {release}, since {why}"
+            if why := self._held_by_machine(each, policy):
+                yield f"took {release}, since {why}"
             if not (release.is_wheel or policy.options.format_of(name)):
                 older = Need(name, "", f"<{release.version.partition('+')[0]}")
                 others = policy.candidates(name, [*each.demands, older])
@@ -205,6 +207,25 @@ class _Locking(msgspec.Struct, frozen=True):
         if self.earlier:
             return f"{newest.version} does not fit the other pins; `fetch --update` frees them"
         return f"{newest.version} does not fit the other packages"
+
+    def _held_by_machine(self, chosen: Chosen, policy: Policy) -> str | None:
+        """Say which newer release pip's configuration rules out, as no file of the user's tells."""
+        name, machine = chosen.release.name, self.finder.machine_options()
+        limits = [f"{e} at {e.origin}" for e in machine.constraints if e.name == name]
+        if option := machine.format_of(name):
+            limits.append(option)
+        if "prefer-binary" in machine.switches:
+            limits.append("prefer-binary")
+        if not limits:
+            return None
+        free = replace(policy, options=self.inputs.pip_list, preferred={})
+        newest, allowed = (
+            next((r.number for r in each.candidates(name, chosen.demands) if r.link), None)
+            for each in (free, policy)
+        )
+        if not (newest and allowed and newest > allowed):
+            return None
+        return f"this machine's pip configuration rules out {newest}: {', '.join(limits)}"
 
     def _idle_extras(self, chosen: Mapping[str, Chosen]) -> Iterator[str]:
         """Warn of a misspelt extra, which would otherwise show as a missing package, much later."""

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from forgebuild.spec.project_lists import PyProject, read_pylock
-from forgebuild.spec.requirement import Entry, Line, parse_entry
+from forgebuild.spec.requirement import Entry, Line, parse_entry, variables_digest
 from forgebuild.spec.stage import Archive, Indexes, PackageFile
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import to_text
@@ -239,12 +239,9 @@ class _ListReader:
                     "the index is neither a URL nor a folder", "Correct its address."
                 )
             url = line.beside(url).as_uri()
-        if url.startswith("file:"):
-            self._index_names[url] = url.rstrip("/").rpartition("/")[2]
-        else:  # A variable in its path may be a token.
-            self._index_names[url] = without_secrets(written if "://" in written else url).rstrip(
-                "/"
-            )
+        # As it is written, since a variable may hold a token, and a folder may move with the stack.
+        name = without_secrets(written).removeprefix("./").rstrip("/")
+        self._index_names[url] = name + variables_digest(written, line)
         return url
 
     def _include(self, reference: str, line: Line, group: str = "") -> None:

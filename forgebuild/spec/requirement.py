@@ -105,6 +105,8 @@ def parse_entry(text: str, line: Line) -> Entry:
         raise line.mistake(
             f"it is longer than {_MOST_CHARACTERS:,} characters", "Give one requirement a line."
         )
+    if _VARIABLE.match(text) and "://" in (filled := line.expand(text)):
+        text = filled  # Only now is it seen to be an address.
     first = re.split(r"[;\[]", text)[0].strip()
     is_bare = text.startswith((".", "/", "~")) or "://" in text.partition("@")[0]
     named = None if is_bare else _NAMED_ADDRESS.fullmatch(text)
@@ -171,20 +173,27 @@ def for_lock(requirement: str) -> str:
     return re.sub(r"[\w+]+://\S*", lambda found: lock_address(found[0]), requirement)
 
 
+def variables_digest(address: str, line: Line) -> str:
+    """Return a digest of what an address's variables hold. Empty if all are logins or secrets.
+
+    A secret is known by its name alone, since a compute node may lack the variable.
+    """
+    names = _VARIABLE.findall(re.sub(r"//[^/]*@", "", address))
+    values = [line.expand(f"${{{name}}}") for name in names if not is_secret(name, "a value")]
+    return data_digest(list(map(lock_address, values))) if values else ""
+
+
 def _for_lock(written: str, line: Line) -> str:
     """Return an address that holds no credential, and still changes when it names something else.
 
     So variables are filled in only after the last slash, where the file or the git ref is. Any
-    other joins the query, which becomes a digest, unless it is a login or is named as a secret.
+    other joins the query, which becomes a digest.
     """
     rest, mark, fragment = written.partition("#")
     place, _, query = rest.partition("?")
     if found := re.fullmatch(r"(.*://[^/]*/(?:[^@]*/)?)(.*)", place):
         place = found[1] + line.expand(found[2])
-    names = _VARIABLE.findall(re.sub(r"//[^/]*@", "", place) + query)
-    # By its name alone, since a compute node may lack the variable.
-    if telling := [line.expand(f"${{{name}}}") for name in names if not is_secret(name, "a value")]:
-        query += data_digest(telling)
+    query += variables_digest(f"{place}?{query}#{fragment}", line)
     return lock_address(f"{place}{'?' if query else ''}{query}{mark}{fragment}")
 
 
@@ -214,6 +223,8 @@ def _parse_requirement(text: str, line: Line) -> Entry:
             str(error).partition("\n")[0],
             'Write a requirement such as "pandas==1.5.3", or a path that starts with "./".',
         ) from error
+    if wanted.url:  # An index's package of that name must not take its place.
+        raise line.mistake("a variable hides its address", "Write it as NAME @ ADDRESS.")
     return Entry(
         line.origin,
         canonicalize_name(wanted.name),
