@@ -61,6 +61,15 @@ def test_a_failure_stops_the_chain(project, pjm):
     assert "pjm: failed" in project.forge("status", "bad").stdout
 
 
+def test_a_closed_source_file_stays_closed_in_a_job(project, pjm):
+    project.script("pkg", 'cp licence "$PREFIX"', files={"licence": "mine"})
+    (project.root / "src/pkg/licence").chmod(0o600)
+    project.forge("submit", "pkg", *PJM)
+    assert set(pjm()) == {"0"}, logs(project)
+    assert not (project.root / "install/pkg/licence").stat().st_mode & 0o077
+    assert project.states("pkg") == {"pkg": "done"}
+
+
 def test_a_job_builds_what_was_submitted(project, pjm):
     """Every file has the word "submitted", and loses it while the job waits."""
     patch = "--- a/patched\n+++ b/patched\n@@ -1 +1 @@\n-old\n+submitted\n"

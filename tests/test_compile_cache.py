@@ -381,3 +381,23 @@ def test_a_cxx_unit_sees_a_change_outside_the_headers_that_it_read(project, comp
     prefix = project.build("pkg", "--set", f"compiler.cc={compiler}")
     objects = {path.stem: path.read_bytes() for path in prefix.glob("*.o")}
     assert [n for n in HIDDEN_CHANGES if objects[f"{n}-before"] == objects[f"{n}-after"]] == []
+
+
+def test_a_macro_in_clangs_pragma_that_a_files_mere_presence_decides(project):
+    need("ccache")
+    need("clang")
+    unit = """
+        #if __has_include("wide.h")
+        #define ALIGN 4
+        #else
+        #define ALIGN 1
+        #endif
+        #pragma pack(push, ALIGN)
+        struct s { char a; int b; };
+        #pragma pack(pop)
+        int main(void) { return sizeof(struct s); }
+    """
+    install = '$CC -c unit.c; $CC unit.o; ./a.out || echo $? > "$PREFIX/size"'
+    for more, size in (({}, "5\n"), ({"wide.h": ""}, "8\n")):
+        project.script("pkg", install, files={"unit.c": unit} | more)
+        assert (project.build("pkg", "--set=compiler.cc=clang") / "size").read_text() == size

@@ -75,7 +75,14 @@ def test_the_targets_programs_start_each_other_in_a_build_and_in_verify(project)
 
 
 @pytest.mark.parametrize(
-    "flags", ["", "-I/usr/include", "-isystem /usr/include/", "-idirafter/usr/include"]
+    "flags",
+    [
+        "",
+        "-I/usr/include",
+        "-isystem /usr/include/",
+        "-idirafter/usr/include",
+        "@$(echo -I /usr/include > flags; echo flags)",
+    ],
 )
 def test_this_machines_headers_are_out_of_reach(project, flags):
     assert "zlib.h" in run("gcc", "-M", "-include", "zlib.h", "-xc", "/dev/null")

@@ -187,3 +187,13 @@ def test_a_kept_variable_of_its_module_reaches_the_build_and_not_the_prefix(proj
     settings = ('externals.tool={version = "1", module = "tool/1"}', 'keep_env=["SEAT"]')
     prefix = project.build("pkg", *(f"--set={setting}" for setting in settings))
     assert activated(prefix, 'cat "$FORGEBUILD_PREFIX/share/pkg"; echo "[$SEAT]"') == "7\n[]"
+
+
+def test_an_external_whose_headers_change_in_place_is_built_on_again(project):
+    project.script("greet", "false")
+    install = 'echo V | $CC $CPPFLAGS -include greet.h -E -P - > "$PREFIX/v"'
+    project.script("user", install, top='depends = ["greet"]')
+    for value in "12":
+        project.write("site/include/greet.h", f"#define V {value}")
+        prefix = project.build("user", *external(1, prefix=project.root / "site"))
+        assert (prefix / "v").read_text().strip() == value

@@ -196,3 +196,27 @@ def test_the_order_of_bin_and_usr_bin_in_the_path_is_no_input(project):
     project.build("pkg", env={"PATH": "/sbin:/bin:/usr/sbin:/usr/bin"})  # As RHEL's sudo sets it.
     project.env["PATH"] = "/usr/bin:/bin"
     assert project.states("pkg") == {"pkg": "done"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings", "header"),
+    [
+        ("-I{}", [], "v/v.h"),
+        ("-I$SITE", ["env.SITE={}"], "v/v.h"),
+        ("", ["env.CPATH={}"], "v/v.h"),
+        ("", ['compiler.cflags=["-I{}"]'], "v/v.txx"),
+        ("", ['compiler.cflags=["-I{}"]'], "linked/v.h"),
+    ],
+)
+def test_a_folder_of_headers_is_an_input_however_it_is_named(project, flags, settings, header):
+    site = project.root / "site"
+    program(project, flags=f"{flags.format(site)} -include {header}")
+    project.write("site/v/v.h", "")
+    (project.root / "elsewhere").mkdir()
+    (site / "linked").symlink_to("../elsewhere")
+    (site / "loop").symlink_to(".")
+    args = [f"--set={setting.format(site)}" for setting in settings]
+    project.write("src/p/main.c", MAIN.replace("#include <v/v.h>", ""))
+    for value in "12":
+        project.write(f"site/{header}", f"#define V {value}")
+        assert printed(project, *args) == value

@@ -104,6 +104,18 @@ def test_shell_has_the_stages_environment_and_its_changes_never_reach_a_result(p
     assert watched.compiled() == ["unit2.c"]
 
 
+@pytest.mark.parametrize("ending", ["true", "kill -KILL $PPID"])
+def test_edits_made_in_a_shell_are_saved_before_the_tree_goes(project, ending):
+    project.script("pkg", 'cp a.c "$PREFIX"', files={"a.c": "int a;\n", "b.c": "int b;\n"})
+    text = f"echo 'int c;' >> a.c; mkdir new; echo mine > new/notes; $CC -c a.c; {ending}"
+    with project.running("shell", "pkg", "pkg", "-c", text) as shell:
+        shell.wait()
+    assert (project.build("pkg") / "a.c").read_text() == "int a;\n"
+    (saved,) = project.home.glob("shell-edits/pkg-*")
+    found = {str(f.relative_to(saved)): f.read_text() for f in saved.rglob("*") if f.is_file()}
+    assert found == {"a.c": "int a;\nint c;\n", "new/notes": "mine\n"}
+
+
 def test_a_changed_static_library_is_linked_again(project):
     install = """
         mkdir "$PREFIX/lib" "$PREFIX/include"; cp greet.h "$PREFIX/include"

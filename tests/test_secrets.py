@@ -102,3 +102,26 @@ def test_activate_is_refused_a_secret(project):
     project.script("p", 'touch "$PREFIX/a"', top='activate.HF_TOKEN = "k9Xw2Lq7Zr"')
     assert "would put a secret, HF_TOKEN" in project.forge("build", "p", status=None).stderr
     assert not (project.root / "install/p/activate").exists()
+
+
+@pytest.mark.parametrize("where", ["env", "keep_env", "args"])
+def test_an_installed_file_that_holds_a_secret_is_closed(project, where):
+    install = 'echo "built with ${API_TOKEN-} $*" > "$PREFIX/record"; echo a > "$PREFIX/other"'
+    rest = 'args = ["--db-password=s3cr3tw0rd"]' if where == "args" else ""
+    project.script("pkg", install, rest=rest)
+    settings = {"env": "env.API_TOKEN=s3cr3tw0rd", "keep_env": 'keep_env=["API_TOKEN"]'}
+    args = [f"--set={settings[where]}"] if where in settings else []
+    done = project.forge("build", "pkg", *args, env={"API_TOKEN": "s3cr3tw0rd"})
+    prefix = project.root / "install/pkg"
+    assert not (prefix / "record").stat().st_mode & 0o077
+    assert (prefix / "other").stat().st_mode & 0o004
+    assert "record holds a secret" in done.stderr
+
+
+def test_a_patch_with_a_secret_is_not_carried(project):
+    patch = "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-old\n+API_TOKEN=s3cr3tw0rd\n"
+    project.write("patches/pkg/login.patch", patch)
+    top = 'patches = ["login.patch"]'
+    project.script("pkg", 'wc -l f > "$PREFIX/n"', top=top, files={"f": "old\n"})
+    files = (path for path in project.build("pkg").rglob("*") if path.is_file())
+    assert not [path for path in files if b"s3cr3t" in path.read_bytes()]

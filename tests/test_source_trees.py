@@ -117,6 +117,34 @@ def test_a_stale_generated_file_is_made_again_whatever_the_times(project, newer)
     assert (project.build("pkg") / "out").read_text() == "new new"
 
 
+@pytest.mark.parametrize(
+    ("rule", "made", "origin"),
+    [
+        ("table.py: table.csv", "table.py", "table.csv"),
+        ("DIR = out\nMADE := $(DIR)/t.dat\n$(MADE): t.txt", "out/t.dat", "t.txt"),
+        ("%.json: %.yaml", "a.json", "a.yaml"),
+        (".SUFFIXES: .tex .txt\n.txt.tex:", "a.tex", "a.txt"),
+        ("all.h: parts.h", "all.h", "parts.h"),
+    ],
+)
+def test_a_stale_target_of_any_kind_is_made_again(project, rule, made, origin):
+    makefile = f"all: {made}\n{rule}\n\tcp $< $@\ninstall: ; cp {made} $(PREFIX)/out\n"
+    files = {"Makefile": makefile, origin: "new", made: "stale"}
+    project.recipe("pkg", '[build]\nsystem = "make"', files=files)
+    assert (project.build("pkg") / "out").read_text() == "new"
+
+
+def test_no_link_leads_a_build_into_the_users_folder(project):
+    install = 'test ! -e top; echo built >> alias; cp real "$PREFIX"'
+    project.script("pkg", install, files={"real": "mine\n"})
+    folder = project.root / "src/pkg"
+    (folder / "alias").symlink_to(folder / "real")
+    (folder / "top").symlink_to(project.root)
+    prefix = project.build("pkg")
+    assert (folder / "real").read_text() == "mine\n"
+    assert (prefix / "real").read_text() == "mine\nbuilt\n"
+
+
 def huge_header(kind):
     """A tar that starts with a gigabyte of name, or of pax fields, in a megabyte."""
     header = tarfile.TarInfo("header")
@@ -183,12 +211,12 @@ def test_an_outer_repositorys_rules_are_not_for_a_folder_that_it_does_not_track(
 
 
 def test_a_linked_folder_is_part_of_the_source_unless_it_is_huge(project):
-    project.script("pkg", 'cp common/v "$PREFIX"; test -L data; test -L common/up', files={})
+    project.script("pkg", 'cp common/v "$PREFIX"; test ! -e data; test -L common/up', files={})
     os.truncate(project.write("data/large", ""), 2 << 30)
     project.write("common/v", "one")
     (project.root / "common/up").symlink_to("..")
     for name in ("common", "data"):
         (project.root / "src/pkg" / name).symlink_to(project.root / name)
-    assert "data stays a link" in project.forge("build", "pkg").stderr
+    assert "left out data, a link" in project.forge("build", "pkg").stderr
     project.write("common/v", "two")
     assert (project.build("pkg") / "v").read_text() == "two"

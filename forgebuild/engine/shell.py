@@ -14,6 +14,7 @@ from forgebuild.stage.pool.jobs import JobPool, Share
 from forgebuild.stage.tree import prepare_for_shell, wanted_for
 from forgebuild.stage.workdir.inflight import next_tick, work_files
 from forgebuild.stage.workdir.local_disk import work_in_place
+from forgebuild.stage.workdir.shell_edits import begin_session, save_edits
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.events import Emit, StageIdle
 from forgebuild.system.process import MARK, end_marked
@@ -48,8 +49,12 @@ def _lend_tree(attempt: Attempt, command: str | None) -> int:
     writer, slot = attempt.writer, attempt.slot
     identity, since = writer.journal.identity, next_tick(slot)
     writer.set_identity(None)
+    saved = begin_session(slot, since, attempt.services.home.shell_edits)
     status = _run_bash(attempt, command)
     end_marked(str(slot.root))
+    save_edits(slot)
+    if saved.exists():
+        attempt.say(f"the source files that you changed are saved in {saved}")
     files = work_files(slot)
     statuses = [*files.values(), *((slot.work / name).lstat() for name in folders_of(files))]
     if all(status.st_ctime_ns < since for status in statuses):
@@ -61,7 +66,7 @@ def _run_bash(attempt: Attempt, command: str | None) -> int:
     stage, slot = attempt.stage, attempt.slot
     attempt.services.emit(StageIdle(stage.name))
     if command is None:
-        attempt.say("the next build undoes changes made here; `patch edit` keeps them")
+        attempt.say("the next build does not use changes made here; `patch edit` makes a patch")
     env = step_environment(attempt.given, slot, Share(attempt.services.pool.size), "shell")
     env |= {MARK: str(slot.root), "PS1": f"({stage.name}) \\W \\$ ", "HISTFILE": os.devnull}
     env |= {name: os.environ[name] for name in ("TERM", "EDITOR") if name in os.environ}

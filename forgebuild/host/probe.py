@@ -228,7 +228,7 @@ def _probe_requirements(
     folders = () if profile.cross else run_time_folders(compiler, site, memo)
     is_pinned = profile.target != "native"
     host = Host(machine, compiler, is_pinned, {}, site, externals, tools, common, folders)
-    of_stages = stage_facts(stages, profile, memo)
+    of_stages = stage_facts(stages, profile, externals, memo)
     return replace(host, findings=_findings(profile, host, stages, memo), of_stages=of_stages)
 
 

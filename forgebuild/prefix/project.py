@@ -25,7 +25,7 @@ from forgebuild.spec.profile import Profile
 from forgebuild.spec.selection import Selection, StackFile
 from forgebuild.spec.stage import Archive, Folder, Repository, Source
 from forgebuild.system.files import to_text
-from forgebuild.system.secrets import public, without_secrets
+from forgebuild.system.secrets import public, sure_secrets, without_secrets
 from forgebuild.system.trees import allowed_bits, usual_bits
 
 if TYPE_CHECKING:
@@ -83,6 +83,7 @@ def carried_project(selection: Selection, plan: Plan) -> CarriedProject:
         else:
             missing[os.path.relpath(path, selection.lineage[-1].path.parent)] = "the pip list"
     missing |= {n: "a recipe" for n, path in paths.items() if path.stat().st_size > _LARGEST_FILE}
+    missing |= {n: "a patch that holds a secret" for n in paths if _is_secret_patch(n, paths[n])}
     closed = sorted(name for name, path in paths.items() if is_closed(path))
     missing |= dict.fromkeys(closed, "the project, as it is closed to others")
     paths = {name: path for name, path in sorted(paths.items()) if name not in missing}
@@ -146,6 +147,13 @@ def is_closed(path: Path) -> bool:
 
 def _is_bundled(path: Path) -> bool:
     return any(path.is_relative_to(BUNDLED / folder) for folder in ("recipes", "patches"))
+
+
+def _is_secret_patch(place: str, path: Path) -> bool:
+    """Return whether a patch of the user's must stay behind, as its text cannot be changed."""
+    if _is_bundled(path) or not place.startswith("patches/"):
+        return False
+    return any(map(sure_secrets, os.fsdecode(path.read_bytes()).splitlines()))
 
 
 def _content(place: str, path: Path, plan: Plan) -> str | Fields:

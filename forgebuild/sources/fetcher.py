@@ -11,7 +11,7 @@ from pathlib import Path
 from forgebuild.sources.access import Access
 from forgebuild.sources.archives import inside, unpack
 from forgebuild.sources.downloads import Downloads, file_name, pin_of, stays_packed
-from forgebuild.sources.folders import Listing, copy_folder, read_folder
+from forgebuild.sources.folders import Listing, copy_folder, read_copy, read_folder
 from forgebuild.sources.lock import Lock
 from forgebuild.sources.mirror import Mirror
 from forgebuild.sources.repositories import Repositories
@@ -31,7 +31,7 @@ from forgebuild.system.files import data_digest, remove, replacing
 from forgebuild.system.home import Home
 from forgebuild.system.secrets import without_secrets
 from forgebuild.system.stop import Stop
-from forgebuild.system.trees import Contents, scan
+from forgebuild.system.trees import Contents
 
 
 class Fetcher:
@@ -136,7 +136,7 @@ class Fetcher:
 
     def _folder_pin(self, source: Folder) -> str:
         copy = submitted_source(source)
-        listing = Listing(scan(copy)) if copy else read_folder(source, self._home)
+        listing = read_copy(copy) if copy else read_folder(source, self._home)
         self._listings[pin := data_digest(listing.contents)] = listing
         return pin
 

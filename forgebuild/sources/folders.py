@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from forgebuild.sources import git
+from forgebuild.sources.make_targets import make_targets
 from forgebuild.sources.mirror import is_mirror
 from forgebuild.sources.tidy import EARLIEST, matches
 from forgebuild.spec.stage import Folder
@@ -15,9 +16,12 @@ from forgebuild.system.copying import place
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import PARTIAL, real_path
 from forgebuild.system.home import Home
+from forgebuild.system.linkage import is_compiled
 from forgebuild.system.programs import run_program
 from forgebuild.system.trees import (
     Contents,
+    TreeEntry,
+    allowed_bits,
     closed_files,
     describe,
     folders_of,
@@ -29,7 +33,7 @@ from forgebuild.system.trees import (
 
 _NOT_SOURCE = (".git", "__pycache__", ".venv", "forge.lock")
 _OURS = (".forgebuild", ".git/forgebuild.json")  # Marks of a prefix, and of a tree for patches.
-# A linked folder that is larger than this is taken for data, and stays a link.
+# A linked folder that is larger than this is taken for data.
 _MOST_LINKED_BYTES = 1 << 30
 _MOST_LINKED_FILES = 20_000
 # The files' own times are in no key, and git does not keep them. So a copy gets fixed ones.
@@ -58,12 +62,13 @@ class Listing(msgspec.Struct, frozen=True):
 
     contents: Contents = {}
     leftovers: list[str] = []
-    unread_links: list[str] = []
+    unread_links: list[str] = []  # Left out too, since no key would see a change behind them.
 
     def remarks(self) -> list[str]:
         """Name what the user may have expected to be read."""
         remarks = [
-            f"{name} stays a link, as its folder is too large to copy. A change there is not seen"
+            f"left out {name}, a link to a very large folder or to one above. "
+            "The source's `include` takes a large one"
             for name in self.unread_links
         ]
         if names := sorted(self.leftovers):
@@ -85,6 +90,15 @@ def read_folder(source: Folder, home: Home) -> Listing:
         if allowed < usual:
             listing.contents[name] = listing.contents[name].closed_to(allowed)
     return listing
+
+
+def read_copy(folder: Path) -> Listing:
+    """Return the listing that `copy_folder` made this folder from."""
+    contents = {
+        name: entry.closed_to(allowed_bits(os.lstat(folder / name).st_mode))
+        for name, entry in scan(folder).items()
+    }
+    return Listing(contents)
 
 
 def _read(source: Folder, home: Home, listing: Listing, at: str, trail: tuple[Path, ...]) -> None:
@@ -115,10 +129,18 @@ def _read(source: Folder, home: Home, listing: Listing, at: str, trail: tuple[Pa
         is_outside = not target.is_relative_to(folder)
         if is_outside and os.path.isfile(target):
             listing.contents[at + name] = describe(target)
-        elif (
-            is_outside and os.path.isdir(target) and _is_followed(target, trail, listing, at + name)
-        ):
-            _read(source, home, listing, f"{at}{name}/", (*trail, target))
+        elif is_outside and os.path.isdir(target):
+            is_above = any(each.is_relative_to(target) for each in trail)  # That would never end.
+            if is_above and not os.path.isabs(entry.target):
+                listing.contents[at + name] = entry  # From the copy, it leads to none of these.
+            elif is_above or (not matches(at + name, source.include) and _is_huge(target)):
+                listing.unread_links.append(at + name)
+            else:
+                _read(source, home, listing, f"{at}{name}/", (*trail, target))
+        elif not is_outside and os.path.isabs(entry.target):
+            # As it is, it would let the build read and write the user's own folder.
+            relative = os.path.relpath(target, (folder / name).parent)
+            listing.contents[at + name] = TreeEntry("link", target=relative)
         elif entry.kind != "folder" or not any((folder / name).iterdir()):
             # A folder that holds only what is left out is itself left out.
             listing.contents[at + name] = entry
@@ -128,15 +150,12 @@ def _is_ours(folder: Path) -> bool:
     return any(os.path.exists(folder / mark) for mark in _OURS) or is_mirror(folder)
 
 
-def _is_followed(target: Path, trail: tuple[Path, ...], listing: Listing, name: str) -> bool:
-    if any(folder.is_relative_to(target) for folder in trail):  # That would never end.
-        return False
-    sizes = (status.st_size for _, status in walk(target, lambda path: path.name in _NOT_SOURCE))
+def _is_huge(folder: Path) -> bool:
+    sizes = (status.st_size for _, status in walk(folder, lambda path: path.name in _NOT_SOURCE))
     for count, total in enumerate(itertools.accumulate(sizes), 1):
         if count > _MOST_LINKED_FILES or total > _MOST_LINKED_BYTES:
-            listing.unread_links.append(name)
-            return False
-    return True
+            return True
+    return False
 
 
 def copy_folder(folder: Path, contents: Contents, destination: Path) -> None:
@@ -150,19 +169,23 @@ def copy_folder(folder: Path, contents: Contents, destination: Path) -> None:
                 f"{folder / name} changed while the source was being read",
                 "Run the same command again. If it keeps changing, move it out of the source.",
             )
-        time = _fixed_time(destination, name, contents)
+    targets = make_targets(destination, contents)
+    for name in contents:
+        time = _fixed_time(destination, name, contents, targets)
         os.utime(destination / name, (time, time), follow_symlinks=False)
 
 
-def _fixed_time(tree: Path, name: str, contents: Contents) -> int:
+def _fixed_time(tree: Path, name: str, contents: Contents, targets: set[str]) -> int:
     """Date what make may have made before its inputs, so that a rule for it runs again.
 
     A stale parser.c is then never used, and a vendor's library, which has no rule, is. The files of
     autotools share one time, since only their own release of those tools could make them again.
     """
     path = tree / name
-    if contents[name].kind == "file" and _is_compiled(path):
+    if contents[name].kind == "file" and is_compiled(path):
         return EARLIEST
+    if name in targets:
+        return _SOURCE_TIME - 7200
     has_template = f"{name}.in" in contents and path.name != "configure"
     if has_template or path.suffix in (*_SOURCE_SUFFIXES, *_HEADER_SUFFIXES):
         return _SOURCE_TIME - 3600
@@ -219,9 +242,3 @@ def _is_built(path: Path) -> bool:
             return True
     is_configured = exists(f"{path.name}/CMakeCache.txt", f"{path.name}/meson-private")
     return is_configured and not exists(f"{path.name}/CMakeLists.txt")
-
-
-def _is_compiled(file: Path) -> bool:
-    """Tell whether it is a program, a library or an object file."""
-    with file.open("rb") as stream:
-        return stream.read(8).startswith((b"\x7fELF", b"!<arch>\n"))

@@ -1,5 +1,6 @@
 """Telling a stage's own files from its dependencies' in the private prefix."""
 
+import mmap
 import os
 import sys
 from pathlib import Path
@@ -58,6 +59,23 @@ def require_no_own_code(stage: Stage, prefix: Path, installed: list[str]) -> Non
                 f"{stage.name} installed {name}, which is for this machine and not for the target",
                 "Make its build use $CC and $CXX, or build it on the target machine.",
             )
+
+
+def close_files_with(secrets: set[str], prefix: Path, installed: list[str]) -> list[str]:
+    """Close to others each file that holds one of these, so that it is never published or pushed.
+
+    Builds often record their arguments and variables. Returns the files' names.
+    """
+    closed = []
+    for name in installed if secrets else ():
+        path = prefix / name
+        if path.is_symlink() or not path.is_file() or not path.stat().st_size:
+            continue
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            if any(data.find(os.fsencode(secret)) >= 0 for secret in secrets):
+                path.chmod(path.stat().st_mode & 0o700)
+                closed.append(name)
+    return closed
 
 
 def strays(build: Path, prefix: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """The steps from source to store: patch, configure, build, install and relocate."""
 
+import os
 import platform
 import socket
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from forgebuild.store.store import BuildRecord, FlagCoverage
 from forgebuild.system.activity import Activity
 from forgebuild.system.errors import CommandFailed, TriedToDownload
 from forgebuild.system.files import data_digest
+from forgebuild.system.secrets import sure_secrets
 from forgebuild.system.trees import scan_installed
 from forgebuild.system.variables import assign
 
@@ -169,7 +171,9 @@ class Compilation:
                 installed_files.require_no_own_code(self._stage, prefix, installed)
             aliases = wrapped_programs(slot, self._services.profile, self._services.host.compiler)
             relocate_tree(slot.work, prefix, installed, aliases, self._run_in_prefix)
-            contents = scan_installed(prefix, installed_files.added_files(prefix, dependencies))
+            installed = installed_files.added_files(prefix, dependencies)
+            self._close_files_with_secrets(installed)
+            contents = scan_installed(prefix, installed)
             finished = installed_files.finished_files(slot.finished)
             contents |= finished
             output = store.take(prefix, contents, slot.incoming, slot.finished / "files", finished)
@@ -182,6 +186,14 @@ class Compilation:
             cache.keep(prefix, dependencies, tree.mirrored_at)
         self._warn_of_oddities(built, is_empty=not contents)
         return built
+
+    def _close_files_with_secrets(self, installed: list[str]) -> None:
+        attempt, profile, build = self._attempt, self._services.profile, self._stage.build
+        kept = {name: os.environ.get(name, "") for name in profile.keep_env}
+        probed = self._services.host.compiler.variables
+        secrets = sure_secrets([kept, probed, profile.env, profile.cmake, build.env, build.args])
+        for name in installed_files.close_files_with(secrets, attempt.slot.prefix, installed):
+            attempt.say(f"{name} holds a secret that the build was given, so only you can read it")
 
     def _warn_of_oddities(self, built: BuildRecord, *, is_empty: bool) -> None:
         attempt, slot = self._attempt, self._attempt.slot

@@ -133,5 +133,10 @@ class Home(msgspec.Struct, frozen=True):
         return self.root / "tests"
 
     @property
+    def shell_edits(self) -> Path:
+        """Copies of what users changed in `shell`. They are theirs, so `gc` leaves them."""
+        return self.root / "shell-edits"
+
+    @property
     def submissions(self) -> Path:
         return self.root / "submissions"

@@ -176,3 +176,9 @@ def _suits_large_pages(data: mmap.mmap) -> bool:
         for kind, offset, address, alignment in segments
         if kind == _PT_LOAD
     )
+
+
+def is_compiled(path: Path) -> bool:
+    """Return whether a file is a program, a library or an object file."""
+    with path.open("rb") as stream:
+        return stream.read(8).startswith((MAGIC, ARCHIVE_MAGIC))

@@ -105,6 +105,18 @@ def is_secret(name: str, value: str) -> bool:
     return bool(_secrets_in(value, name, is_variable=False))
 
 
+def sure_secrets(data: Any) -> set[str]:
+    """Return the secrets that are marked as such and are no ordinary words, to search files for."""
+    found: set[str] = set()
+
+    def note(text: str, secrets: list[str]) -> str:
+        found.update(secret for secret in secrets if not _is_plain(secret))
+        return text
+
+    _map_values(data, note)
+    return found
+
+
 def remember_secrets(data: Any) -> None:
     """Have `masked` hide whatever `public` would take from this data."""
 

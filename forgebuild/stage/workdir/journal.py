@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from forgebuild.stage.workdir.shell_edits import save_edits
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import (
@@ -177,6 +178,7 @@ def holding(
         slot = locate()  # Again, since the last holder may have moved the work to another disk.
         if slot.log.exists() or slot.journal.exists():  # Otherwise nothing has ever run there.
             end_marked(str(slot.root))
+            save_edits(slot)
         writer = JournalWriter(slot, held)
         if writer.slot.hidden_work.exists():
             writer.slot.hidden_work.rename(writer.slot.work)

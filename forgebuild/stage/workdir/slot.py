@@ -43,6 +43,11 @@ class Slot(msgspec.Struct, frozen=True):
         return self.root / "listings"
 
     @property
+    def shell_session(self) -> Path:
+        """The note of a shell whose edits are not saved yet."""
+        return self.root / "shell.json"
+
+    @property
     def meter(self) -> Path:
         return self.root / "meter.json"
 

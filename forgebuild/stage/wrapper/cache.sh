@@ -32,7 +32,11 @@ make_key() {
 
     local flags=(-E -v -Wno-error) remark='' command
     printf -v command '%q ' "${COMPILER[@]}" "${PREPROCESS[@]}" "${LC_ALL-}"
-    [[ $IS_GCC ]] && flags+=(-fpch-preprocess)
+    if [[ $IS_GCC ]]; then
+        flags+=(-fpch-preprocess)
+    else
+        flags+=(-dD) # Clang leaves a pragma's macros as they are, so their definitions must show.
+    fi
     [[ $DEPFILE_FLAGS ]] && command+="$DEPFILE_FLAGS $OUTPUT"
     set -o pipefail
     shopt -s lastpipe # So that `read` sets the variable in this shell, which saves a process.

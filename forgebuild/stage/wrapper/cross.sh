@@ -10,10 +10,24 @@ is_system_folder() {
     return 1
 }
 
+# Replaces each @FILE that names a system folder by its words. Others stay, as they may be long.
+open_response_files() {
+    local opened=() argument words pattern='(^|[[:space:]"])-[ILi][a-z]*[[:space:]"]*/(usr|lib)'
+    for argument in "${ARGUMENTS[@]}"; do
+        words=("$argument")
+        if [[ $argument == @* && -f ${argument#@} && $(< "${argument#@}") =~ $pattern ]]; then
+            mapfile -t words < <(xargs printf '%s\n' < "${argument#@}")
+        fi
+        opened+=("${words[@]}")
+    done
+    ARGUMENTS=("${opened[@]}")
+}
+
 # With a sysroot, a system folder that a build names means the target's. So does one from the
 # sysroot's pkg-config files. To the compiler, a leading `=` stands for the sysroot.
 point_at_sysroot() {
     local mapped=() previous='' argument folder
+    [[ " ${ARGUMENTS[*]}" == *" @"* ]] && open_response_files
     for argument in "${ARGUMENTS[@]}"; do
         case $previous,$argument in
         -[IL],* | -isystem,* | -iquote,* | -idirafter,*) folder=$argument ;;

@@ -71,6 +71,11 @@ function check_assembly(line) {
     next
 }
 
+/^#define / {
+    print without_tree($0)
+    next
+}
+
 /^#pragma GCC pch_preprocess "/ {
     header = quoted_name($0)
     print without_tree($0)
