@@ -477,3 +477,32 @@ def test_an_edited_checkout_is_not_built_as_its_release(project, index):
     assert installed(project.build(index.stack("./mine"))) == {"mine-1.5"}
     project.write("mine/mine.py", "")
     assert installed(project.build("stack.toml")) == {"mine-1.5+edited"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", ["./mine", "git+{url}@main"])
+def test_a_project_finds_the_last_tag_of_its_own_series(project, index, line):
+    said = "subprocess.check_output('git describe --match v*', shell=True, text=True)"
+    files = source_files("mine", is_dynamic=True, version_is=f"{said}[1:6].replace('-', '+')")
+    git(folder := repository(project.root / "mine", files), "tag", "v1.5")
+    git(folder, "commit", "--allow-empty", "-qm", "two"), git(folder, "tag", "client-7.0")
+    assert installed(project.build(index.stack(line.format(url=folder.as_uri())))) == {"mine-1.5+1"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "lines", [["./repo/app"], ["./repo/app", "-e repo/lib/"], ["git+{url}@main#subdirectory=app"]]
+)
+def test_a_project_requires_the_folder_beside_it(project, index, lines):
+    index.wheel("lib", "9")
+    beside = "job['requires'].append('lib @ file://' + os.path.abspath('../lib')) or '1.0'"
+    app = source_files("app", requires=["lib @ {root:uri}/../lib"], really_requires=[])
+    app["build.json"] = json.dumps({"name": "app", "requires": [], "version_is": beside})
+    files = {f"app/{name}": text for name, text in app.items()}
+    files |= {f"lib/{name}": text for name, text in source_files("lib").items()}
+    url = repository(project.root / "repo", files).as_uri()
+    prefix = project.build(index.stack(*(line.format(url=url) for line in lines)))
+    assert installed(prefix) == {"app-1.0", "lib-1.0"}
+    assert "@ file:" not in (project.root / "forge.lock").read_text()
+    index.fetch(lines[0].format(url=url), "backend")
+    assert index.locked()["lib"] == "1.0"

@@ -585,3 +585,10 @@ def test_a_new_file_that_the_build_names_is_source_before_it_is_committed(tmp_pa
     top = repository(tmp_path / "repo", {"py/setup.py": "glob('../core/*.c')", "core/a.c": ""})
     (top / "core/new.c").touch(), (top / "notes.txt").touch()
     assert with_surroundings(top / "py") == Folder(top, ("/notes.txt",))
+
+
+def test_a_folders_uv_sources_are_said_to_have_no_effect(project, index):
+    index.wheel("a", "1")
+    index.local("mine", requires=["a"])
+    project.edit("mine/pyproject.toml", "[project]", '[tool.uv.sources]\na.git = "x"\n[project]')
+    assert "[tool.uv.sources] has no effect on a" in index.fetch("-e mine")

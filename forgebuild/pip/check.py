@@ -103,12 +103,20 @@ class Installation(msgspec.Struct, frozen=True):
             assert package.project
             built = self.installed[package.name]
             is_free = package.address and package.name not in self.developed
+            requires = (*map(for_lock, built.requires), *self._beside(package))
             packages[package.name] = replace(
                 package,
                 version=built.version if is_free else package.version,
-                project=replace(package.project, requires=tuple(map(for_lock, built.requires))),
+                project=replace(package.project, requires=tuple(dict.fromkeys(requires))),
             )
         return replace(self.resolution, packages=tuple(packages.values()))
+
+    def _beside(self, package: LockedPackage) -> list[str]:
+        """Return what it requires from its own repository, which its wheel has only by name."""
+        needed = {entry.name for entry in self._required(package)}
+        texts = package.project.requires if package.project else ()
+        found = (re.match(r"([\w.-]+)[^@;]*@ (\./|git\+\S*#subdirectory=).*", t) for t in texts)
+        return [each[0] for each in found if each and canonicalize_name(each[1]) in needed]
 
     def _built(self) -> Iterator[LockedPackage]:
         return (p for p in self.resolution.packages if p.project and p.name in self.installed)

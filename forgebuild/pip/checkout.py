@@ -15,14 +15,18 @@ from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import remove
 from forgebuild.system.programs import run_program
 
-_SIGNATURE = "forgebuild <> 315532800 +0000"
+_WHO = "forgebuild <>"
+_TIME = 315_532_800  # The year 1980.
 
 
 def make_checkout(tree: Path, description: str) -> None:
-    """Give `tree` a repository. `description` is TAG-DISTANCE-gCOMMIT, a commit or a tag."""
-    is_dirty, description = description.endswith(DIRTY), description.removesuffix(DIRTY)
-    found = re.fullmatch(r"(?:(.*)-(\d+)-g)?([0-9a-f]{40})", description)
-    tag, distance, commit = found.groups() if found else (description, None, None)
+    """Give `tree` a repository. `description` is from `describe_checkout`, or is a bare tag."""
+    distances, commit = {}, ""
+    for word in description.removesuffix(DIRTY).split():
+        found = re.fullmatch(r"(?:(.*)-(\d+)-g)?([0-9a-f]{40})", word)
+        tag, distance, commit = found.groups() if found else (word, 0, "")
+        if tag:
+            distances[tag] = int(distance)
     remove(folder := tree / ".git")
     _git(tree, "init", "--quiet", "--template=")
     (folder / "info").mkdir()
@@ -37,19 +41,23 @@ def make_checkout(tree: Path, description: str) -> None:
         f":(exclude,glob)**/{TOOLS_FOLDER}/**",
     )
     one_commit = (
-        f"commit refs/heads/main\ncommitter {_SIGNATURE}\ndata 0\n"
+        f"commit refs/heads/main\ncommitter {_WHO} {_TIME} +0000\ndata 0\n"
         f'M 040000 {_git(tree, "write-tree")} ""\n'
     )
-    if is_dirty:  # The tree then differs from its commit, by a file that it lacks.
+    if description.endswith(
+        DIRTY
+    ):  # The tree then differs from its commit, by a file that it lacks.
         one_commit += "M 644 inline .edited\ndata 0\n"
-    _git(tree, "fast-import", "--quiet", stdin=one_commit * (int(distance or 0) + 1))
+    length = max(distances.values(), default=0) + 1
+    _git(tree, "fast-import", "--quiet", stdin=one_commit * length)
     history = _git(tree, "rev-list", "main").split()
     if commit:  # git reads our last commit wherever it would read the real one.
         _write_ref(folder / "refs/replace" / commit, history[0])
         history[0] = commit
     _write_ref(folder / "HEAD", history[0])
-    if tag:
-        text = f"object {history[-1]}\ntype commit\ntag {tag}\ntagger {_SIGNATURE}\n\n"
+    # Of two tags on one commit, git names the later. That must be the description's first.
+    for time, (tag, distance) in enumerate(reversed(distances.items()), _TIME):
+        text = f"object {history[distance]}\ntype commit\ntag {tag}\ntagger {_WHO} {time} +0000\n\n"
         tag_object = _git(tree, "hash-object", "-w", "-t", "tag", "--stdin", stdin=text)
         _git(tree, "update-ref", f"refs/tags/{tag}", tag_object)
 

@@ -124,12 +124,8 @@ class Finder:
         """Return what `git describe` says of a source. Empty if its build will not ask."""
         address = release.address
         if address and isinstance(address.source, Repository):
-            tag = (
-                None
-                if self.is_offline
-                else self._fetcher.nearest_tag(address.source, release.commit)
-            )
-            return f"{tag[0]}-{tag[1]}-g{release.commit}" if tag else release.commit
+            told = "" if self.is_offline else self._fetcher.describe(address.source, release.commit)
+            return told or release.commit
         if address and address.path and not release.file and may_ask_git(address.path):
             return describe_checkout(address.path)
         return ""

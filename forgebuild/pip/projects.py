@@ -6,11 +6,13 @@ exist yet, so the back end is run by forgebuild's own. That can be wrong for the
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
@@ -29,11 +31,13 @@ from forgebuild.spec.lock import LockedPackage, Project
 from forgebuild.spec.pip_list import PipList
 from forgebuild.spec.python_project import BuildSystem, Metadata
 from forgebuild.spec.requirement import Address, Entry, for_lock
+from forgebuild.spec.stage import Folder, Repository
 from forgebuild.system.errors import ForgeError, Stopped
 from forgebuild.system.variables import assign
 
 _PATIENCE_FOR_TOOLS = 20
 _MOST_LINES_SHOWN = 15
+_OWN_FOLDER = re.compile(r"\{root:uri\}|file:///\$\{PROJECT_ROOT\}")  # As Hatch and PDM write it.
 
 
 class Projects:
@@ -50,12 +54,17 @@ class Projects:
         """Start from `earlier`, the lock's packages and tools. `update` moves git's refs."""
         self._inputs, self._finder, self._earlier = inputs, finder, earlier
         self._stack_python, self._scratch, self._update = python, scratch, update
+        self.folder = inputs.selection.lock.parent
         self._addressed: dict[Address, Release] = {}
         # These two are by file and address, since a release at an address has no name at first.
         self._trees: dict[object, Path] = {}
         self._sources: dict[object, tuple[Metadata, Project]] = {}
 
     def at(self, address: Address) -> Release:
+        # One place may be spelled in several ways. The list's first stands for them all.
+        listed = (entry.address for entry in self._inputs.pip_list.requirements if entry.address)
+        same = (each for each in listed if replace(each, written=address.written) == address)
+        address = next(same, address)
         if address not in self._addressed:
             release = self._finder.at(address, update=self._update)
             if release.file and not release.sha256:
@@ -75,7 +84,9 @@ class Projects:
             return known[0]
         with _blaming(release):  # The back end need not run for a release that is turned down.
             declared = python_project.declared_metadata(self._tree(release))
-        return declared if declared and declared.is_certain else self._source(release)[0]
+            if declared and declared.is_certain:
+                return self._with_real_places(declared, release)
+        return self._source(release)[0]
 
     def project(self, release: Release) -> Project:
         return self._source(release)[1]
@@ -162,6 +173,7 @@ class Projects:
                 raise self._unreadable(error) from error
         metadata = metadata or stated
         assert metadata
+        metadata = self._with_real_places(metadata, release)
         project = Project(
             digest=self._digest(release),
             requires=tuple(map(for_lock, metadata.requires)),
@@ -172,6 +184,32 @@ class Projects:
             describe=description,
         )
         return metadata, project
+
+    def _with_real_places(self, metadata: Metadata, release: Release) -> Metadata:
+        """Point each requirement on a folder beside the project at that, and not into our copy."""
+        top = self._trees[release.identity[1:]]
+
+        def corrected(found: re.Match[str]) -> str:
+            path = Path(os.path.normpath(unquote(found[1])))
+            if not path.is_relative_to(self._scratch):
+                return found[0]
+            return self._real_place(os.path.relpath(path, top), release)
+
+        own = self._tree(release).as_uri()
+        texts = (_OWN_FOLDER.sub(own, text) for text in metadata.requires)
+        requires = (re.sub(r"@\s*file://([^\s;]+)", corrected, text) for text in texts)
+        return replace(metadata, requires=tuple(requires))
+
+    def _real_place(self, inside: str, release: Release) -> str:
+        """Return `@ ADDRESS` for a folder of a source, in a form that holds on another machine."""
+        source = release.address.source if release.address else None
+        if isinstance(source, Folder):
+            return f"@ ./{os.path.relpath(source.path / inside, self.folder)}"
+        if isinstance(source, Repository):
+            return f"@ git+{source.url}@{source.ref}#subdirectory={inside}"
+        raise ForgeError(
+            f"it requires the folder {inside} of its own archive", "Unpack it, and list the folder."
+        )
 
     def _backend(
         self, name: str, requires: list[str], tree: Path, folder: Path, *, is_lean: bool

@@ -24,9 +24,11 @@ from forgebuild.plan.builders import python as python_builder
 from forgebuild.sources.fetcher import Fetcher
 from forgebuild.spec.lock import LockedPackage, Resolution
 from forgebuild.spec.pip_list import PipList
+from forgebuild.spec.project_lists import PyProject
 from forgebuild.spec.requirement import Entry
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.events import Emit, Notice, StageIdle, StepStarted
+from forgebuild.system.files import to_text
 from forgebuild.system.stop import Stop
 from forgebuild.system.units import numbers
 
@@ -189,6 +191,7 @@ class _Locking(msgspec.Struct, frozen=True):
         if built := [str(release) for release in kept if not release.file]:
             yield f"these stay as the stack builds them: {', '.join(built)}"
         yield from self._idle_extras(chosen)
+        yield from self._idle_uv_sources(chosen)
 
     def _why_not_newer(self, chosen: Chosen, policy: Policy) -> str | None:
         """Say what holds a package below the newest release that the others would accept."""
@@ -236,6 +239,15 @@ class _Locking(msgspec.Struct, frozen=True):
             known = set(map(canonicalize_name, re.findall(r"extra\s*==\s*['\"]([^'\"]*)", text)))
             for extra in sorted(set(entry.extras) - known):
                 yield f"warning: {release} has no extra {extra!r}, or it adds nothing"
+
+    def _idle_uv_sources(self, chosen: Mapping[str, Chosen]) -> Iterator[str]:
+        """Name what came from an index, though a listed folder tells uv to take it elsewhere."""
+        from_index = {name for name, each in chosen.items() if not each.release.address}
+        for folder in (e.address.path for e in self._listed() if e.address and e.address.path):
+            if (path := folder / "pyproject.toml").is_file():
+                yield from PyProject.parse(to_text(path.read_bytes()), path).remarks(
+                    from_index, path
+                )
 
     def _refuse_to_compile(self, stack: Mapping[str, Release]) -> None:
         own = self.inputs.pip_list

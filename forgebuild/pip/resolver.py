@@ -33,6 +33,8 @@ class InvalidMetadata(ForgeError):
 
 
 class MetadataReader(Protocol):
+    folder: Path  # Where a relative path in a requirement starts.
+
     def metadata(self, release: Release) -> Metadata: ...
     def at(self, address: Address) -> Release: ...
 
@@ -62,9 +64,8 @@ def resolve(
             raise explain(watcher.last_conflicts or [at_odds(needs, policy)], policy) from error
 
 
-def entries_in(requirements: Iterable[str], asker: str) -> Iterator[Entry]:
+def entries_in(requirements: Iterable[str], asker: str, folder: Path = Path()) -> Iterator[Entry]:
     """Parse the requirements in a package's metadata, which is not the user's to correct."""
-    folder = Path.cwd()
     for text in requirements:
         try:
             yield parse_entry(text, Line(text, asker, folder, is_literal=True))
@@ -228,7 +229,7 @@ class _Provider(resolvelib.AbstractProvider[Need, _Candidate, _Key]):
             return []
         try:
             texts = (text for text in metadata.requires if self._may_apply(text, extra))
-            entries = list(entries_in(texts, str(release)))
+            entries = list(entries_in(texts, str(release), self._reader.folder))
         except InvalidMetadata as error:  # As pip does, pass it over for another version.
             return [Need(UNUSABLE, error.message)]
         if extra:

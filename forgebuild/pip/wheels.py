@@ -104,6 +104,8 @@ class _WheelWriter(SchemeDictionaryDestination):
             os.makedirs(folder, exist_ok=True)
             self._made_folders.add(folder)
         head = stream.read(_BLOCK_BYTES)
+        if name.endswith(".dist-info/METADATA"):
+            head = _without_work_tree(head)
         if _may_stay(name, target, head):
             entry = describe(target)
         else:
@@ -114,6 +116,14 @@ class _WheelWriter(SchemeDictionaryDestination):
         self.written[name] = entry
         digest = base64.urlsafe_b64encode(bytes.fromhex(entry.sha256)).decode().rstrip("=")
         return RecordEntry(path, Hash("sha256", digest), entry.size)
+
+
+def _without_work_tree(metadata: bytes) -> bytes:
+    """Leave only the name of a requirement on a folder of the build's own source, which will go."""
+    if not (source := os.environ.get("FORGE_SOURCE")):
+        return metadata
+    address = re.escape(Path(source).as_uri().encode())
+    return re.sub(rb"(?m)^(Requires-Dist:.*?) *@ *%b[^\s;]*" % address, rb"\1", metadata)
 
 
 def _may_stay(name: str, target: str, content: bytes) -> bool:

@@ -85,8 +85,8 @@ class Fetcher:
     def downloaded(self, archive: Archive) -> Path:
         return self._downloads.path(archive)
 
-    def nearest_tag(self, source: Repository, commit: str) -> tuple[str, int] | None:
-        return self._repositories.nearest_tag(source, commit)
+    def describe(self, source: Repository, commit: str) -> str:
+        return self._repositories.describe(source, commit)
 
     def add_to(self, mirror: Mirror, source: Source, *, update: bool) -> None:
         """Copy a fetched source to the mirror, whose pins move only with `update`."""

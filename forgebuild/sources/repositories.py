@@ -20,6 +20,7 @@ from forgebuild.sources.clone import Clone
 from forgebuild.sources.lock import Lock
 from forgebuild.sources.mirror import Mirror
 from forgebuild.sources.tidy import matches
+from forgebuild.spec.project_folder import describe_commit
 from forgebuild.spec.stage import Repository
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.events import Say
@@ -111,13 +112,16 @@ class Repositories(msgspec.Struct, frozen=True):
 
     def nearest_tag(self, source: Repository, commit: str) -> tuple[str, int] | None:
         """Find the last numbered tag before a fetched commit, and count the commits since."""
+        found = re.match(r"(\S*)-(\d+)-g\w+", self.describe(source, commit))
+        return (found[1], int(found[2])) if found else None
+
+    def describe(self, source: Repository, commit: str) -> str:
+        """Return what `git describe` says of a fetched commit, for each series of tags."""
         clone = self._clone(source.url)
         if clone.fetched_a_tag(source.ref):
-            return source.ref, 0
+            return f"{source.ref}-0-g{commit}"
         self._insist(source.url, (source.ref, _TAGS), with_history=True)
-        said = clone.git.attempt("describe", "--tags", "--long", "--match=*[0-9]*", commit).stdout
-        found = re.fullmatch(r"(.*)-(\d+)-g\w+\n", said)
-        return (found[1], int(found[2])) if found else None
+        return describe_commit(lambda *words: clone.git.attempt(*words).stdout, commit)
 
     def _locked(self, source: Repository) -> str | None:
         """Return its commit. A branch or tag keeps the one that it had when first fetched."""

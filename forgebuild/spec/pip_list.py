@@ -280,9 +280,8 @@ class _ListReader:
             return entries
         project = PyProject.parse(text, path)
         entries = project.group(group, line) if group else project.dependencies(extras, line)
-        if elsewhere := sorted(project.uv_sources() & {entry.name for entry in entries}):
-            remark = f"as with pip, [tool.uv.sources] has no effect on {', '.join(elsewhere)}"
-            self._list = replace(self._list, remarks=(*self._list.remarks, f"{path}: {remark}"))
+        remarks = project.remarks((entry.name for entry in entries), path)
+        self._list = replace(self._list, remarks=(*self._list.remarks, *remarks))
         return entries
 
     def _text_of(self, path: Path, line: Line) -> str:

@@ -8,7 +8,8 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path, PurePath
 
 from forgebuild.spec.stage import Folder
@@ -40,6 +41,7 @@ _RUNS_CODE = re.compile(
     r"|(?:backend\s*=|attr\s*[=:]|\b(?:import_module|add_subdirectory|subdir|include)\s*\()(.*)"
 )
 _MOST_NEIGHBOUR_BYTES = 1 << 30  # A larger folder beside a project is taken for data.
+_MOST_TAG_SERIES = 30
 DIRTY = "-dirty"
 
 
@@ -85,15 +87,26 @@ def may_ask_git(project: Path) -> bool:
     return any(map(_ASKS_GIT.search, _build_code(in_submitted_source(project))))
 
 
-def describe_checkout(folder: Path) -> str:
-    """Return TAG-DISTANCE-gCOMMIT, or the commit if it has no tag. Empty outside of git.
+def describe_commit(git: Callable[..., str], commit: str) -> str:
+    """Return TAG-DISTANCE-gCOMMIT, or the commit if it has no tag. `git` gives a command's output.
 
-    As in git's own description, `-dirty` follows if a tracked file has been edited.
+    A project may ask for the last tag of one series, such as `v*` or `client-*`. So that of each
+    other series follows, after a space.
     """
+    tags = git("tag", "--merged", commit, "--sort=-creatordate").split()
+    starts = (re.match(r"(.*?)\d+\.\d", tag) or re.match(r"(\D*)\d", tag) for tag in tags)
+    series = list(dict.fromkeys(found[1] for found in starts if found))[:_MOST_TAG_SERIES]
+    options = ("describe", "--tags", "--long", "--always", "--abbrev=40")
+    patterns = ["*", *series] if len(series) > 1 else ["*"]
+    answers = (git(*options, f"--match={start}[0-9]*", commit).strip() for start in patterns)
+    return " ".join(dict.fromkeys(answers))
+
+
+def describe_checkout(folder: Path) -> str:
+    """Describe a folder's commit, with `-dirty` if a tracked file is edited. Empty outside git."""
     if (submitted := submitted_description(folder)) is not None:
         return submitted
-    options = ("--tags", "--long", "--always", "--abbrev=40", "--match=*[0-9]*")
-    if not (description := _git(folder, "describe", *options).strip()):
+    if not (description := describe_commit(partial(_git, folder), "HEAD")):
         return ""
     # A build writes the lock, and must not thereby change what it builds.
     edits = _git(folder, "status", "--porcelain", "-uno", "--", ":/", ":(top,exclude)*forge.lock")

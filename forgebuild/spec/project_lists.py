@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,12 +65,13 @@ class PyProject(msgspec.Struct, frozen=True, rename="kebab"):
             ) from error
         return list(self._entries(texts, line, ()))
 
-    def uv_sources(self) -> set[str]:
-        """Return the packages that uv would take from another place than pip does."""
+    def remarks(self, names: Iterable[str], path: Path) -> list[str]:
+        """Say which of these packages uv would take from another place than pip does."""
         table = self.tool.get("uv")
-        return set(
-            map(canonicalize_name, table.get("sources", ()) if isinstance(table, dict) else ())
-        )
+        sources = table.get("sources", ()) if isinstance(table, dict) else ()
+        if found := ", ".join(sorted({*map(canonicalize_name, sources)}.intersection(names))):
+            return [f"{path}: as with pip, [tool.uv.sources] has no effect on {found}"]
+        return []
 
     def _entries(self, texts: Sequence[str], line: Line, trail: tuple[str, ...]) -> Iterator[Entry]:
         """Parse requirements. One on the project itself, as `all = ["me[gpu]"]`, is unfolded."""
