@@ -7,6 +7,8 @@ import pytest
 from support import samples
 from support.project import CHECKOUT, need, run
 
+from forgebuild.spec.document import Document
+
 CONDITIONAL = f"""
     [options]
     loud = false
@@ -119,6 +121,20 @@ def test_the_bundled_stacks_hold_what_they_promise(project):
 def test_a_copy_of_a_bundled_recipe_finds_the_files_that_it_shares(project):
     project.write("recipes/mpi4py.toml", (CHECKOUT / "recipes/mpi4py.toml").read_text())
     assert project.stages("plan", "mpi4py")["mpi4py"]["recipe"].startswith(str(project.root))
+
+
+def test_no_bundled_recipe_excuses_a_whole_file():
+    def excuses(data):
+        if isinstance(data, dict):
+            yield from data.get("harmless_traces", ())
+        if isinstance(data, dict | list):
+            for item in data.values() if isinstance(data, dict) else data:
+                yield from excuses(item)
+
+    documents = (Document.read(path).fields for path in (CHECKOUT / "recipes").rglob("*.toml"))
+    keys = [key for fields in documents for key in excuses(fields)]
+    assert keys
+    assert [key for key in keys if key.partition(": ")[2] in ("", "*")] == []
 
 
 def test_every_bundled_recipe_plans_at_every_version(project):

@@ -92,6 +92,34 @@ def test_a_resumed_build_tells_the_time_left_by_the_pace_it_had(project, again):
     assert after == pytest.approx(before if is_fresh else before * 6 / 7, abs=0.2)
 
 
+def test_a_command_that_ninja_always_runs_appends_once_without_the_cache(project):
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(p C)
+        add_library(a a.c)
+        add_custom_target(stamp ALL COMMAND sh ${CMAKE_SOURCE_DIR}/stamp.sh)
+        add_custom_target(wait ALL COMMAND sh ${CMAKE_SOURCE_DIR}/wait.sh)
+        add_dependencies(a stamp)
+        add_dependencies(wait a)
+        install(FILES ${CMAKE_BINARY_DIR}/list DESTINATION .)
+    """
+    files = {"CMakeLists.txt": lists, "a.c": "int a;", "stamp.sh": "echo one >> list; sleep 0.1"}
+    project.recipe(
+        "pkg", '[build]\nsystem = "cmake"', files=files | {"wait.sh": pause_once(project)}
+    )
+    kill_when(project, "paused", "pkg", "--no-cache")
+    assert (project.build("pkg", "--no-cache") / "list").read_text() == "one\n"
+
+
+def test_a_script_appends_once_to_a_file_that_is_named_like_a_compilers(project):
+    build = f"echo two >> go.mod; echo new >> list.d; {pause_once(project)}"
+    project.script(
+        "pkg", 'cat go.mod list.d > "$PREFIX/out"', build=build, files={"go.mod": "one\n"}
+    )
+    kill_when(project, "paused", "pkg")
+    assert (project.build("pkg") / "out").read_text().split() == ["one", "two", "new"]
+
+
 def test_an_archive_that_several_rules_fill_gets_every_member(project):
     makefile = (
         "all: first second\n"

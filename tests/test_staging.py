@@ -171,6 +171,16 @@ def test_what_the_user_installed_with_pip_travels_and_moves(python_project):
     project.forge("audit", moved)
 
 
+@pytest.mark.parametrize("name", ["results.tar.gz", "data.squashfs"])
+def test_a_pack_replaces_only_a_pack(project, prefix, name):
+    if name.endswith(".squashfs"):
+        need("mksquashfs")
+    project.write(name, "mine")
+    for _ in range(2):
+        project.forge("pack", prefix, "-o", name)
+    assert [path.read_text() for path in project.root.glob(f"{name}.saved-*")] == ["mine"]
+
+
 @pytest.mark.parametrize("suffix", [".tar", ".tar.gz", ".tar.zst", ".squashfs"])
 def test_a_pack_is_reproducible_and_gives_an_equal_copy(project, prefix, suffix):
     need("mksquashfs" if suffix == ".squashfs" else "zstd")

@@ -151,10 +151,11 @@ def stays_packed(archive: Archive) -> bool:
 def pin_of(archive: Archive) -> str:
     """Return the checksum, with the name if the file may lie in the source under that name."""
     name = file_name(archive)
-    is_unpacked = ".tar" in name or name.endswith((".tgz", ".zip", ".whl"))
-    if is_unpacked and not stays_packed(archive):
+    if stays_packed(archive):
+        return f"{archive.sha256} as {name}"
+    if ".tar" in name or name.endswith((".tgz", ".zip", ".whl")):
         return archive.sha256
-    return f"{archive.sha256} as {name}"
+    return f"{archive.sha256} from {name}"
 
 
 def tree_digest(file: Path, name: str, stop: Stop) -> str | None:

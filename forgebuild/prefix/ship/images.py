@@ -71,6 +71,11 @@ def extract(image: Path, kind: Format, scratch: Path) -> Path:
     return found[0].parent
 
 
+def holds_a_prefix(image: Path, kind: Format) -> bool:
+    offset = ["-offset", str(_sif_offset(image))] if kind == "sif" else []
+    return "/.forgebuild/" in _run(_tool("unsquashfs"), *offset, "-l", image)
+
+
 def _sif_offset(image: Path) -> int:
     listing = _run(_tool("apptainer"), "sif", "list", image)
     if not (found := re.search(r"\|(\d+)-\d+ *\|FS \(Squashfs", listing)):

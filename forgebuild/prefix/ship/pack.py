@@ -3,11 +3,12 @@
 import stat
 from pathlib import Path
 
+from forgebuild.prefix.actions import free_name
 from forgebuild.prefix.inventory import take_inventory
 from forgebuild.prefix.ship.bytecode import with_timed_bytecode
 from forgebuild.prefix.ship.formats import format_of
 from forgebuild.prefix.ship.tar import write_tar
-from forgebuild.system.errors import InputError
+from forgebuild.system.errors import ForgeError, InputError
 from forgebuild.system.events import Emit, Notice, StepStarted
 from forgebuild.system.files import flush, scratch_folder
 from forgebuild.system.lease import lease
@@ -46,6 +47,22 @@ def pack_prefix(prefix: Path, pack: Path, base: str | None, emit: Emit, stop: St
             written.chmod(written.stat().st_mode & allowed)
             emit(Notice("pack", "it holds files that are closed to others, and so is closed too"))
         flush(written)
+        if pack.is_file() and pack.stat().st_size and not _is_pack(pack):
+            saved = pack.rename(pack.with_name(free_name(pack.parent, pack.name)))
+            emit(Notice("pack", f"{pack.name} was no pack, and is now {saved}"))
         written.replace(pack)
         flush(pack.parent)
     emit(Notice("pack", size(pack.stat().st_size)))
+
+
+def _is_pack(path: Path) -> bool:
+    """Return whether `pack` wrote this file. Any other is the user's, and is never replaced."""
+    from forgebuild.prefix.ship import images, unpack
+
+    try:
+        if (kind := format_of(path)) in ("squashfs", "sif"):
+            return images.holds_a_prefix(path, kind)
+        with unpack.tar_delivery(path):
+            return True
+    except ForgeError:
+        return False

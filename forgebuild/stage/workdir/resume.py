@@ -39,6 +39,7 @@ _BESIDE_OBJECTS = (".d", ".Tpo", ".mod", ".gch", ".pch", ".gch.sum", ".pch.sum",
 _OBJECT_FOLDER = re.compile(
     r"(/CMakeFiles/[^/]+\.dir|^build/.+\.p|^home/\.precompiled)(/|$)|/\.(libs|deps)$"
 )
+_NINJA_ENTRY = re.compile(r"(?P<start>\d+)\t(?P<end>\d+)\t(?P<time>\d+)\t(?P<output>[^\t]+)\t\w+")
 
 
 class Wanted(msgspec.Struct, frozen=True):
@@ -63,6 +64,8 @@ class Found(msgspec.Struct, frozen=True):
     untouched: frozenset[str] = frozenset()  # The baseline's recent files that are as they were.
     targets: frozenset[str] = frozenset()  # Of the rules that make began, or ninja finished.
     ran_phony_rule: bool = False  # Whether make has run a rule that it will run again.
+    # From when to when ninja ran each command that left no output, and so will run again.
+    phony_spans: tuple[tuple[int, int], ...] = ()
     units_in_cache: int = 0
     has_installed: bool = False  # Whether the prefix holds more than the dependencies.
 
@@ -83,6 +86,7 @@ def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Fou
     files = work_files(slot)
     empty = {name for name, status in files.items() if stat.S_ISDIR(status.st_mode)}
     ended_rules = rules_begun(slot, note.rule_log_size).difference(note.in_flight)
+    by_ninja = _made_by_ninja(slot, files)
     return Found(
         journal,
         note,
@@ -90,8 +94,9 @@ def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Fou
         files={name: status.st_ctime_ns for name, status in files.items()},
         folders={n: (slot.work / n).lstat().st_ctime_ns for n in folders_of(files) | empty},
         untouched=frozenset(n for n, was in baseline.recent.items() if holds(slot.work / n, was)),
-        targets=frozenset(rules_begun(slot) | _made_by_ninja(slot, files)),
+        targets=frozenset(rules_begun(slot) | by_ninja.keys()),
         ran_phony_rule=not ended_rules <= files.keys() - empty,
+        phony_spans=tuple(span for n, span in by_ninja.items() if not (slot.work / n).exists()),
         units_in_cache=count_units(slot.unit_log).in_cache,
         has_installed=has_installed,
     )
@@ -171,14 +176,18 @@ def drop_files(names: Set[str], writer: JournalWriter) -> None:
     Watch(slot, writer.lease).begin_step(baseline.step, is_script=baseline.is_script)
 
 
-def _made_by_ninja(slot: Slot, files: Iterable[str]) -> set[str]:
-    made = set()
+def _made_by_ninja(slot: Slot, files: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """Return the output of each command that ninja has finished, with when it began and ended."""
+    made = {}
     for log in (name for name in files if name.endswith("/.ninja_log")):
         folder = (slot.work / log).parent
         for line in os.fsdecode((slot.work / log).read_bytes()).splitlines():
-            if len(fields := line.split("\t")) == 5:  # Start, end, time, output and hash.
-                path = os.path.normpath(os.path.join(folder, fields[3]))
-                made.add(path.removeprefix(f"{slot.work}/"))
+            if entry := _NINJA_ENTRY.fullmatch(line):
+                path = os.path.normpath(os.path.join(folder, entry["output"]))
+                began, milliseconds = int(entry["time"]), int(entry["end"]) - int(entry["start"])
+                tick = 1000 if began % 10**9 == 0 else 10  # The file clock may have whole seconds.
+                ended = began + (milliseconds + tick) * 10**6
+                made[path.removeprefix(f"{slot.work}/")] = began, ended
     return made
 
 
@@ -241,7 +250,7 @@ class _Step(msgspec.Struct, frozen=True):
             is_whole = time < self.note.taken and _is_of_a_compile(name)
             # A script compiles its own objects again, and may skip more on finding one.
             is_of_script = name.endswith(_OBJECTS) and PurePath(name).stem not in stems
-            if time >= since and (is_of_script or not is_whole):
+            if time >= since and (is_of_script or not stems or not is_whole):
                 names.add(name)
         return frozenset(name for name in names if not name.endswith(_LOGS))
 
@@ -251,6 +260,16 @@ class _Step(msgspec.Struct, frozen=True):
         if since == self.baseline.began:  # A command may skip its work on finding such a folder.
             names |= folders_of(self.written) - _with_folders(self.baseline.files)
         return {name for name in names - self.found.targets if not _is_of_a_compile(name)}
+
+    def side_effects_of_phony_commands(self) -> set[str]:
+        """Return those that were written while ninja ran a command that it will run again."""
+        effects = self.side_effects(self.baseline.began) & self.written.keys()
+        spans = self.found.phony_spans
+        return {
+            name
+            for name in effects
+            if any(began <= self.written[name] <= ended for began, ended in spans)
+        }
 
     def finished_objects(self) -> int:
         older = {name for name, time in self.found.files.items() if time < self.note.taken}
@@ -268,7 +287,8 @@ def _side_effects_in_the_way(
     if step.finished_objects() <= (found.units_in_cache if wanted.uses_cache else 0):
         return step.side_effects(baseline.began)
     if wanted.is_incremental and not baseline.is_script:
-        return set()  # The recent ones are dropped, and ninja runs their commands again.
+        # The recent ones are dropped, and ninja runs their commands again.
+        return step.side_effects_of_phony_commands() - drop
     # An earlier side effect is harmless if the rule that it came from does not run again.
     finished_rules = found.targets.difference(step.note.in_flight)
     repeats_a_rule = any(not _is_of_a_compile(name) for name in drop & finished_rules)
