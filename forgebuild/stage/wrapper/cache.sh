@@ -27,7 +27,7 @@ check_environment() {
 make_key() {
     check_environment
     [[ $REFUSAL ]] && return 1
-    [[ -d $SCRATCH ]] || mkdir -p "$SCRATCH"
+    [[ -d $SCRATCH ]] || (umask "$USERS_UMASK" && mkdir -p "$SCRATCH")
     NOTE=$SCRATCH/unit.$$.$RANDOM
 
     local flags=(-E -v -Wno-error) remark='' command

@@ -13,6 +13,7 @@ from forgebuild.spec.profile import Profile
 from forgebuild.stage import wrapper
 from forgebuild.stage.compile_cache import CompileCache
 from forgebuild.stage.workdir.slot import Slot
+from forgebuild.system import proc
 from forgebuild.system.files import data_digest, file_digest
 
 Settings = dict[str, str | Sequence[str]]  # Shell variables and arrays.
@@ -52,6 +53,7 @@ def cache_settings(
         "CACHE_VARIABLES": [f"{name}={value}" for name, value in variables.items()],
         "CACHE_TOOLS": str(slot.tools / "cache"),
         "SCRATCH": str(slot.scratch / "ccache"),
+        "USERS_UMASK": proc.umask(),  # Builds run with 022, which would shut a group out.
         "UNIT_LOG": str(slot.unit_log),
         "IDENTITY": data_digest([wrapper.VERSION, facts, content, profile.compiler.launcher]),
         "COMPILER_FOLDERS": f"{env.get('GCC_EXEC_PREFIX', '')}:{env.get('COMPILER_PATH', '')}",
