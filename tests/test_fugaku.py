@@ -21,9 +21,10 @@ def test_each_stage_gets_its_flags_with_no_compiler_present(project):
         env = stage["env"]
         assert re.match(r"(mpi)?fcc -Nclang -Knolargepage$", env["CC"]), name
         assert env["CFLAGS"].split()[0] == ("-O2" if name in CAPPED else stage["flags"][0])
-        assert stage["flags"] in (["-O2"], ["-Kfast"]), name
+        threads = ["-Kopenmp"] if name == "torchvision" else []
+        assert stage["flags"] in (["-O2"], ["-Kfast", *threads]), name
         assert "-Kopenmp" in env["LDFLAGS"]
-    assert {name for name in stages if stages[name]["flags"] == ["-Kfast"]} >= AT_KFAST
+    assert {name for name in stages if stages[name]["flags"][0] == "-Kfast"} >= AT_KFAST
     assert [name for name in sorted(CAPPED) if stages[name]["flushes_denormals"]] == ["python"]
     assert "-SSL2BLAMP" in stages["python"]["env"]["LINKCC"]
     assert stages["pytorch"]["env"]["BLAS"] == "SSL2"

@@ -152,9 +152,7 @@ def test_the_same_answers_before_and_after(tmp_path, case, suffix, count):
     shutil.move(prefix, moved)
 
     exists = membership(scan(moved))
-    whole = [
-        n for n in cases if not any(t.breaks_a_copy for t in find_traces(moved, n, exists, {}))
-    ]
+    whole = [n for n in cases if not any(t.breaks_a_copy for t in find_traces(moved, n, exists))]
     for name in whole:
         assert answers(moved, cases[name], tmp_path) == before[name], (moved / name).read_text()
     assert len(whole) > 0.8 * len(cases)
