@@ -145,6 +145,21 @@ def test_no_link_leads_a_build_into_the_users_folder(project):
     assert (prefix / "real").read_text() == "mine\nbuilt\n"
 
 
+def test_a_folder_that_is_too_deep_is_refused(project):
+    project.script("pkg", "true", files={})
+    run("mkdir", "-p", "d/" * 1100, cwd=project.root / "src/pkg")
+    try:
+        assert "more than 200 levels" in project.forge("build", "pkg", status=2).stderr
+    finally:
+        run("rm", "-r", project.root / "src/pkg/d")  # Python's own tools could not.
+
+
+def test_a_huge_lock_is_refused_unread(project):
+    project.script("pkg", "true", files={})
+    os.truncate(project.write("forge.lock", ""), 2 << 30)
+    assert "larger than 64 MiB" in project.forge("build", "pkg", status=2).stderr
+
+
 def huge_header(kind):
     """A tar that starts with a gigabyte of name, or of pax fields, in a megabyte."""
     header = tarfile.TarInfo("header")

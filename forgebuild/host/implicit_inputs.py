@@ -14,6 +14,7 @@ from forgebuild.spec.catalog import BUNDLED
 from forgebuild.spec.profile import Profile
 from forgebuild.spec.stage import Folder, Stage
 from forgebuild.system.files import data_digest
+from forgebuild.system.trees import MOST_LEVELS
 from forgebuild.system.variables import assign, expand
 
 # These say who runs a build, in which job, or how to reach a server. They shape no result.
@@ -171,7 +172,8 @@ def _walk(root: str) -> Iterator[str]:
     for folder, folders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         is_ours = "home.json" in names or ".forgebuild" in folders
-        if folder != root and (is_ours or real in seen or is_distributions(real)):
+        is_too_deep = folder.removeprefix(root).count("/") > MOST_LEVELS
+        if folder != root and (is_ours or is_too_deep or real in seen or is_distributions(real)):
             folders.clear()
             continue
         seen.add(real)

@@ -26,6 +26,7 @@ from forgebuild.system.trees import (
     describe,
     folders_of,
     holds,
+    require_shallow,
     scan,
     usual_bits,
     walk,
@@ -116,6 +117,7 @@ def _read(source: Folder, home: Home, listing: Listing, at: str, trail: tuple[Pa
         name = at + str(path.relative_to(folder))
         if matches(name, source.exclude):
             return True
+        require_shallow([name], source.path)
         if not (path.parent in left_out or path in leftovers) or matches(name, source.include):
             return False
         left_out.add(path)

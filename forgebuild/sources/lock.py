@@ -9,7 +9,7 @@ import msgspec
 
 from forgebuild.spec.lock import Pins, Resolution, read_pins
 from forgebuild.spec.stage import Repository
-from forgebuild.system.files import read_record, write_record
+from forgebuild.system.files import write_record
 from forgebuild.system.secrets import without_secrets
 
 _writing = threading.Lock()
@@ -33,11 +33,7 @@ class Lock(msgspec.Struct, frozen=True):
 
     def all_pins(self) -> list[Pins]:
         """Read both files' pins, the user's own first."""
-        return [
-            pins
-            for path in (self.path, self.fallback)
-            if path and (pins := read_record(path, Pins))
-        ]
+        return [read_pins(path) for path in (self.path, self.fallback) if path and path.exists()]
 
     def _change(self, change: Callable[[Pins], None]) -> None:
         with _writing:

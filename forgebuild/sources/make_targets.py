@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+_MOST_BYTES = 1 << 20  # Far more than anyone writes by hand.
 _MAKEFILE = re.compile(r"(.*/)?((GNUm|[Mm])akefile|[^/]+\.mk)")
 _ASSIGNMENT = re.compile(r"(?m)^ *(\w+)[ \t]*[:+?]*=(.*)")
 _REFERENCE = re.compile(r"\$[({](\w+)[)}]")
@@ -24,7 +25,9 @@ def make_targets(tree: Path, names: Collection[str]) -> set[str]:
         if f"{makefile}.in" in names or not (tree / makefile).is_file():
             continue
         folder = os.path.dirname(makefile)
-        for rule in _rules(os.fsdecode((tree / makefile).read_bytes())):
+        with (tree / makefile).open("rb") as stream:
+            text = os.fsdecode(stream.read(_MOST_BYTES))
+        for rule in _rules(text):
             target, origin = (os.path.normpath(os.path.join(folder, word)) for word in rule)
             targets.update(_matching(target, origin, names) if "%" in target else [target])
     return {name for name in targets if name in names and not _OF_AUTOTOOLS.fullmatch(name)}

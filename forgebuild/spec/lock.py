@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import force_setattr
 
+from forgebuild.system.errors import InputError
 from forgebuild.system.files import data_digest, read_record
 
 if TYPE_CHECKING:
     from forgebuild.spec.pip_list import PipList
 
 PIP_STAGES = "pip-"  # How the names of a pip list's stages begin.
+_MOST_BYTES = 64 << 20
 
 
 class ResolveInputs(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -89,4 +91,6 @@ class Pins(msgspec.Struct, frozen=True):
 
 
 def read_pins(path: Path) -> Pins:
+    if path.is_file() and path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{path}: larger than 64 MiB", "Restore it, or delete it to lock anew.")
     return read_record(path, Pins) or Pins()
