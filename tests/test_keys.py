@@ -18,7 +18,7 @@ PINNED = {
     "by-autotools": "866699530000fc28",
     "by-cmake": "f843a1df7076c747",
     "by-meson": "cc51a6c814202c67",
-    "with-everything": "ed2fb38ba37700d7",
+    "with-everything": "e764b2992cbba534",
 }
 
 

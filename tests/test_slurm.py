@@ -94,5 +94,6 @@ def test_a_job_with_only_the_exported_variables_agrees_with_the_login_shell(proj
     project.build(*stack)
     preview = project.forge("submit", *stack, "--scheduler=slurm", "--dry-run").stdout
     names = ["HOME", *re.findall(r"(?:--export=|(?m:^)export )([\w,]+)", preview)]
+    names.remove("FORGEBUILD_SUBMITTED")  # It names copies, which a dry run does not make.
     project.env = {name: project.env[name] for name in ",".join(names).split(",")}
     assert project.states(*stack) == {"pkg": "done"}

@@ -33,6 +33,7 @@ from forgebuild.host.toolchain import (
 )
 from forgebuild.host.tools import tool_release, tools_of
 from forgebuild.plan.builders.systems import can_cross_compile
+from forgebuild.plan.layers import PATCHERS
 from forgebuild.plan.toolchain import cpus
 from forgebuild.plan.toolchain.compiler import Compiler, Flags, Machine
 from forgebuild.plan.toolchain.flags import asked_flags, is_tuned
@@ -78,6 +79,8 @@ class Host(msgspec.Struct, frozen=True):
         found |= self.site_with(stage.externals).facts()
         found |= {f"external {name}": each.version for name, each in stage.externals.items()}
         for need in stage.requires:
+            if need in PATCHERS.values():
+                continue
             finding = self.finding(stage, need)
             found[f"requires {need.name}"] = finding.detail
             found[f"requires {need.name} (the content of its files)"] = finding.content

@@ -96,13 +96,22 @@ def stage_from(
     return _with_profile_needs(_with_builder_needs(stage, target.profile), target.profile)
 
 
+# Each applies a patch exactly or not at all, so its release is in no key.
+PATCHERS = {
+    name: Requirement(name=name, program=name, hint=f"Install {name}, which applies the patches.")
+    for name in ("git", "patch")
+}
+
+
 def _with_builder_needs(stage: Stage, profile: Profile) -> Stage:
     builder = builder_for(stage)
-    patcher = "patch" if profile.toolchain else "git"  # A toolchain brings patch.
-    programs = (
+    programs = [
         Requirement(name=name, program=name, hint=f"Install the system package {name}.")
-        for name in (*builder.host_programs, *([patcher] if stage.patches else []))
-    )
+        for name in builder.host_programs
+    ]
+    if stage.patches:
+        patcher = "patch" if profile.toolchain else "git"  # A toolchain brings patch.
+        programs.append(PATCHERS[patcher])
     return replace(
         stage,
         depends=(*stage.depends, *builder.depends),

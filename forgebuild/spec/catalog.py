@@ -116,13 +116,19 @@ class Catalog(msgspec.Struct, frozen=True):
     def _with_trial_files(self, recipe: Recipe, path: Path) -> Recipe:
         """Start each early trial's script with commands that write the trial's files."""
 
+        def folder_with(file: str) -> Path:
+            """Prefer a project's or a site's own copy, such as its way of starting ranks."""
+            folders = (root / "recipes" / path.stem for root in self.roots)
+            return next((each for each in folders if (each / file).is_file()), path.with_suffix(""))
+
         def whole(need: Requirement) -> Requirement:
             trial = need.early_trial
             if not trial:
                 return need
             run = ""
-            for name, text in self.helper_files(trial.files, path.with_suffix(""), path).items():
-                run += f"printf %s {shlex.quote(text)} > {shlex.quote(name)}\n"
+            for file in trial.files:
+                for name, text in self.helper_files([file], folder_with(file), path).items():
+                    run += f"printf %s {shlex.quote(text)} > {shlex.quote(name)}\n"
             return replace(need, early_trial=replace(trial, run=run + trial.run, files=()))
 
         def in_layer(layer: AnyLayer) -> AnyLayer:
