@@ -248,6 +248,13 @@ def test_pre_releases_follow_pips_options(index):
     assert index.locked() == {"a": "2.0rc1", "b": "1.0"}
 
 
+def test_the_requirement_that_lets_a_pre_release_in_is_named(index):
+    index.wheel("deep", "1.0"), index.wheel("deep", "2.0.dev1")
+    index.wheel("top", "1.0", "deep>=1.0rc1")
+    said = index.fetch("top")
+    assert "pre-release deep 2.0.dev1, as pip does, since top 1.0 needs deep>=1.0rc1" in said
+
+
 def test_a_stage_that_holds_a_package_back_is_named_and_a_tool_holds_none(project, index):
     project.script("arrays", "true", top='provides = ["arrays==1.0"]')
     (

@@ -179,6 +179,10 @@ class _Locking(msgspec.Struct, frozen=True):
                 yield f"took {release}, since {why}"
             if why := self._held_by_machine(each, policy):
                 yield f"took {release}, since {why}"
+            asking = [need for need in each.demands if need.names_a_prerelease]
+            if asking and release.number and release.number.is_prerelease:
+                why = f"{asking[0].asker} needs {asking[0]}"
+                yield f"took the pre-release {release}, as pip does, since {why}"
             if not (release.is_wheel or policy.options.format_of(name)):
                 older = Need(name, "", f"<{release.version.partition('+')[0]}")
                 others = policy.candidates(name, [*each.demands, older])
