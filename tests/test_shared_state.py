@@ -95,6 +95,7 @@ def test_a_displaced_owner_that_wakes_cannot_reach_the_result(project):
         until [ -e {root}/go$n ]; do sleep 0.05; done; echo two >> "$PREFIX/file"
     """
     project.script("pkg", install)
+    need("kill")
     project.command = ["unshare", "-rpf", "--mount-proc", "--kill-child", *project.command]
     with project.running("build", "pkg") as first:
         wait_for((root / "at1").exists)

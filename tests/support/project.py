@@ -200,5 +200,6 @@ def repository(folder, files, submodules=None, branch="main"):
 
 
 def need_namespaces():
+    need("mount")
     if subprocess.run(["unshare", "-rmn", "true"], capture_output=True).returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("namespaces are not allowed here")
