@@ -9,10 +9,12 @@ LOWEST := \
 	tests/test_builders.py::test_a_c_program \
 	tests/test_builders.py::test_a_scikit_build_package \
 	tests/test_pip_list.py::test_a_private_index_and_an_address \
+	tests/test_pip_list.py::test_a_lock_fetches_one_file_from_a_page_with_a_base_and_no_checksums \
+	tests/test_conda_packages.py::test_a_package_with_another_checksum_is_never_installed \
 	tests/test_patches.py::test_edit_then_save_writes_only_what_changed \
 	tests/test_relocation.py::test_a_program_linked_without_our_flags_still_moves \
 	tests/test_remote.py::test_a_conan_server_supplies_forgebuild_and_conan_projects \
-	tests/test_sources.py::test_the_hosts_certificates_are_trusted_and_no_others \
+	tests/test_sources.py::test_only_the_hosts_certificates_are_trusted_and_a_cut_handshake_is_repeated \
 	tests/test_sources.py::test_wheels_are_chosen_for_the_profiles_machine_and_python \
 	tests/test_staging.py::test_a_pack_is_reproducible_and_gives_an_equal_copy \
 	tests/test_toolchains.py::test_a_cross_build_is_checked_under_qemu \
