@@ -47,7 +47,9 @@ class UnitBoard:
         return self._done.exists()
 
     def remove(self) -> None:
-        shutil.rmtree(self._done.parent, ignore_errors=True)
+        """Delete the claims. `running` goes first, so that no finished unit is claimed again."""
+        for folder in (self._running, self._done.parent):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def claim(self, unit: bytes) -> Claim:
         name, now = _name(unit), time.monotonic()
@@ -55,7 +57,9 @@ class UnitBoard:
             return "ours"
         try:
             claim = self._try(name, now)
-        except OSError:  # A file server's hiccup, or the stage is finished and the folder gone.
+        except FileNotFoundError:  # The stage is finished, and its helpers are about to stop.
+            claim = "ours" if self._is_owner else "elsewhere"
+        except OSError:  # A file server's hiccup.
             claim = "ours"
         if claim == "elsewhere":
             since = self._awaited.setdefault(name, now)
