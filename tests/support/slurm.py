@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import tempfile
 from contextlib import contextmanager
 
 import pytest
@@ -26,7 +27,7 @@ CONFIGURATION = """
     ReturnToService=2
     KillWait=5
     StateSaveLocation={folder}/state
-    SlurmdSpoolDir={folder}/spool-%n
+    SlurmdSpoolDir={spool}/%n
     SlurmctldPidFile={folder}/controller.pid
     SlurmdPidFile={folder}/%n.pid
     SlurmctldLogFile={folder}/controller.log
@@ -59,11 +60,14 @@ def cluster_of(project, count):
         f"NodeName={name} NodeHostname={host} NodeAddr=127.0.0.1 Port={port} CPUs=4"
         for port, name in enumerate(names, 16821)
     )
-    text = CONFIGURATION.format(host=host, folder=project.root / "slurm", nodes=nodes)
+    # Slurm makes sockets in its spool, and a socket's path can have only 107 bytes.
+    spool = tempfile.TemporaryDirectory(prefix="spool-", dir="/tmp")
+    folder = project.root / "slurm"
+    text = CONFIGURATION.format(host=host, folder=folder, spool=spool.name, nodes=nodes)
     env = project.env | {"SLURM_CONF": str(project.write("slurm/slurm.conf", text))}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "stdin": subprocess.PIPE}
     argv = ["unshare", "-n", "bash", "-ec", START, "start", *names]
-    with subprocess.Popen(argv, cwd=project.root, env=env, **quiet) as cluster:
+    with spool, subprocess.Popen(argv, cwd=project.root, env=env, **quiet) as cluster:
 
         def on_login_node(*argv):
             return run(
