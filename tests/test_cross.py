@@ -90,6 +90,13 @@ def test_this_machines_headers_are_out_of_reach(project, flags):
     assert "zlib.h: No such file" in project.forge("build", "leaky", *CROSS, status=1).stderr
 
 
+def test_cpath_does_not_lead_to_this_machines_headers(project):
+    install = 'CPATH=/usr/include:$PWD/own $CC -c leaky.c -o "$PREFIX/leaky.o"'
+    files = {"leaky.c": "#include <own.h>\n#include <zlib.h>", "own/own.h": ""}
+    project.script("leaky", install, files=files)
+    assert "zlib.h: No such file" in project.forge("build", "leaky", *CROSS, status=1).stderr
+
+
 def test_gfortran_means_the_targets(project):
     need("aarch64-linux-gnu-gfortran")
     install = """

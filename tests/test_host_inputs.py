@@ -220,3 +220,62 @@ def test_a_folder_of_headers_is_an_input_however_it_is_named(project, flags, set
     for value in "12":
         project.write(f"site/{header}", f"#define V {value}")
         assert printed(project, *args) == value
+
+
+def with_a_makefile_that_names_the_host(project, compile_and_link):
+    """Nothing but the project's own Makefile leads to `host`."""
+    makefile = f"HOST = {project.root}/host\np:\n\t{compile_and_link}\n"
+    makefile += "install:\n\tinstall -D p $(PREFIX)/bin/p\n"
+    project.recipe("p", '[build]\nsystem = "make"', files={"Makefile": makefile, "main.c": MAIN})
+    project.write("host/v/v.h", '#include "inner.h"')
+    project.write("host/v/inner.h", "#define V 1")
+
+
+@pytest.mark.parametrize(
+    ("commands", "options"),
+    [
+        ("$(CC) -I$(HOST) -c main.c; $(CC) main.o -o p", ()),
+        ("$(CC) -isystem $(HOST) -c main.c; $(CC) main.o -o p", ("--no-cache",)),
+        ("CPATH=$(HOST) $(CC) main.c -o p", ()),
+    ],
+)
+def test_a_header_that_only_the_makefile_leads_to_is_an_input(project, commands, options):
+    with_a_makefile_that_names_the_host(project, commands)
+    assert printed(project, *options) == "1"
+    project.write("host/v/unread.h", "")
+    project.write("host/v/inner.h", "#define V 1")
+    assert project.states("p") == {"p": "done"}
+    project.write("host/v/inner.h", "#define V 2")
+    assert f"{project.root}/host/v/inner.h changed" in project.forge("why", "p").stdout
+    assert printed(project, *options) == "2"
+    shutil.rmtree(project.root / "host")  # As on a node that does not mount it.
+    assert project.states("p") == {"p": "done"}
+
+
+@pytest.mark.parametrize("link", ["-L$(HOST) -lv", "-L $(HOST) -l:libv.a", "$(HOST)/libv.a"])
+def test_an_archive_that_only_the_makefile_leads_to_is_an_input(project, link):
+    with_a_makefile_that_names_the_host(project, f"$(CC) -I$(HOST) main.c {link} -o p")
+    project.write("host/v/inner.h", "extern int V;")
+    for value in "12":
+        run("gcc", "-c", project.write("v.c", f"int V = {value};"), cwd=project.root)
+        run("ar", "rc", "host/libv.a", "v.o", cwd=project.root)
+        assert printed(project) == value
+
+
+def test_a_hosts_header_that_changes_between_two_runs_reaches_every_object(project):
+    with_a_makefile_that_names_the_host(project, "$(CC) main.o -o p")
+    rules = f"CFLAGS += -I$(HOST)\np: wait\nwait: main.o\n\ttest -e {project.root}/go && touch $@\n"
+    project.edit("src/p/Makefile", "install:", f"{rules}install:")
+    project.forge("build", "p", status=1)
+    project.write("go", "")
+    project.write("host/v/inner.h", "#define V 2")
+    assert printed(project) == "2"
+
+
+def test_a_shared_stage_is_not_taken_where_a_header_that_it_read_differs(project):
+    with_a_makefile_that_names_the_host(project, "$(CC) -I$(HOST) main.c -o p")
+    project.build("p")
+    project.forge("push", "p", "--remote", remote := project.root / "remote")
+    shutil.rmtree(project.home)
+    project.write("host/v/inner.h", "#define V 2")
+    assert printed(project, "--remote", remote) == "2"

@@ -111,6 +111,27 @@ def test_a_command_that_ninja_always_runs_appends_once_without_the_cache(project
     assert (project.build("pkg", "--no-cache") / "list").read_text() == "one\n"
 
 
+@pytest.mark.parametrize("options", [(), ("--no-cache",)])
+def test_what_meson_always_runs_appends_once_and_so_does_what_follows_it(project, options):
+    meson = """
+        project('p', 'c')
+        installed = {'install': true, 'install_dir': 'share'}
+        first = custom_target(output: 'the first', build_always_stale: true, kwargs: installed,
+            command: ['sh', '-c', 'echo one >> "the first"'])
+        second = custom_target(output: 'second', input: first, kwargs: installed,
+            command: ['sh', '-c', 'echo two >> second; sleep 0.1'])
+        custom_target(output: 'wait', depends: [second, static_library('a', 'a.c')],
+            command: ['sh', files('wait.sh')], build_by_default: true)
+    """
+    files = {"meson.build": meson, "a.c": "int a;", "wait.sh": f"{pause_once(project)}; touch wait"}
+    project.recipe("pkg", '[build]\nsystem = "meson"', files=files)
+    kill_when(project, "paused", "pkg", *options)
+    done = project.forge("build", "pkg", *options)
+    assert "resuming in build" in done.stderr
+    share = project.root / "install/pkg/share"
+    assert [(share / name).read_text() for name in ("the first", "second")] == ["one\n", "two\n"]
+
+
 def test_a_script_appends_once_to_a_file_that_is_named_like_a_compilers(project):
     build = f"echo two >> go.mod; echo new >> list.d; {pause_once(project)}"
     project.script(

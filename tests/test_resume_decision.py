@@ -73,6 +73,10 @@ CONTINUES = {
         {"files": {"build/list": 35, "build/new": 45}, "wanted": NINJA, **UNCACHED},
         going_on("build/new"),
     ),
+    "a target, after a command that ninja always runs": (
+        {"files": {"build/y": 35}, "targets": ["build/y"], "always_run_since": 25, "wanted": NINJA},
+        going_on("build/y"),
+    ),
     "a folder gained a file": (
         {"files": {"build/b.o": 55}, "folders": {"source": 15, "build": 55}},
         going_on("build/b.o"),
@@ -134,6 +138,10 @@ STARTS_CLEAN = {
     "an old file in flight": ({"note": {"in_flight": ("source/a.c",)}}, "changed in place"),
     "a side effect": ({"files": {"build/list": 35}}, "changed build/list"),
     "a side effect under ninja": ({"files": {"build/list": 35}, "wanted": NINJA}, "build/list"),
+    "no cache, and a side effect after a command that ninja always runs": (
+        {"files": {"build/list": 35}, "always_run_since": 25, "wanted": NINJA, **UNCACHED},
+        "changed build/list",
+    ),
     "a new folder": ({"files": {"build/gen/b.o": 35}}, "changed build/gen"),
     "a removed file": (
         {"gone": ["source/Makefile"], "folders": {"source": 35, "build": 30}},

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 import zstandard
-from support.project import repository, run, sha256
+from support.project import need, repository, run, sha256
 
 INSTALL_ALL = 'cp -a . "$PREFIX/src"'
 APPLE_DOUBLE = b"\0\5\x16\7notes"
@@ -235,3 +235,20 @@ def test_a_linked_folder_is_part_of_the_source_unless_it_is_huge(project):
     assert "left out data, a link" in project.forge("build", "pkg").stderr
     project.write("common/v", "two")
     assert (project.build("pkg") / "v").read_text() == "two"
+
+
+@pytest.mark.slow
+def test_an_edit_to_an_input_of_autotools_is_not_hidden_by_the_files_they_made(project):
+    need("autoreconf")
+    configure = "AC_INIT(hi, 1.0)\nAM_INIT_AUTOMAKE(foreign)\nAC_SUBST(WORD, old)\n"
+    files = {
+        "configure.ac": f"{configure}AC_CONFIG_FILES(Makefile said)\nAC_OUTPUT\n",
+        "Makefile.am": "data_DATA = first\n",
+        "first": "",
+        "said.in": "@WORD@",
+    }
+    project.recipe("hi", '[build]\nsystem = "autotools"', files=files)
+    run("autoreconf", "--install", cwd=project.root / "src/hi")
+    project.edit("src/hi/Makefile.am", "first", "said")
+    project.edit("src/hi/configure.ac", "old", "new")
+    assert (project.build("hi") / "share/said").read_text().strip() == "new"

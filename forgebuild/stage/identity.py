@@ -85,4 +85,7 @@ def differences(
     """Say in words how these inputs differ from those of an earlier build."""
     patch_names = [patch.name for patch in stage.patches]
     files_changed = partial(listings.changed, earlier.slot)
-    return changes(earlier.inputs, inputs, earlier.patch_names, patch_names, files_changed)
+    return [
+        *changes(earlier.inputs, inputs, earlier.patch_names, patch_names, files_changed),
+        *(f"the host's {path} changed" for path in earlier.changed_host_files()),
+    ]

@@ -20,6 +20,7 @@ from forgebuild.stage.output import require_features
 from forgebuild.stage.pool.jobs import Share
 from forgebuild.stage.tools import wrapped_programs
 from forgebuild.stage.tree import Tree, prefix_cache_for, prepare_tree, start_clean
+from forgebuild.stage.workdir.host_files import files_read
 from forgebuild.stage.workdir.inflight import Watch
 from forgebuild.stage.workdir.resume import Wanted
 from forgebuild.store.store import BuildRecord, FlagCoverage
@@ -231,6 +232,7 @@ class Compilation:
             compiled=units.compiled,
             cached=units.cached,
             activity=activity,
+            host_files=files_read(self._attempt.slot),
         )
 
     def _run_in_prefix(self, argv: Sequence[str], title: str) -> None:

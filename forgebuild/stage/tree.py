@@ -18,7 +18,7 @@ from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.compile_cache import count_units
 from forgebuild.stage.identity import outputs_of
 from forgebuild.stage.tools import provide_tools
-from forgebuild.stage.workdir import develop, resume
+from forgebuild.stage.workdir import develop, host_files, resume
 from forgebuild.stage.workdir.inflight import Watch, file_clock
 from forgebuild.stage.workdir.journal import Identity, read_journal
 from forgebuild.stage.workdir.slot import Slot
@@ -118,6 +118,11 @@ def _decide(
     slot, journal = attempt.slot, attempt.writer.journal
     if fresh := resume.refusal(wanted, journal):
         return fresh
+    changed = host_files.changed_meanwhile(slot)
+    if attempt.given.earlier and not journal.has_unstored_work:
+        changed += attempt.given.earlier.changed_host_files()  # A link may lead to an older file.
+    if changed:
+        return resume.Fresh(f"{changed[0]} has changed" if journal.has_unstored_work else None)
     has_installed = bool(installed_files.added_files(slot.prefix, dependencies))
     return resume.decide(wanted, resume.inspect(slot, journal, has_installed=has_installed))
 
@@ -136,6 +141,7 @@ def _lay_out_source(attempt: Attempt, pins: Sequence[str]) -> None:
     with attempt.step("patch"):
         for folder in (slot.build, slot.work / "home"):
             folder.mkdir(parents=True)
+        host_files.begin_list(slot)
         _unpack_and_patch(attempt, pins, slot.source)
         if attempt.task.develop:
             develop.note_source(slot, scan(slot.source))

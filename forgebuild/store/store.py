@@ -19,6 +19,7 @@ from forgebuild.system.copying import place
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import (
     data_digest,
+    file_digest,
     flush,
     flush_file_system,
     fresh_folder,
@@ -39,6 +40,20 @@ class FlagCoverage(msgspec.Struct, frozen=True):
     cancelled: dict[str, str]  # Each source file that got another level, with that level.
 
 
+class HostFile(msgspec.Struct, frozen=True, array_like=True):
+    """A file of the host, as a build read it."""
+
+    digest: str
+    changed: int  # Its ctime. While that stays the same, it need not be read again.
+
+    def differs_from(self, path: str) -> bool:
+        """Tell whether other content is there. A node that lacks the file can use the build."""
+        try:
+            return os.stat(path).st_ctime_ns != self.changed and file_digest(path) != self.digest
+        except OSError:
+            return False
+
+
 class BuildRecord(msgspec.Struct, frozen=True):
     key: str
     output: str
@@ -54,6 +69,10 @@ class BuildRecord(msgspec.Struct, frozen=True):
     taken_from: str = ""  # Its address in a remote, unless it was built here.
     signed_by: str = ""  # The fingerprint of the trusted key whose signature was checked then.
     activity: Activity | None = None
+    host_files: dict[str, HostFile] = {}  # Those that its compiles read, by path.
+
+    def changed_host_files(self) -> list[str]:
+        return [path for path, read in self.host_files.items() if read.differs_from(path)]
 
     @property
     def is_develop(self) -> bool:
@@ -83,9 +102,9 @@ class Store(msgspec.Struct, frozen=True):
     trusted_keys: tuple[str, ...] = ()  # If any, one must have signed a stage from a remote.
 
     def find(self, key: str) -> BuildRecord | None:
-        """Return the build with this key. A damaged one is absent, and so is made again."""
+        """Return the build with this key. A damaged or stale one is absent, and is made again."""
         built = self._read(key)
-        if not built or not self._is_trusted(built):
+        if not built or not self._is_trusted(built) or built.changed_host_files():
             return None
         return built if self._checked_contents(built.output) is not None else None
 

@@ -108,7 +108,7 @@ def _save(writer: JournalWriter, wanted: resume.Wanted, say: Say) -> None:
     resume.drop_files(decision.drop, writer)
     say(f"saving its work to {slot.saved}")
     records = [path.name for path in (slot.journal, slot.notes, slot.meter) if path.exists()]
-    work = [path.name for path in (slot.work, slot.unit_log) if path.exists()]
+    work = [path.name for path in (slot.work, slot.unit_log, slot.host_file_log) if path.exists()]
     with replacing(slot.saved) as partial:
         members: list[str | Path] = ["-C", slot.root, *records, "-C", slot.work_root, *work]
         done = run_program(["tar", "--format=posix", "-cf", partial, *members], own_session=True)

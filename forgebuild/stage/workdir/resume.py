@@ -9,8 +9,8 @@ step with side effects gets a fresh tree, and the compile cache gives the object
 import os
 import re
 import stat
-from collections.abc import Iterable, Set
-from pathlib import PurePath
+from collections.abc import Iterable, Iterator, Set
+from pathlib import Path, PurePath
 
 import msgspec
 
@@ -39,7 +39,10 @@ _BESIDE_OBJECTS = (".d", ".Tpo", ".mod", ".gch", ".pch", ".gch.sum", ".pch.sum",
 _OBJECT_FOLDER = re.compile(
     r"(/CMakeFiles/[^/]+\.dir|^build/.+\.p|^home/\.precompiled)(/|$)|/\.(libs|deps)$"
 )
-_NINJA_ENTRY = re.compile(r"(?P<start>\d+)\t(?P<end>\d+)\t(?P<time>\d+)\t(?P<output>[^\t]+)\t\w+")
+_NINJA_ENTRY = re.compile(
+    r"(?m)^(?P<start>\d+)\t(?P<end>\d+)\t(?P<time>\d+)\t(?P<output>[^\t\n]+)\t\w+$"
+)
+_ALWAYS_STALE = re.compile(r"(?m)^build ((?:\$.|[^$ :])+).*: CUSTOM_COMMAND.* PHONY\b")
 
 
 class Wanted(msgspec.Struct, frozen=True):
@@ -64,8 +67,7 @@ class Found(msgspec.Struct, frozen=True):
     untouched: frozenset[str] = frozenset()  # The baseline's recent files that are as they were.
     targets: frozenset[str] = frozenset()  # Of the rules that make began, or ninja finished.
     ran_phony_rule: bool = False  # Whether make has run a rule that it will run again.
-    # From when to when ninja ran each command that left no output, and so will run again.
-    phony_spans: tuple[tuple[int, int], ...] = ()
+    always_run_since: int | None = None  # When ninja first began a command that it always runs.
     units_in_cache: int = 0
     has_installed: bool = False  # Whether the prefix holds more than the dependencies.
 
@@ -96,7 +98,7 @@ def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Fou
         untouched=frozenset(n for n, was in baseline.recent.items() if holds(slot.work / n, was)),
         targets=frozenset(rules_begun(slot) | by_ninja.keys()),
         ran_phony_rule=not ended_rules <= files.keys() - empty,
-        phony_spans=tuple(span for n, span in by_ninja.items() if not (slot.work / n).exists()),
+        always_run_since=_always_run_since(slot, files, by_ninja),
         units_in_cache=count_units(slot.unit_log).in_cache,
         has_installed=has_installed,
     )
@@ -176,19 +178,37 @@ def drop_files(names: Set[str], writer: JournalWriter) -> None:
     Watch(slot, writer.lease).begin_step(baseline.step, is_script=baseline.is_script)
 
 
-def _made_by_ninja(slot: Slot, files: Iterable[str]) -> dict[str, tuple[int, int]]:
-    """Return the output of each command that ninja has finished, with when it began and ended."""
+def _made_by_ninja(slot: Slot, files: Iterable[str]) -> dict[str, int]:
+    """Return the output of each command that ninja has finished, with the earliest it began."""
     made = {}
-    for log in (name for name in files if name.endswith("/.ninja_log")):
-        folder = (slot.work / log).parent
-        for line in os.fsdecode((slot.work / log).read_bytes()).splitlines():
-            if entry := _NINJA_ENTRY.fullmatch(line):
-                path = os.path.normpath(os.path.join(folder, entry["output"]))
-                began, milliseconds = int(entry["time"]), int(entry["end"]) - int(entry["start"])
-                tick = 1000 if began % 10**9 == 0 else 10  # The file clock may have whole seconds.
-                ended = began + (milliseconds + tick) * 10**6
-                made[path.removeprefix(f"{slot.work}/")] = began, ended
+    for folder, text in _ninja_files(slot, files, ".ninja_log"):
+        for entry in _NINJA_ENTRY.finditer(text):
+            # The time is that of the command's start, or of its output.
+            time, milliseconds = int(entry["time"]), int(entry["end"]) - int(entry["start"])
+            tick = 1000 if time % 10**9 == 0 else 10  # The file clock may have whole seconds.
+            began = time - (milliseconds + tick) * 10**6
+            made[_name_in_tree(slot, folder, entry["output"])] = began
     return made
+
+
+def _always_run_since(slot: Slot, files: Iterable[str], made: dict[str, int]) -> int | None:
+    """Look for commands that left no output, or that Meson calls always stale."""
+    stale = {name for name in made if not os.path.lexists(slot.work / name)}
+    for folder, text in _ninja_files(slot, files, "build.ninja"):
+        for output in _ALWAYS_STALE.findall(text):
+            stale.add(_name_in_tree(slot, folder, re.sub(r"\$(.)", r"\1", output)))
+    return min(
+        (made[name] for name in stale & made.keys() if not _is_of_a_compile(name)), default=None
+    )
+
+
+def _ninja_files(slot: Slot, files: Iterable[str], name: str) -> Iterator[tuple[Path, str]]:
+    for path in (slot.work / file for file in files if file.endswith(f"/{name}")):
+        yield path.parent, os.fsdecode(path.read_bytes())
+
+
+def _name_in_tree(slot: Slot, folder: Path, name: str) -> str:
+    return os.path.normpath(os.path.join(folder, name)).removeprefix(f"{slot.work}/")
 
 
 def _purged(found: Found, note: Note, baseline: Baseline) -> set[str]:
@@ -240,7 +260,10 @@ class _Step(msgspec.Struct, frozen=True):
         has_phony_rule = self.found.ran_phony_rule and not wanted.is_incremental
         if (self.baseline.is_script or has_phony_rule) and not wanted.is_rerunnable:
             return self.baseline.began
-        return max(self.note.busy_since, self.baseline.began)
+        since = self.note.busy_since
+        if self.found.always_run_since is not None and not wanted.is_rerunnable:
+            since = min(since, self.found.always_run_since)  # What follows it may run again too.
+        return max(since, self.baseline.began)
 
     def unfinished_files(self, since: int) -> frozenset[str]:
         """Return what is open or was written since then, except by a compile that has finished."""
@@ -261,16 +284,6 @@ class _Step(msgspec.Struct, frozen=True):
             names |= folders_of(self.written) - _with_folders(self.baseline.files)
         return {name for name in names - self.found.targets if not _is_of_a_compile(name)}
 
-    def side_effects_of_phony_commands(self) -> set[str]:
-        """Return those that were written while ninja ran a command that it will run again."""
-        effects = self.side_effects(self.baseline.began) & self.written.keys()
-        spans = self.found.phony_spans
-        return {
-            name
-            for name in effects
-            if any(began <= self.written[name] <= ended for began, ended in spans)
-        }
-
     def finished_objects(self) -> int:
         older = {name for name, time in self.found.files.items() if time < self.note.taken}
         return sum(name.endswith(".o") for name in older.difference(self.note.in_flight))
@@ -287,8 +300,8 @@ def _side_effects_in_the_way(
     if step.finished_objects() <= (found.units_in_cache if wanted.uses_cache else 0):
         return step.side_effects(baseline.began)
     if wanted.is_incremental and not baseline.is_script:
-        # The recent ones are dropped, and ninja runs their commands again.
-        return step.side_effects_of_phony_commands() - drop
+        # Those of unfinished commands are dropped, and ninja runs the commands again.
+        return set() if found.always_run_since is None else step.side_effects(again_since)
     # An earlier side effect is harmless if the rule that it came from does not run again.
     finished_rules = found.targets.difference(step.note.in_flight)
     repeats_a_rule = any(not _is_of_a_compile(name) for name in drop & finished_rules)

@@ -11,6 +11,10 @@ class Slot(msgspec.Struct, frozen=True):
     generation: int = 0  # Counts the trees that were left to a process which may still write.
 
     @property
+    def state_folder(self) -> Path:
+        return self.root.parents[1]
+
+    @property
     def work_root(self) -> Path:
         """The slot's folder on the disk where its work is done."""
         return self.local or self.root
@@ -55,6 +59,11 @@ class Slot(msgspec.Struct, frozen=True):
     def unit_log(self) -> Path:
         """Where the compile cache notes what became of each unit."""
         return self.work_root / "units.log"
+
+    @property
+    def host_file_log(self) -> Path:
+        """Where the compiler's wrapper lists the files that it read outside the tree."""
+        return self.work_root / "host-files.log"
 
     @property
     def rule_log(self) -> Path:

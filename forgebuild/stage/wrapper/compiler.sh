@@ -7,6 +7,7 @@
 #   cross.sh        Points system folders at the sysroot.
 #   flags.sh        Lists the flags that the cache understands.
 #   arguments.sh    Reads the command line.
+#   host_files.sh   Lists what a command reads from the host.
 #   cache.sh        Finds a unit's object in the cache, or puts it there.
 #   this file
 #
@@ -32,6 +33,7 @@ add_library_folders() {
 }
 
 compile_plainly() {
+    list_host_files
     { MESSAGES=$("${LAUNCHER[@]}" "${COMPILER[@]}" "${ARGUMENTS[@]}" 2>&1 >&3 3>&-); } 3>&1
     STATUS=$?
 }
@@ -71,6 +73,7 @@ if [[ ! $IS_IN_PIPE ]]; then
     take_job compile "${unit_name//"$WORK_TREE"/}"
 fi
 if [[ $KIND == other || $IS_IN_PIPE ]]; then
+    list_host_files
     exec "${LAUNCHER[@]}" "${COMPILER[@]}" "${ARGUMENTS[@]}"
 fi
 

@@ -23,10 +23,25 @@ open_response_files() {
     ARGUMENTS=("${opened[@]}")
 }
 
+# The compiler takes no `=` in these variables, and searches the sysroot's own folders anyway.
+drop_system_folders_from() {
+    local variable folders folder kept
+    for variable; do
+        [[ ${!variable-} == */usr/* ]] || continue
+        IFS=: read -ra folders <<< "${!variable}"
+        kept=''
+        for folder in "${folders[@]}"; do
+            is_system_folder "$folder" || kept+=:$folder
+        done
+        export "$variable=${kept#:}"
+    done
+}
+
 # With a sysroot, a system folder that a build names means the target's. So does one from the
 # sysroot's pkg-config files. To the compiler, a leading `=` stands for the sysroot.
 point_at_sysroot() {
     local mapped=() previous='' argument folder
+    drop_system_folders_from CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH
     [[ " ${ARGUMENTS[*]}" == *" @"* ]] && open_response_files
     for argument in "${ARGUMENTS[@]}"; do
         case $previous,$argument in

@@ -27,6 +27,8 @@ def stage_settings(slot: Slot, profile: Profile, compiler: Compiler) -> Settings
     return {
         "LAUNCHER": [str(slot.tools / "launcher")] if profile.compiler.launcher else [],
         "WORK_TREE": str(slot.work),
+        "STATE_FOLDER": f"{slot.state_folder}/",
+        "HOST_FILE_LOG": str(slot.host_file_log),
         "PATH_MAP_FLAG": path_map or "",
         "HAS_SYSROOT": "1" if profile.cross or profile.toolchain else "",
         "IS_GCC": "1" if compiler.family == "gcc" else "",
@@ -68,7 +70,8 @@ def compiler_script(command: str, settings: Settings, env: Mapping[str, str]) ->
     # By its path, so that no dependency's program takes the place of the one in the key.
     program, *flags = command.split()
     compiler = [shutil.which(program, path=env["PATH"]) or program, *flags]
-    parts = (f"wrapper/{name}.sh" for name in ("cross", "flags", "arguments", "cache", "compiler"))
+    names = ("cross", "flags", "arguments", "host_files", "cache", "compiler")
+    parts = (f"wrapper/{name}.sh" for name in names)
     return joined({"COMPILER": compiler} | settings, "pool/take_job.sh", *parts)
 
 

@@ -101,6 +101,10 @@ END {
             # Debugging information may hold each file's checksum.
             print (ENVIRON["has_debug"] ? text : without_tree(text))
         close(files[number])
+        if (is_of_the_host(files[number])) {
+            print ". " files[number] >> ENVIRON["host_file_log"]
+            close(ENVIRON["host_file_log"]) # So that no line mingles with another unit's.
+        }
         if (status < 0)
             refusal = "cannot read " files[number]
     }
@@ -108,6 +112,12 @@ END {
         write_note(refusal)
         exit 1
     }
+}
+
+# This only keeps the list short: see host_files.sh.
+function is_of_the_host(name) {
+    return name ~ /^\// && name !~ /^\/usr\/(include|lib)\// &&
+        index(name, tree) != 1 && index(name, ENVIRON["state"]) != 1
 }
 
 # They show the flags that a site's wrapper or `native` stands for, and what the search ignored.

@@ -130,6 +130,8 @@ def receive_artifact(
     """Put the artifact in the store. Nothing enters until all of it has been verified."""
     label = read_label(folder, address)
     built = replace(label.built, taken_from=origin, signed_by=label.signer(store.trusted_keys))
+    if changed := built.changed_host_files():
+        raise ForgeError(f"it was built with another {changed[0]}")
     with scratch_folder(scratch):
         _copy_verified(label.files, folder, scratch / "files")
         store.take(scratch / "files", label.files, scratch / "staged")
