@@ -331,3 +331,13 @@ def test_on_real_slurm_a_job_runs_from_a_pack_on_both_nodes(project):
         "Hello from n2",
     ]
     assert list((project.root / "local").iterdir()) == []
+
+
+def test_status_says_why_a_job_failed_before_any_stage(project, pjm):
+    samples.note(project, "pkg")
+    cc = project.write("tools/gcc", '#!/bin/sh\nexec gcc "$@"\n', 0o755)
+    project.forge("submit", "pkg", "--scheduler=pjm", "--account=hp1", f"--set=compiler.cc={cc}")
+    cc.unlink()
+    assert pjm()[0] == "1"
+    said = project.forge("status", "pkg").stdout
+    assert str(cc) in said.partition("Submitted to pjm: failed")[2].partition("cause: ")[2]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import signal
 import sys
+import textwrap
 from typing import IO, TYPE_CHECKING, Any
 
 import click
@@ -95,9 +96,11 @@ def status(request: Request, as_json: bool) -> None:
         return
     rows = [("STAGE", "VERSION", "STATE", "SPENT", "LEFT", "")]
     for stage in found.stages:
+        is_repeated = stage.state == "unknown" and stage is not found.stages[0]
+        detail = "" if is_repeated else stage.detail
         spent = duration(stage.seconds_spent) if stage.seconds_spent else ""
         left = f"~{duration(stage.seconds_left)}" if stage.seconds_left else ""
-        rows.append((stage.name, stage.version, stage.state, spent, left, stage.detail))
+        rows.append((stage.name, stage.version, stage.state, spent, left, detail))
     print_table(rows)
     if found.submission:
         _print_submission(found.submission)
@@ -106,6 +109,8 @@ def status(request: Request, as_json: bool) -> None:
 def _print_submission(submission: SubmissionStatus) -> None:
     click.echo(f"\nSubmitted to {submission.scheduler}: {submission.state}")
     print_table([(f"  job {job['id']}", job["state"]) for job in submission.jobs])
+    if submission.cause:
+        click.echo(textwrap.indent(f"cause: {submission.cause}", "  "))
     click.echo(f"  logs: {submission.logs}")
     if submission.state in ("ran out", "failed", "cancelled"):
         click.echo(f"  to continue: {submission.command}")

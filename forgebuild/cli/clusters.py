@@ -42,10 +42,9 @@ commands = click.Group()
 @build_options
 def submit(request: Request, dry_run: bool, test: str | None, **given: Any) -> None:
     """Fetch here, and build in batch jobs that continue each other."""
-    from forgebuild.engine.batch.submit import prepare, propose
-    from forgebuild.engine.last_build import remember_build
+    from forgebuild.engine.batch.submit import propose
     from forgebuild.engine.options import BuildOptions
-    from forgebuild.evidence.suites.submit import prepare_tests, propose_tests
+    from forgebuild.evidence.suites.submit import propose_tests
 
     job = {name: given.pop(name) for name in (*JOB_OPTIONS, "nodes", "max_jobs")}
     options, name = BuildOptions(**given), request.plan.name
@@ -60,13 +59,9 @@ def submit(request: Request, dry_run: bool, test: str | None, **given: Any) -> N
         click.echo("\n".join(proposal.preview()))
         return
     with watching() as (emit, stop):
-        if test:
-            prepare_tests(request, options, emit, stop)
-        else:
-            request = prepare(request, options, emit, stop)
+        request = proposal.prepare(emit, stop)
     for job_id in proposal.queue(request):
         click.echo(job_id)
-    remember_build(request.arguments, options.folder(request.plan))
     stack, count = shlex.join(request.arguments), f"{len(proposal.scripts)} x {batch.max_jobs}"
     say(f"{name}: queued {count} jobs; logs in {proposal.submission.folder}")
     say(f"To follow them: forgebuild status {stack}")

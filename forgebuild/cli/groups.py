@@ -69,5 +69,5 @@ class JobCommand(click.Command):
                 raise
             from forgebuild.engine.batch.job import BatchJob
 
-            BatchJob.of(script).fail_early()
+            BatchJob.of(script).fail_early(error.message)
             raise ForgeError(error.message, error.hint) from error  # PJM's chain stops at status 1.

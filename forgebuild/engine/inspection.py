@@ -120,6 +120,7 @@ class SubmissionStatus(msgspec.Struct, frozen=True):
     jobs: list[dict[str, str]]  # The id and the state of each.
     logs: str
     command: str  # That submitted it.
+    cause: str  # Of a failure that is no stage's.
 
 
 class StackStatus(msgspec.Struct, frozen=True):
@@ -163,6 +164,7 @@ def _submission_status(submission: Submission) -> SubmissionStatus:
         jobs=[{"id": job, "state": each} for job, each in states.items()],
         logs=str(submission.folder),
         command=submission.record.command,
+        cause=submission.cause,
     )
 
 

@@ -99,9 +99,12 @@ def find_prefix(reference: str | None) -> Path:
     invocation = find_stack(Invocation(reference or ""), as_last_built=True)
     prefix = real_path(invocation.prefix or f"install/{invocation.select().name}")
     if not prefix.exists():
+        stack = shlex.quote(invocation.stack)
         raise InputError(
             f"{invocation.stack} is not built: there is no {prefix}",
-            f"Run `{shlex.join(['forgebuild', 'build', invocation.stack])}`, or name a prefix.",
+            f"`forgebuild status {stack}` shows how far its last build or submission came."
+            if invocation.prefix
+            else f"Run `forgebuild build {stack}`, or name a prefix.",
         )
     return prefix
 

@@ -39,12 +39,12 @@ class BatchJob(msgspec.Struct, frozen=True):
             return f"the submission is {outcome}"
         return "the other nodes do the rest" if self._file("retired").exists() else None
 
-    def fail_early(self) -> None:
+    def fail_early(self, cause: str) -> None:
         """End the submission, since this job could not even read its stack."""
         if not self.submission.outcome:
             number = 1 + self._jobs_begun(self.chain)
             self.submission.job_file(self.chain, number).write_text("failed")
-            self.submission.end("failed")
+            self.submission.end("failed", cause)
 
     def begin_once(self, action: Callable[[], None], stop: Stop) -> None:
         """Do this in the first of the submission's jobs, before any of them goes on."""
@@ -91,8 +91,8 @@ class BatchJob(msgspec.Struct, frozen=True):
             else:
                 stopped.hint = f"This was the chain's last job. To continue, run: {record.command}"
             raise
-        except Exception:
-            self.submission.end("failed")
+        except Exception as error:
+            self.submission.end("failed", str(error))
             ending.write_text("failed")
             self._drop_waiting_jobs()
             raise

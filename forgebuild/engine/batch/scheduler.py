@@ -90,7 +90,7 @@ def ask(argv: Sequence[str], cwd: Path | None = None, env: Mapping[str, str] | N
     if (done := run_program(argv, cwd=cwd, env=env)).status:
         raise ForgeError(
             f"`{shlex.join(argv)}` failed: {done.complaint}",
-            "Check --queue, --account, --time-limit, --cpus and --memory.",
+            "Check the job's options, such as --queue, --account and --time-limit.",
         )
     return done.stdout
 

@@ -18,6 +18,7 @@ from forgebuild.spec.profile import Batch
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import read_or_none, write_durably, write_record
 from forgebuild.system.home import Home
+from forgebuild.system.secrets import masked
 
 SubmissionOutcome = Literal["done", "failed", "cancelled"]
 # How a job may have ended. One that is "stopped" reached its time limit or got a signal.
@@ -34,6 +35,7 @@ class SubmissionRecord(msgspec.Struct, frozen=True):
 
 class _Ending(msgspec.Struct, frozen=True):
     outcome: SubmissionOutcome
+    cause: str = ""  # Of a failure.
 
 
 class Submission(msgspec.Struct, frozen=True):
@@ -66,6 +68,11 @@ class Submission(msgspec.Struct, frozen=True):
     def outcome(self) -> SubmissionOutcome | None:
         ending = read_or_none(self.folder / "ending.json", _Ending)
         return ending.outcome if ending else None
+
+    @property
+    def cause(self) -> str:
+        ending = read_or_none(self.folder / "ending.json", _Ending)
+        return ending.cause if ending else ""
 
     @property
     def copies(self) -> Path:
@@ -105,9 +112,9 @@ class Submission(msgspec.Struct, frozen=True):
     def script(self, chain: int) -> Path:
         return self.folder / f"chain-{chain}.sh"
 
-    def end(self, outcome: SubmissionOutcome) -> None:
+    def end(self, outcome: SubmissionOutcome, cause: str = "") -> None:
         if not self.outcome:
-            write_record(self.folder / "ending.json", _Ending(outcome))
+            write_record(self.folder / "ending.json", _Ending(outcome, masked(cause)))
 
     def active_jobs(self) -> dict[str, str]:
         return self.scheduler.states([job for chain in self.record.chains for job in chain])
@@ -133,7 +140,7 @@ class Submission(msgspec.Struct, frozen=True):
                     yield chain[-1]
         except ForgeError as error:
             if not any(chains):
-                self.end("failed")
+                self.end("failed", error.message)
                 raise
             if not self.outcome:  # Otherwise it is already over, and the rest is not needed.
                 error.hint += " The jobs that were queued stay; `forgebuild cancel` ends them."

@@ -4,7 +4,8 @@ import os
 import platform
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,7 @@ from forgebuild.engine.batch.schedulers import SCHEDULERS
 from forgebuild.engine.batch.snapshot import secret_arguments, take_snapshot
 from forgebuild.engine.batch.submission import Submission, SubmissionRecord
 from forgebuild.engine.fetch import fetch_sources
-from forgebuild.engine.last_build import Invocation, find_stack
+from forgebuild.engine.last_build import Invocation, find_stack, remember_build
 from forgebuild.engine.options import BuildOptions, check_options
 from forgebuild.engine.request import Request
 from forgebuild.engine.toolchain import fetch_ccache, fetch_toolchain
@@ -55,6 +56,8 @@ class Proposal(msgspec.Struct, frozen=True):
     scheduler: SchedulerName
     batch: Batch
     scripts: list[str]  # One for each chain.
+    prefix: Path
+    prepare: Callable[[Emit, Stop], Request]  # Does the login node's part of the work.
 
     def preview(self) -> Iterator[str]:
         """Yield the scripts, and the commands that would queue them."""
@@ -73,7 +76,8 @@ class Proposal(msgspec.Struct, frozen=True):
         record = SubmissionRecord(
             request.plan.name, self.scheduler, masked(again), self.batch.max_jobs, ()
         )
-        return self.submission.queue(record, self.scripts, self.batch)
+        yield from self.submission.queue(record, self.scripts, self.batch)
+        remember_build(request.arguments, self.prefix)
 
 
 def propose(request: Request, options: BuildOptions, batch: Batch) -> Proposal:
@@ -93,7 +97,14 @@ def propose(request: Request, options: BuildOptions, batch: Batch) -> Proposal:
         arguments = [*options.arguments(), f"--as-job={submission.script(chain)}"]
         places = options.shared_folders(request.plan)
         scripts.append(job_script(request, batch, "build", arguments, places, submission))
-    return Proposal(submission, batch.scheduler, passing_environment(request, batch), scripts)
+    return Proposal(
+        submission,
+        batch.scheduler,
+        passing_environment(request, batch),
+        scripts,
+        options.folder(request.plan),
+        partial(_prepare, request, options),
+    )
 
 
 def passing_environment(request: Request, batch: Batch) -> Batch:
@@ -116,7 +127,7 @@ def require_launcher(request: Request) -> None:
         )
 
 
-def prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> Request:
+def _prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> Request:
     """Lock and fetch, since compute nodes often have no network. Return what the jobs build."""
     require_launcher(request)
     fetcher = request.fetcher(stop, offline=options.offline, mirror=options.open_mirror())

@@ -1,6 +1,7 @@
 """`submit --test`: one chain of jobs that run the test suites of a built prefix."""
 
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -39,10 +40,17 @@ def propose_tests(request: Request, options: BuildOptions, batch: Batch, tier: s
         arguments.append("--full")
     places = own.shared_folders(request.plan)
     script = job_script(request, batch, "test", arguments, places, submission)
-    return Proposal(submission, batch.scheduler, passing_environment(request, batch), [script])
+    return Proposal(
+        submission,
+        batch.scheduler,
+        passing_environment(request, batch),
+        [script],
+        options.folder(request.plan),
+        partial(_prepare, request, options),
+    )
 
 
-def prepare_tests(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> None:
+def _prepare(request: Request, options: BuildOptions, emit: Emit, stop: Stop) -> Request:
     """Find mistakes and fetch on the login node, since compute nodes often have no network."""
     suites = choose_suites(request.plan, request.target, ())
     require_built(options.folder(request.plan), request, suites)
@@ -50,6 +58,7 @@ def prepare_tests(request: Request, options: BuildOptions, emit: Emit, stop: Sto
     fetcher = request.fetcher(stop, offline=options.offline, mirror=options.open_mirror())
     with request.home.in_use(stop):
         fetch_for_tests(suites, fetcher, emit, stop)
+    return request
 
 
 def run_as_job(script: str, run: Callable[[], None], emit: Emit, stop: Stop) -> None:
