@@ -14,6 +14,9 @@ left, values, right = torch.linalg.svd(matrix)
 assert torch.allclose(left * values @ right, matrix)
 assert torch.allclose(torch.matmul(*torch.linalg.qr(matrix)), matrix)
 
+rows, columns = torch.randn(2, 8, 20, 30, dtype=torch.float64)
+assert torch.allclose(rows @ columns.mT, (rows[:, :, None] * columns[:, None]).sum(-1))
+
 # BLAS libraries differ in how they return a complex value. SSL2's crash in single precision is a
 # known issue, which the report lists.
 has_ssl2 = "BLAS_INFO=ssl2" in torch.__config__.show()
