@@ -226,7 +226,9 @@ def with_a_makefile_that_names_the_host(project, compile_and_link):
     """Nothing but the project's own Makefile leads to `host`."""
     makefile = f"HOST = {project.root}/host\np:\n\t{compile_and_link}\n"
     makefile += "install:\n\tinstall -D p $(PREFIX)/bin/p\n"
-    project.recipe("p", '[build]\nsystem = "make"', files={"Makefile": makefile, "main.c": MAIN})
+    include = "#ifdef HEADER\n#include HEADER\n#elif !defined V\n#include <v/v.h>\n#endif"
+    main = MAIN.replace("#include <v/v.h>", include)
+    project.recipe("p", '[build]\nsystem = "make"', files={"Makefile": makefile, "main.c": main})
     project.write("host/v/v.h", '#include "inner.h"')
     project.write("host/v/inner.h", "#define V 1")
 
@@ -237,6 +239,9 @@ def with_a_makefile_that_names_the_host(project, compile_and_link):
         ("$(CC) -I$(HOST) -c main.c; $(CC) main.o -o p", ()),
         ("$(CC) -isystem $(HOST) -c main.c; $(CC) main.o -o p", ("--no-cache",)),
         ("CPATH=$(HOST) $(CC) main.c -o p", ()),
+        ("echo -I$(HOST) -MD main.c -o p > words; $(CC) @words", ()),
+        ("$(CC) -I$(HOST) -include v/v.h -Wp,-MMD,deps main.c -o p", ()),
+        ("$(CC) -DHEADER='<$(HOST)/v/v.h>' main.c -o p", ()),
     ],
 )
 def test_a_header_that_only_the_makefile_leads_to_is_an_input(project, commands, options):
@@ -252,7 +257,15 @@ def test_a_header_that_only_the_makefile_leads_to_is_an_input(project, commands,
     assert project.states("p") == {"p": "done"}
 
 
-@pytest.mark.parametrize("link", ["-L$(HOST) -lv", "-L $(HOST) -l:libv.a", "$(HOST)/libv.a"])
+@pytest.mark.parametrize(
+    "link",
+    [
+        "-L$(HOST) -lv",
+        "-L $(HOST) -l:libv.a",
+        "$(HOST)/libv.a",
+        "-Wl,-L$(HOST),-Bstatic,-lv,-Bdynamic",
+    ],
+)
 def test_an_archive_that_only_the_makefile_leads_to_is_an_input(project, link):
     with_a_makefile_that_names_the_host(project, f"$(CC) -I$(HOST) main.c {link} -o p")
     project.write("host/v/inner.h", "extern int V;")
@@ -262,14 +275,53 @@ def test_an_archive_that_only_the_makefile_leads_to_is_an_input(project, link):
         assert printed(project) == value
 
 
-def test_a_hosts_header_that_changes_between_two_runs_reaches_every_object(project):
+@pytest.mark.parametrize("by_a_link", [False, True])
+def test_a_hosts_header_that_changes_between_two_runs_reaches_every_object(project, by_a_link):
     with_a_makefile_that_names_the_host(project, "$(CC) main.o -o p")
-    rules = f"CFLAGS += -I$(HOST)\np: wait\nwait: main.o\n\ttest -e {project.root}/go && touch $@\n"
+    rules = "CFLAGS += -I$(HOST)\np: wait\nwait: main.o\n"
+    rules += f"\ttest -e {project.root}/go || {{ sleep 2.5; exit 1; }}; touch $@\n"
     project.edit("src/p/Makefile", "install:", f"{rules}install:")
+    older = project.write("older/inner.h", "#define V (2)")
     project.forge("build", "p", status=1)
     project.write("go", "")
-    project.write("host/v/inner.h", "#define V 2")
+    if by_a_link:
+        (project.root / "host/v/inner.h").unlink()
+        (project.root / "host/v/inner.h").symlink_to(older)
+    else:
+        project.write("host/v/inner.h", "#define V 2")
     assert printed(project) == "2"
+
+
+def test_a_hosts_header_that_changes_during_a_build_leaves_the_stage_to_be_built(project):
+    edit = "sed -i s/1/2/ $(HOST)/v/inner.h"
+    with_a_makefile_that_names_the_host(project, f"$(CC) -I$(HOST) main.c -o p; {edit}")
+    assert printed(project) == "1"
+    assert project.states("p") == {"p": "ready"}
+
+
+@pytest.mark.parametrize("compile", ["$(CC) -c", "$(CC)"])
+def test_what_a_build_leaves_in_the_temporary_folder_is_not_the_hosts(project, compile):
+    trial = f"cp -p main.c $$TMPDIR/t.c; {compile} -I$(HOST) $$TMPDIR/t.c -o trial"
+    commands = f"{trial}; {trial}; $(CC) -I$(HOST) main.c -o p"
+    with_a_makefile_that_names_the_host(project, commands)
+    project.env["TMPDIR"] = str(project.write("temporary/t.c", "").parent)
+    project.build("p")
+    project.write("temporary/t.c", "Another build's.")
+    assert project.states("p") == {"p": "done"}
+
+
+def test_listing_the_hosts_files_leaves_nothing_in_the_tree(project):
+    link = "$(CC) -I$(HOST) main.c -o p -Xlinker -E; test ! -e a.out"
+    with_a_makefile_that_names_the_host(project, link)
+    assert printed(project) == "1"
+
+
+def test_a_pipe_in_the_place_of_a_hosts_header_is_not_read(project):
+    with_a_makefile_that_names_the_host(project, "$(CC) -I$(HOST) main.c -o p")
+    project.build("p")
+    (project.root / "host/v/inner.h").unlink()
+    os.mkfifo(project.root / "host/v/inner.h")
+    assert project.states("p") == {"p": "done"}
 
 
 def test_a_shared_stage_is_not_taken_where_a_header_that_it_read_differs(project):

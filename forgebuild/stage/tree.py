@@ -63,6 +63,8 @@ def prepare_tree(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -
         decision = _take_edits(attempt, pins, wanted) or decision
     if isinstance(decision, resume.Fresh):
         _lay_out_source(attempt, pins)
+    else:
+        host_files.note_run(attempt.slot)
     provide_tools(attempt.slot, attempt.task, services.profile, services.host, services.cache)
     installed_files.make_writable(attempt.slot.prefix)
     # A tree that continues must see the times of the files that its objects were compiled against.
@@ -120,7 +122,7 @@ def _decide(
         return fresh
     changed = host_files.changed_meanwhile(slot)
     if attempt.given.earlier and not journal.has_unstored_work:
-        changed += attempt.given.earlier.changed_host_files()  # A link may lead to an older file.
+        changed += attempt.given.earlier.changed_host_files()  # Times alone may not show it.
     if changed:
         return resume.Fresh(f"{changed[0]} has changed" if journal.has_unstored_work else None)
     has_installed = bool(installed_files.added_files(slot.prefix, dependencies))

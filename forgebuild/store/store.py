@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import shutil
+import stat
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
@@ -49,7 +50,9 @@ class HostFile(msgspec.Struct, frozen=True, array_like=True):
     def differs_from(self, path: str) -> bool:
         """Tell whether other content is there. A node that lacks the file can use the build."""
         try:
-            return os.stat(path).st_ctime_ns != self.changed and file_digest(path) != self.digest
+            status = os.stat(path)
+            is_touched = stat.S_ISREG(status.st_mode) and status.st_ctime_ns != self.changed
+            return is_touched and file_digest(path) != self.digest
         except OSError:
             return False
 

@@ -1,12 +1,16 @@
 """The host's headers and archives that a tree's compiles have read, which no key can foresee.
 
-The compiler's wrapper lists them. A build's record keeps them, and holds only while they are the
-same. The distribution's files are left out, as they are from keys: see host/identity.py.
+The compiler's wrapper lists them, as they were then. A build's record keeps them, and holds only
+while they are the same. The distribution's files are left out, as they are from keys: see
+host/identity.py.
 """
 
 import os
 import re
+import tempfile
 import time
+
+import msgspec
 
 from forgebuild.host.identity import is_distributions
 from forgebuild.stage.workdir.journal import clear
@@ -14,40 +18,84 @@ from forgebuild.stage.workdir.slot import Slot
 from forgebuild.store.store import HostFile
 from forgebuild.system.files import file_digest, read_bytes
 
-_BEGAN = re.compile(rb"\d+")
-_LISTED = re.compile(rb"(?m)^\.+ (/.*)$")
+_LINE = re.compile(
+    r"(?m)^(?:(?P<began>\d+)|(?P<ctime>[\d.]+) (?P<mtime>[-\d.]+) (?P<size>\d+) (?P<path>/.*))$"
+)
+_CMAKES_TRIAL = re.compile(r"/share/cmake-[\d.]+/Modules/")  # The key has CMake's release.
+
+
+class _Reading(msgspec.Struct, frozen=True):
+    """A file as a compile found it. Times are in nanoseconds."""
+
+    ctime: int
+    mtime: int
+    size: int
+    run_began: int
+
+    def still_holds(self, path: str) -> bool:
+        try:
+            now = os.stat(path)
+        except OSError:
+            return False
+        # Another node's copy has a ctime of its own.
+        was_written = now.st_ctime_ns != self.ctime and now.st_ctime_ns >= self.run_began
+        return (now.st_mtime_ns, now.st_size) == (self.mtime, self.size) and not was_written
 
 
 def begin_list(slot: Slot) -> None:
-    """Start a fresh tree's list. Its first line is the time."""
+    """Start a fresh tree's list."""
     clear(slot.host_file_log)
-    slot.host_file_log.write_text(f"{time.time_ns()}\n")
+    note_run(slot)
+
+
+def note_run(slot: Slot) -> None:
+    """Add a line with the time at which commands begin to run in the tree."""
+    with slot.host_file_log.open("a") as log:
+        log.write(f"\n{time.time_ns()}\n")
 
 
 def changed_meanwhile(slot: Slot) -> list[str]:
-    """Return the listed files that were written after the tree was begun."""
-    began, files = _read_list(slot)
-    return [path for path in files if os.stat(path).st_ctime_ns >= began]
+    """Return the listed files that are no longer as a compile found them."""
+    return [path for path, readings in _read_list(slot).items() if not _holds(path, readings)]
 
 
 def files_read(slot: Slot) -> dict[str, HostFile]:
     """Describe the listed files. One that changed meanwhile matches no content at all."""
-    began, files = _read_list(slot)
     described = {}
-    for path in files:
-        digest, changed = file_digest(path), os.stat(path).st_ctime_ns
-        described[path] = HostFile(digest, changed) if changed < began else HostFile("", 0)
+    for path, readings in _read_list(slot).items():
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            file = HostFile(file_digest(path), os.stat(path).st_ctime_ns)
+            described[path] = file if _holds(path, readings) else HostFile("", 0)
     return described
 
 
-def _read_list(slot: Slot) -> tuple[int, list[str]]:
-    text = read_bytes(slot.host_file_log) or b""
-    began = _BEGAN.match(text)
-    ours = tuple(f"{os.path.realpath(folder)}/" for folder in (slot.state_folder, slot.work_root))
-    files = [
-        path
-        for path in sorted(map(os.fsdecode, set(_LISTED.findall(text))))
-        if os.path.isfile(path) and os.access(path, os.R_OK)
-        if not (is_distributions(path) or os.path.realpath(path).startswith((*ours, "/proc/")))
-    ]
-    return int(began[0]) if began else 0, files
+def _holds(path: str, readings: list[_Reading]) -> bool:
+    return all(reading.still_holds(path) for reading in readings)
+
+
+def _read_list(slot: Slot) -> dict[str, list[_Reading]]:
+    """Return each file's distinct readings, with the earliest first."""
+    listed: dict[str, list[_Reading]] = {}
+    began = 0
+    for line in _LINE.finditer(os.fsdecode(read_bytes(slot.host_file_log) or b"")):
+        if line["began"]:
+            began = int(line["began"])
+            continue
+        ctime, mtime = (int(line[name].replace(".", "")) for name in ("ctime", "mtime"))
+        reading = _Reading(ctime, mtime, int(line["size"]), began)
+        if reading not in (readings := listed.setdefault(line["path"], [])):
+            readings.append(reading)
+    ours = _folders(slot.state_folder, slot.work_root)
+    temporary = _folders(tempfile.gettempdir(), "/tmp", "/var/tmp")
+
+    def is_of_the_host(path: str, first: _Reading) -> bool:
+        real = os.path.realpath(path)
+        is_scratch = real.startswith(temporary) and first.ctime > first.run_began
+        is_ours = real.startswith(ours) or _CMAKES_TRIAL.search(real)
+        return not (is_scratch or is_ours or is_distributions(real))
+
+    return {path: listed[path] for path in sorted(listed) if is_of_the_host(path, listed[path][0])}
+
+
+def _folders(*paths: str | os.PathLike[str]) -> tuple[str, ...]:
+    return tuple(f"{os.path.realpath(path)}/" for path in paths)

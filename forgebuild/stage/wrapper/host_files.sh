@@ -2,41 +2,83 @@
 # Part of the compiler's wrapper: see compiler.sh.
 #
 # A project's own Makefile may lead to headers and archives that nothing in the key names. They are
-# listed in $HOST_FILE_LOG, in the form of `cc -H`, for stage/workdir/host_files.py to read.
+# listed in $HOST_FILE_LOG, as they were when read, for stage/workdir/host_files.py.
 # unit_text.awk lists those of each unit that has a key in the cache, and this file all others.
 
-# Tells whether a path that is neither forgebuild's nor the distribution's may be in play.
-names_host_path() {
-    local words=" ${ARGUMENTS[*]} :${CPATH-}:${C_INCLUDE_PATH-}:${CPLUS_INCLUDE_PATH-}" known
-    for known in "$WORK_TREE" "$STATE_FOLDER" /dev/ /usr/include /usr/lib; do
-        words=${words//"$known"/.}
-    done
-    [[ $words =~ ([\ :,]|\ -[ILi][a-z]*)/ ]]
+# Adds a file to FILES. Leaving out the distribution's and our own only keeps the list short.
+add_if_of_the_host() {
+    case $1 in
+    /usr/include/* | /usr/lib/* | /dev/* | /proc/* | "$WORK_TREE"/* | "$STATE_FOLDER"*) ;;
+    /*) [[ -f $1 ]] && FILES+=("$1") ;;
+    esac
 }
 
-# Lists each archive that a link may take, and each source or object that is named by its path.
-list_named_files() {
+# Sorts the arguments, and those in each @FILE, into WORDS and LINKER_WORDS. No word that names
+# an output may stay in WORDS, unless read_arguments knows it.
+sort_words() {
+    local words
+    while (($#)); do
+        case $1 in
+        @/dev/* | @/proc/*) ;;
+        @*)
+            if [[ -f ${1#@} ]]; then
+                mapfile -t words < <(xargs -r printf '%s\n' < "${1#@}" 2> /dev/null)
+                ((${#words[@]} && DEPTH++ < 100)) && sort_words "${words[@]}"
+            fi
+            ;;
+        -Wl,*) IFS=, read -ra words <<< "${1#-Wl,}" && LINKER_WORDS+=("${words[@]}") ;;
+        -Xlinker) LINKER_WORDS+=("${2-}") && shift ;;
+        -o | --output | -M[FJQT] | --serialize-diagnostics) shift ;;
+        -o* | --output=* | -Wp,-M*) ;;
+        -[Ll]) LINKER_WORDS+=("$1${2-}") && shift ;;
+        -[Ll]*) LINKER_WORDS+=("$1") ;;
+        -*) WORDS+=("$1") ;;
+        *.[ao] | *.lo | *.os | *.so | *.so.*) LINKER_WORDS+=("$1") ;;
+        *) WORDS+=("$1") ;;
+        esac
+        shift
+    done
+}
+
+# Adds each archive that a link may take, and each object that is named by its path.
+add_linked_files() {
     local folders=(/usr/local/lib /usr/local/lib64) archives=() word previous='' folder
-    for word in "${ARGUMENTS[@]}"; do
-        case $previous,$word in
-        -o,* | *.so | *.so.*) ;;
-        -L,/* | *,-L/*) folders+=("${word#-L}") ;;
-        *,-l:*.a) archives+=("${word#-l:}") ;;
-        -l,* | *,-l?*) archives+=("lib${word#-l}.a") ;;
-        *,/*) echo ". ${word##*,}" ;;
+    for word in "${LINKER_WORDS[@]}"; do
+        [[ $previous == -[Ll] ]] && word=$previous$word
+        case $word in
+        -L/*) folders+=("${word#-L}") ;;
+        -l:*.a) archives+=("${word#-l:}") ;;
+        -l?*) archives+=("lib${word#-l}.a") ;;
+        *.[ao]) add_if_of_the_host "$word" ;;
         esac
         previous=$word
     done
     for folder in "${folders[@]}"; do
-        for word in "${archives[@]}"; do echo ". $folder/$word"; done
+        for word in "${archives[@]}"; do add_if_of_the_host "$folder/$word"; done
     done
 }
 
-# Comes before the real command, which then writes anew any side output that a flag asks for.
-list_host_files() {
-    list_named_files >> "$HOST_FILE_LOG"
+# Asks the preprocessor, since no flag shows an #include of a whole path, or of /usr/local/include.
+add_included_files() {
+    local rule word
+    read_arguments "${WORDS[@]}"
     # A pipe can be read only once.
-    if [[ -f $SOURCE && " ${PREPROCESS[*]}" != *" /"@(dev|proc)/* ]] && names_host_path; then
-        "${COMPILER[@]}" "${PREPROCESS[@]}" -M -H -w < /dev/null > /dev/null 2>> "$HOST_FILE_LOG"
-    fi
+    [[ -f $SOURCE && " ${PREPROCESS[*]}" != *" /"@(dev|proc)/* ]] || return
+    # shellcheck disable=SC2162 # Without -r, it undoes make's escapes.
+    read -d '' -a rule < <(
+        MAKEFLAGS='' "${COMPILER[@]}" -E "${PREPROCESS[@]}" -M -w < /dev/null 2> /dev/null
+    )
+    for word in "${rule[@]}"; do add_if_of_the_host "${word//\$\$/\$}"; done
 }
+
+# Comes before the real command. It has a shell of its own, since it reads the arguments anew.
+list_host_files() (
+    WORDS=() LINKER_WORDS=() FILES=() DEPTH=0
+    sort_words "${ARGUMENTS[@]}"
+    add_linked_files
+    add_included_files
+    ((${#FILES[@]})) || return 0
+    # A line at a time, so that none mingles with another command's.
+    LC_ALL=C stat -Lc '%.9Z %.9Y %s %n' "${FILES[@]}" 2> /dev/null |
+        while IFS= read -r line; do printf '%s\n' "$line"; done >> "$HOST_FILE_LOG"
+)

@@ -94,6 +94,7 @@ END {
     print_messages()
     # The note's time is what on_miss.sh compares the files with, so it is written first.
     write_note(header)
+    list_host_files()
     RS = "\001" # In effect, a whole file at a time.
     for (number = 1; number <= file_count && !refusal; number++) {
         print "\001file"
@@ -101,10 +102,6 @@ END {
             # Debugging information may hold each file's checksum.
             print (ENVIRON["has_debug"] ? text : without_tree(text))
         close(files[number])
-        if (is_of_the_host(files[number])) {
-            print ". " files[number] >> ENVIRON["host_file_log"]
-            close(ENVIRON["host_file_log"]) # So that no line mingles with another unit's.
-        }
         if (status < 0)
             refusal = "cannot read " files[number]
     }
@@ -114,7 +111,17 @@ END {
     }
 }
 
-# This only keeps the list short: see host_files.sh.
+# Writes the same lines as host_files.sh does, before the files are read for the key.
+function list_host_files(    lister, number) {
+    lister = "xargs -d '\\n' stat -Lc '%.9Z %.9Y %s %n' 2> /dev/null | " \
+        "while IFS= read -r line; do printf '%s\\n' \"$line\"; done >> \"$host_file_log\""
+    for (number = 1; number <= file_count; number++)
+        if (is_of_the_host(files[number]))
+            print files[number] | lister
+    close(lister)
+}
+
+# This only keeps the list short.
 function is_of_the_host(name) {
     return name ~ /^\// && name !~ /^\/usr\/(include|lib)\// &&
         index(name, tree) != 1 && index(name, ENVIRON["state"]) != 1
