@@ -252,3 +252,27 @@ def test_an_edit_to_an_input_of_autotools_is_not_hidden_by_the_files_they_made(p
     project.edit("src/hi/Makefile.am", "first", "said")
     project.edit("src/hi/configure.ac", "old", "new")
     assert (project.build("hi") / "share/said").read_text().strip() == "new"
+
+
+def with_a_configure(project, rest="", template=None):
+    need("autoreconf")
+    configure = "AC_INIT(hi, 1.0)\nAC_SUBST(WORD, old)\nAC_CONFIG_FILES(Makefile)\n"
+    files = {"Makefile.in": "all:\ninstall:\n\techo @WORD@ | cat - $(wildcard *.h) > @prefix@/said"}
+    if template:
+        configure += "AC_CONFIG_HEADERS(config.h)\n"
+        files["config.h.in"] = template
+    files["configure.ac"] = f"{configure}AC_OUTPUT\n"
+    project.recipe("hi", f'[build]\nsystem = "autotools"\n{rest}', files=files)
+    run("autoconf", cwd=project.root / "src/hi")
+
+
+def test_a_recipes_edit_to_configure_is_not_undone(project):
+    with_a_configure(project, 'before_configure = "sed -i s/WORD=old/WORD=new/ configure"')
+    assert (project.build("hi") / "said").read_text() == "new\n"
+
+
+def test_a_template_that_autoheader_did_not_make_is_kept(project):
+    with_a_configure(project, template="#define MINE 1\n")
+    project.edit("src/hi/configure.ac", "old", "new")
+    said = (project.build("hi") / "said").read_text()
+    assert said.startswith("new") and "MINE" in said
