@@ -111,6 +111,25 @@ def test_a_command_that_ninja_always_runs_appends_once_without_the_cache(project
     assert (project.build("pkg", "--no-cache") / "list").read_text() == "one\n"
 
 
+def test_a_command_that_ninja_always_runs_costs_no_compile_that_is_unrelated_to_it(project):
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(p C)
+        add_custom_target(hello ALL COMMAND true)
+        add_custom_command(OUTPUT g.h COMMAND sh -c "sleep 0.3; touch g.h" VERBATIM)
+        add_library(a a.c g.h)
+        target_include_directories(a PRIVATE ${CMAKE_BINARY_DIR})
+        add_custom_target(wait ALL COMMAND sh ${CMAKE_SOURCE_DIR}/wait.sh)
+        add_dependencies(wait a)
+        install(TARGETS a)
+    """
+    files = {"CMakeLists.txt": lists, "a.c": '#include "g.h"', "wait.sh": pause_once(project)}
+    project.recipe("pkg", '[build]\nsystem = "cmake"', files=files)
+    kill_when(project, "paused", "pkg", "--no-cache")
+    project.build("pkg", "--no-cache")
+    assert (project.slot("pkg") / "log").read_text().count("Building C object") == 1
+
+
 @pytest.mark.parametrize("options", [(), ("--no-cache",)])
 def test_what_meson_always_runs_appends_once_and_so_does_what_follows_it(project, options):
     meson = """

@@ -42,6 +42,8 @@ _OBJECT_FOLDER = re.compile(
 _NINJA_ENTRY = re.compile(
     r"(?m)^(?P<start>\d+)\t(?P<end>\d+)\t(?P<time>\d+)\t(?P<output>[^\t\n]+)\t\w+$"
 )
+_NINJA_RULE = re.compile(r"(?m)^build ((?![ |])(?:\$.|[^$:\n])+): \S+(.*)$")
+_NINJA_NAME = re.compile(r"(?:\$.|[^$ |])+")
 _ALWAYS_STALE = re.compile(r"(?m)^build ((?:\$.|[^$ :])+).*: CUSTOM_COMMAND.* PHONY\b")
 
 
@@ -68,6 +70,7 @@ class Found(msgspec.Struct, frozen=True):
     targets: frozenset[str] = frozenset()  # Of the rules that make began, or ninja finished.
     ran_phony_rule: bool = False  # Whether make has run a rule that it will run again.
     always_run_since: int | None = None  # When ninja first began a command that it always runs.
+    unrelated: frozenset[str] = frozenset()  # Targets that neither precede nor follow such a one.
     units_in_cache: int = 0
     has_installed: bool = False  # Whether the prefix holds more than the dependencies.
 
@@ -89,6 +92,7 @@ def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Fou
     empty = {name for name, status in files.items() if stat.S_ISDIR(status.st_mode)}
     ended_rules = rules_begun(slot, note.rule_log_size).difference(note.in_flight)
     by_ninja = _made_by_ninja(slot, files)
+    always_run = _always_run(slot, files, by_ninja.keys())
     return Found(
         journal,
         note,
@@ -98,7 +102,8 @@ def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Fou
         untouched=frozenset(n for n, was in baseline.recent.items() if holds(slot.work / n, was)),
         targets=frozenset(rules_begun(slot) | by_ninja.keys()),
         ran_phony_rule=not ended_rules <= files.keys() - empty,
-        always_run_since=_always_run_since(slot, files, by_ninja),
+        always_run_since=min((by_ninja[name] for name in always_run), default=None),
+        unrelated=frozenset(by_ninja.keys() & _unrelated_to(always_run, slot, files)),
         units_in_cache=count_units(slot.unit_log).in_cache,
         has_installed=has_installed,
     )
@@ -191,15 +196,44 @@ def _made_by_ninja(slot: Slot, files: Iterable[str]) -> dict[str, int]:
     return made
 
 
-def _always_run_since(slot: Slot, files: Iterable[str], made: dict[str, int]) -> int | None:
-    """Look for commands that left no output, or that Meson calls always stale."""
+def _always_run(slot: Slot, files: Iterable[str], made: Set[str]) -> set[str]:
+    """Return the finished targets that left no output, or that Meson calls always stale."""
     stale = {name for name in made if not os.path.lexists(slot.work / name)}
     for folder, text in _ninja_files(slot, files, "build.ninja"):
         for output in _ALWAYS_STALE.findall(text):
-            stale.add(_name_in_tree(slot, folder, re.sub(r"\$(.)", r"\1", output)))
-    return min(
-        (made[name] for name in stale & made.keys() if not _is_of_a_compile(name)), default=None
-    )
+            stale.update(_names_in_rule(slot, folder, output))
+    return {name for name in stale & made if not _is_of_a_compile(name)}
+
+
+def _unrelated_to(targets: Set[str], slot: Slot, files: Iterable[str]) -> set[str]:
+    """Return the targets that ninja's rules put neither before these nor after them."""
+    for folder, text in _ninja_files(slot, files, "build.ninja") if targets else ():
+        inputs_of: dict[str, list[str]] = {}
+        users_of: dict[str, list[str]] = {}
+        for left, right in _NINJA_RULE.findall(text.replace("$\n", "")):
+            outputs, inputs = (_names_in_rule(slot, folder, side) for side in (left, right))
+            first, *others = outputs  # One command makes them all, so the first stands for it.
+            inputs_of |= {name: [first] for name in others} | {first: inputs + others}
+            users_of.setdefault(first, []).extend(others)
+            for name in inputs + others:
+                users_of.setdefault(name, []).append(first)
+        if targets <= inputs_of.keys():  # Otherwise another build's rules may lead here.
+            return inputs_of.keys() - _reached(targets, inputs_of) - _reached(targets, users_of)
+    return set()
+
+
+def _reached(start: Set[str], links: dict[str, list[str]]) -> set[str]:
+    reached, pending = set(start), list(start)
+    while pending:
+        new = set(links.get(pending.pop(), ())) - reached
+        reached |= new
+        pending += new
+    return reached
+
+
+def _names_in_rule(slot: Slot, folder: Path, text: str) -> list[str]:
+    words = _NINJA_NAME.findall(text.replace("${cmake_ninja_workdir}", ""))
+    return [_name_in_tree(slot, folder, re.sub(r"\$(.)", r"\1", word)) for word in words]
 
 
 def _ninja_files(slot: Slot, files: Iterable[str], name: str) -> Iterator[tuple[Path, str]]:
@@ -270,6 +304,9 @@ class _Step(msgspec.Struct, frozen=True):
         stems = {PurePath(target).stem for target in self.found.targets}
         names = set(self.note.in_flight) & self.found.files.keys() - self.found.folders.keys()
         for name, time in self.written.items():
+            is_settled = name in self.found.unrelated and time < self.note.busy_since
+            if is_settled and not self.baseline.is_script:
+                continue  # To make a header again would compile all that includes it again.
             is_whole = time < self.note.taken and _is_of_a_compile(name)
             # A script compiles its own objects again, and may skip more on finding one.
             is_of_script = name.endswith(_OBJECTS) and PurePath(name).stem not in stems
