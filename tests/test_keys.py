@@ -15,7 +15,7 @@ from forgebuild.stage import wrapper
 PINNED = {
     "by-script": "909fa669685188b0",
     "by-make": "e5f56086ad61661d",
-    "by-autotools": "f9d9406412308a23",
+    "by-autotools": "47ca1ee83816c034",
     "by-cmake": "f843a1df7076c747",
     "by-meson": "cc51a6c814202c67",
     "with-everything": "e764b2992cbba534",

@@ -151,6 +151,24 @@ def test_what_meson_always_runs_appends_once_and_so_does_what_follows_it(project
     assert [(share / name).read_text() for name in ("the first", "second")] == ["one\n", "two\n"]
 
 
+def test_a_file_that_two_of_ninjas_commands_append_to_keeps_both_parts(project):
+    """The assembly is there because the cache cannot hold it."""
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(p ASM)
+        add_library(a a.s)
+        add_custom_command(OUTPUT one COMMAND sh -c "echo one >> list; touch one" VERBATIM)
+        add_custom_command(OUTPUT two DEPENDS one a COMMAND sh ${CMAKE_SOURCE_DIR}/two.sh)
+        add_custom_target(both ALL DEPENDS two)
+        install(FILES ${CMAKE_BINARY_DIR}/list DESTINATION .)
+    """
+    two = f"sleep 1.3; echo two >> list; {pause_once(project)}; touch two"
+    files = {"CMakeLists.txt": lists, "a.s": "nop\n", "two.sh": two}
+    project.recipe("pkg", '[build]\nsystem = "cmake"', files=files)
+    kill_when(project, "paused", "pkg")
+    assert (project.build("pkg") / "list").read_text() == "one\ntwo\n"
+
+
 def test_a_script_appends_once_to_a_file_that_is_named_like_a_compilers(project):
     build = f"echo two >> go.mod; echo new >> list.d; {pause_once(project)}"
     project.script(

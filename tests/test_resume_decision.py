@@ -69,8 +69,13 @@ CONTINUES = {
         {"files": {"build/list": 35}, **UNCACHED},
         going_on(),
     ),
-    "no cache, and side effects under ninja": (
-        {"files": {"build/list": 35, "build/new": 45}, "wanted": NINJA, **UNCACHED},
+    "no cache, a finished command's side effect, and a running one's output under ninja": (
+        {
+            "files": {"build/list": 35, "build/new": 45},
+            "declared": frozenset({"build/new"}),
+            "wanted": NINJA,
+            **UNCACHED,
+        },
         going_on("build/new"),
     ),
     "a target, after a command that ninja always runs": (
@@ -140,6 +145,10 @@ STARTS_CLEAN = {
     "a side effect under ninja": ({"files": {"build/list": 35}, "wanted": NINJA}, "build/list"),
     "no cache, and a side effect after a command that ninja always runs": (
         {"files": {"build/list": 35}, "always_run_since": 25, "wanted": NINJA, **UNCACHED},
+        "changed build/list",
+    ),
+    "no cache, and a running command's side effect under ninja": (
+        {"files": {"build/list": 45}, "wanted": NINJA, **UNCACHED},
         "changed build/list",
     ),
     "a new folder": ({"files": {"build/gen/b.o": 35}}, "changed build/gen"),

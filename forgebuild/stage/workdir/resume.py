@@ -9,12 +9,13 @@ step with side effects gets a fresh tree, and the compile cache gives the object
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Set
-from pathlib import Path, PurePath
+from collections.abc import Iterable, Set
+from pathlib import PurePath
 
 import msgspec
 
 from forgebuild.stage.compile_cache import count_units
+from forgebuild.stage.workdir import ninja_files
 from forgebuild.stage.workdir.inflight import (
     Baseline,
     Note,
@@ -39,12 +40,6 @@ _BESIDE_OBJECTS = (".d", ".Tpo", ".mod", ".gch", ".pch", ".gch.sum", ".pch.sum",
 _OBJECT_FOLDER = re.compile(
     r"(/CMakeFiles/[^/]+\.dir|^build/.+\.p|^home/\.precompiled)(/|$)|/\.(libs|deps)$"
 )
-_NINJA_ENTRY = re.compile(
-    r"(?m)^(?P<start>\d+)\t(?P<end>\d+)\t(?P<time>\d+)\t(?P<output>[^\t\n]+)\t\w+$"
-)
-_NINJA_RULE = re.compile(r"(?m)^build ((?![ |])(?:\$.|[^$:\n])+): \S+(.*)$")
-_NINJA_NAME = re.compile(r"(?:\$.|[^$ |])+")
-_ALWAYS_STALE = re.compile(r"(?m)^build ((?:\$.|[^$ :])+).*: CUSTOM_COMMAND.* PHONY\b")
 
 
 class Wanted(msgspec.Struct, frozen=True):
@@ -71,6 +66,7 @@ class Found(msgspec.Struct, frozen=True):
     ran_phony_rule: bool = False  # Whether make has run a rule that it will run again.
     always_run_since: int | None = None  # When ninja first began a command that it always runs.
     unrelated: frozenset[str] = frozenset()  # Targets that neither precede nor follow such a one.
+    declared: frozenset[str] = frozenset()  # The outputs of all of ninja's rules.
     units_in_cache: int = 0
     has_installed: bool = False  # Whether the prefix holds more than the dependencies.
 
@@ -91,8 +87,10 @@ def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Fou
     files = work_files(slot)
     empty = {name for name, status in files.items() if stat.S_ISDIR(status.st_mode)}
     ended_rules = rules_begun(slot, note.rule_log_size).difference(note.in_flight)
-    by_ninja = _made_by_ninja(slot, files)
-    always_run = _always_run(slot, files, by_ninja.keys())
+    by_ninja = ninja_files.finished_targets(slot.work, files)
+    builds = ninja_files.rules_of_each_build(slot.work, files)
+    rules = [rule for build in builds for rule in build]
+    always_run = _always_run(slot, by_ninja.keys(), rules)
     return Found(
         journal,
         note,
@@ -103,7 +101,8 @@ def inspect(slot: Slot, journal: Journal, *, has_installed: bool = False) -> Fou
         targets=frozenset(rules_begun(slot) | by_ninja.keys()),
         ran_phony_rule=not ended_rules <= files.keys() - empty,
         always_run_since=min((by_ninja[name] for name in always_run), default=None),
-        unrelated=frozenset(by_ninja.keys() & _unrelated_to(always_run, slot, files)),
+        unrelated=frozenset(by_ninja.keys() & ninja_files.unrelated_to(always_run, builds)),
+        declared=frozenset(name for rule in rules for name in rule.outputs),
         units_in_cache=count_units(slot.unit_log).in_cache,
         has_installed=has_installed,
     )
@@ -183,66 +182,11 @@ def drop_files(names: Set[str], writer: JournalWriter) -> None:
     Watch(slot, writer.lease).begin_step(baseline.step, is_script=baseline.is_script)
 
 
-def _made_by_ninja(slot: Slot, files: Iterable[str]) -> dict[str, int]:
-    """Return the output of each command that ninja has finished, with the earliest it began."""
-    made = {}
-    for folder, text in _ninja_files(slot, files, ".ninja_log"):
-        for entry in _NINJA_ENTRY.finditer(text):
-            # The time is that of the command's start, or of its output.
-            time, milliseconds = int(entry["time"]), int(entry["end"]) - int(entry["start"])
-            tick = 1000 if time % 10**9 == 0 else 10  # The file clock may have whole seconds.
-            began = time - (milliseconds + tick) * 10**6
-            made[_name_in_tree(slot, folder, entry["output"])] = began
-    return made
-
-
-def _always_run(slot: Slot, files: Iterable[str], made: Set[str]) -> set[str]:
+def _always_run(slot: Slot, finished: Set[str], rules: list[ninja_files.Rule]) -> set[str]:
     """Return the finished targets that left no output, or that Meson calls always stale."""
-    stale = {name for name in made if not os.path.lexists(slot.work / name)}
-    for folder, text in _ninja_files(slot, files, "build.ninja"):
-        for output in _ALWAYS_STALE.findall(text):
-            stale.update(_names_in_rule(slot, folder, output))
-    return {name for name in stale & made if not _is_of_a_compile(name)}
-
-
-def _unrelated_to(targets: Set[str], slot: Slot, files: Iterable[str]) -> set[str]:
-    """Return the targets that ninja's rules put neither before these nor after them."""
-    for folder, text in _ninja_files(slot, files, "build.ninja") if targets else ():
-        inputs_of: dict[str, list[str]] = {}
-        users_of: dict[str, list[str]] = {}
-        for left, right in _NINJA_RULE.findall(text.replace("$\n", "")):
-            outputs, inputs = (_names_in_rule(slot, folder, side) for side in (left, right))
-            first, *others = outputs  # One command makes them all, so the first stands for it.
-            inputs_of |= {name: [first] for name in others} | {first: inputs + others}
-            users_of.setdefault(first, []).extend(others)
-            for name in inputs + others:
-                users_of.setdefault(name, []).append(first)
-        if targets <= inputs_of.keys():  # Otherwise another build's rules may lead here.
-            return inputs_of.keys() - _reached(targets, inputs_of) - _reached(targets, users_of)
-    return set()
-
-
-def _reached(start: Set[str], links: dict[str, list[str]]) -> set[str]:
-    reached, pending = set(start), list(start)
-    while pending:
-        new = set(links.get(pending.pop(), ())) - reached
-        reached |= new
-        pending += new
-    return reached
-
-
-def _names_in_rule(slot: Slot, folder: Path, text: str) -> list[str]:
-    words = _NINJA_NAME.findall(text.replace("${cmake_ninja_workdir}", ""))
-    return [_name_in_tree(slot, folder, re.sub(r"\$(.)", r"\1", word)) for word in words]
-
-
-def _ninja_files(slot: Slot, files: Iterable[str], name: str) -> Iterator[tuple[Path, str]]:
-    for path in (slot.work / file for file in files if file.endswith(f"/{name}")):
-        yield path.parent, os.fsdecode(path.read_bytes())
-
-
-def _name_in_tree(slot: Slot, folder: Path, name: str) -> str:
-    return os.path.normpath(os.path.join(folder, name)).removeprefix(f"{slot.work}/")
+    stale = {name for rule in rules if rule.is_always_stale for name in rule.outputs}
+    stale |= {name for name in finished if not os.path.lexists(slot.work / name)}
+    return {name for name in stale & finished if not _is_of_a_compile(name)}
 
 
 def _purged(found: Found, note: Note, baseline: Baseline) -> set[str]:
@@ -337,8 +281,8 @@ def _side_effects_in_the_way(
     if step.finished_objects() <= (found.units_in_cache if wanted.uses_cache else 0):
         return step.side_effects(baseline.began)
     if wanted.is_incremental and not baseline.is_script:
-        # Those of unfinished commands are dropped, and ninja runs the commands again.
-        return set() if found.always_run_since is None else step.side_effects(again_since)
+        # An unfinished command's own outputs are dropped, and ninja makes them again.
+        return step.side_effects(again_since) - found.declared
     # An earlier side effect is harmless if the rule that it came from does not run again.
     finished_rules = found.targets.difference(step.note.in_flight)
     repeats_a_rule = any(not _is_of_a_compile(name) for name in drop & finished_rules)

@@ -71,8 +71,17 @@ add_included_files() {
     for word in "${rule[@]}"; do add_if_of_the_host "${word//\$\$/\$}"; done
 }
 
-# Comes before the real command. It has a shell of its own, since it reads the arguments anew.
-list_host_files() (
+# Comes before the real command.
+list_host_files() {
+    # Hundreds of trials would take half as long again, and the build reads what they found.
+    case $PWD/$SOURCE in
+    */conftest.* | */CMakeScratch/* | */meson-private/*) ;;
+    *) (list_in_own_shell) ;;
+    esac
+}
+
+# This reads the arguments anew, and so overwrites what read_arguments has set.
+list_in_own_shell() {
     WORDS=() LINKER_WORDS=() FILES=() DEPTH=0
     sort_words "${ARGUMENTS[@]}"
     add_linked_files
@@ -81,4 +90,4 @@ list_host_files() (
     # A line at a time, so that none mingles with another command's.
     LC_ALL=C stat -Lc '%.9Z %.9Y %s %n' "${FILES[@]}" 2> /dev/null |
         while IFS= read -r line; do printf '%s\n' "$line"; done >> "$HOST_FILE_LOG"
-)
+}
