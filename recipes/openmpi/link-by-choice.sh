@@ -32,8 +32,9 @@ library() {
 library "$root/link/libmpi.so" libmpi-choice.so.1 stub.c
 library "$PREFIX/lib/libmpi-choice.so.1" libmpi-choice.so.1 empty.c "$root/lib/libmpi.so" \
     -Wl,--enable-new-dtags,-rpath,'$ORIGIN/../opt/openmpi/lib'
-sed -i --follow-symlinks -e 's|^libdir=.*|libdir=${prefix}/link|' \
-    -e 's|^linker_flags=.*|linker_flags=|' "$root"/share/openmpi/mpi*-wrapper-data.txt
+# The other names are links. sed 4.9 follows one wrongly if its path is long.
+find "$root/share/openmpi" -type f -name 'mpi*-wrapper-data.txt' -exec \
+    sed -i -e 's|^libdir=.*|libdir=${prefix}/link|' -e 's|^linker_flags=.*|linker_flags=|' {} +
 
 # Fujitsu's MPI has Open MPI's interface under another name, to which this one passes on.
 library other-name.so libmpi.so.0 empty.c
