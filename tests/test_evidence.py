@@ -184,3 +184,16 @@ def test_new_drafts_a_recipe_that_builds_from_a_name_on_the_index(python_project
     assert (
         run(python, "-c", "from markupsafe._speedups import escape; print(escape('<'))") == "&lt;"
     )
+
+
+@pytest.mark.parametrize(("tag", "is_needed"), [("any", False), ("linux_x86_64", True)])
+def test_a_compiled_file_in_a_wheel_for_any_platform_asks_for_no_glibc(project, tag, is_needed):
+    install = f"""
+        mkdir -p "$PREFIX/lib/site/a-1.dist-info"
+        echo 'int puts(); int f() {{ return puts(""); }}' > attach.c
+        $CC -std=gnu17 -shared -fPIC attach.c -o "$PREFIX/lib/site/attach.so"
+        echo 'Tag: py3-none-{tag}' > "$PREFIX/lib/site/a-1.dist-info/WHEEL"
+        echo 'attach.so,,' > "$PREFIX/lib/site/a-1.dist-info/RECORD"
+    """
+    project.script("pkg", install)
+    assert ("GLIBC" in project.json("audit", project.build("pkg"))["versions"]) == is_needed

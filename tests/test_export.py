@@ -55,3 +55,12 @@ def test_a_colleague_builds_the_same_from_a_copy(project, server, tmp_path_facto
     assert keys(project.build("theirs/forge.toml")) == keys(prefix)
     assert (project.root / "theirs/forge.lock").read_text() == lock
     assert "not empty" in project.forge("export", prefix, "theirs", status=2).stderr
+
+
+def test_an_export_is_submitted_as_this_sites_profile_of_that_name_says(project):
+    samples.note(project, "pkg")
+    profile = 'name = "site"\nextends = "native"\nbatch = { scheduler = "slurm", queue = "long" }'
+    project.write("recipes/profiles/site.toml", profile)
+    project.forge("export", project.build("pkg", "--profile=site"), "theirs")
+    script = project.forge("submit", "theirs/forge.toml", "--dry-run").stdout
+    assert "#SBATCH --partition=long" in script

@@ -159,7 +159,7 @@ def host_findings(root: Path, manifest: Manifest) -> Iterator[Finding]:
         yield Finding("cpu", "fault", f"for {runtime.cpu}, this CPU lacks {', '.join(lacking)}")
     else:
         yield Finding("cpu", "ok", f"this one runs code for {runtime.cpu or runtime.arch}")
-    needs = needs_of(names, {name: each for name, each in linked.items() if name in names})
+    needs = needs_of(root, names, {name: each for name, each in linked.items() if name in names})
     here = platform.libc_ver()[1]
     if wanted := needs.versions.get("GLIBC"):
         is_enough = numbers(here) >= numbers(wanted)

@@ -6,6 +6,7 @@ that they share.
 
 import os
 import re
+import textwrap
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -121,7 +122,7 @@ def full_name(name: str, modules: list[str] | tuple[str, ...]) -> str | None:
 def _load(names: tuple[str, ...], env: Mapping[str, str], preparation: str) -> _Trial:
     script = Path(__file__).with_name("load_modules.sh").read_text()
     done = run_program(["bash", "-c", script, "load", preparation, *names], env=env)
-    said = " ".join(done.stderr.split())[:300]
+    said = textwrap.shorten(done.stderr, 300, placeholder=" ...")
     # Environment Modules 3 reports a failure only in words.
     if done.status or "ERROR" in done.stderr:
         raise _cannot_load(next((name for name in names if name in said), names[0]), said)
@@ -161,5 +162,6 @@ def _cannot_load(name: str, reason: str) -> ForgeError:
     return ForgeError(
         f"cannot load the module {name}: {reason}",
         "Choose one that `module avail` lists. It is loaded after a purge, so name the modules "
-        "that it needs first, in the profile's compiler.module or modules.",
+        "that it needs first, in the profile's compiler.module or modules. "
+        f"On this node, MODULEPATH is {os.environ.get('MODULEPATH') or 'not set'}.",
     )

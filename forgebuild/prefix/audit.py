@@ -3,8 +3,7 @@
 import json
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable, Mapping
-from fnmatch import fnmatch
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import msgspec
@@ -15,7 +14,7 @@ from forgebuild.prefix.inventory import files_in, prefix_named_in
 from forgebuild.prefix.layout import Layout
 from forgebuild.prefix.manifest import whole_manifest
 from forgebuild.prefix.needs import Needs, linkages, needs_of
-from forgebuild.prefix.python import recorded_files
+from forgebuild.prefix.python import files_of_wheels
 from forgebuild.prefix.relocate.libraries import ROOT, FileTree, Libraries
 from forgebuild.prefix.relocate.traces import Trace, find_traces, membership
 from forgebuild.prefix.runtime import PREFIX, Runtime
@@ -74,7 +73,7 @@ def audit(root: Path) -> Audit:
         is_software = name.startswith("bin/") or ".so" in name
         if is_software and (prefix := prefix_named_in(root, name)):
             traces.append(Trace(name, "own-path", f"{prefix}; `forgebuild copy` fixes that"))
-    return Audit(traces, needs_of(names, linkages(root, names)), manifest.runtime)
+    return Audit(traces, needs_of(root, names, linkages(root, names)), manifest.runtime)
 
 
 def refuse_traces(
@@ -126,20 +125,11 @@ def _traces(
 ) -> list[Trace]:
     traces = [trace for name in names for trace in find_traces(root, name, exists)]
     missing = [(name, library) for name in names for library in libraries.missing(name)]
-    prebuilt = _of_prebuilt_wheels(root, names) if missing else set()
+    # Prebuilt wheels often hold plug-ins for libraries that few users have.
+    prebuilt = files_of_wheels(root, names if missing else (), lambda tags: b"manylinux" in tags)
     for name, library in missing:
         traces.append(Trace(name, "wheel-library" if name in prebuilt else "library", library))
     return [trace.excused_by(harmless) for trace in traces]
-
-
-def _of_prebuilt_wheels(root: Path, names: Iterable[str]) -> set[str]:
-    """Return prebuilt wheels' files. They often hold plug-ins for libraries that few users have."""
-    files: set[str] = set()
-    for name in names:
-        if fnmatch(name, "*.dist-info/WHEEL") and b"manylinux" in (root / name).read_bytes():
-            record = f"{os.path.dirname(name)}/RECORD"
-            files.update(recorded_files(root, record) if (root / record).is_file() else ())
-    return files
 
 
 def _stated_folders(runtime: Runtime) -> list[str]:

@@ -8,6 +8,8 @@ import tomlkit
 
 from forgebuild.prefix.manifest import whole_manifest
 from forgebuild.prefix.project import CarriedProject
+from forgebuild.spec.catalog import Catalog
+from forgebuild.spec.selection import profile_as_written
 from forgebuild.system.errors import Damaged, InputError
 from forgebuild.system.files import record_text, replacing
 from forgebuild.system.secrets import WITHHELD
@@ -35,7 +37,7 @@ def export_project(prefix: Path, folder: Path) -> list[str]:
             scratch.write_bytes(os.fsencode(text))
             scratch.chmod(0o755 if name in project.executables else 0o644)
     lacking = [
-        f"not carried: {place}, for {owner}. Put it there before you build."
+        f"not carried: {place}, for {owner}. Put it at {folder / place} before you build."
         for place, owner in project.not_carried.items()
     ]
     return lacking + [
@@ -45,9 +47,18 @@ def export_project(prefix: Path, folder: Path) -> list[str]:
     ]
 
 
+def _site_settings(project: CarriedProject) -> dict[str, object]:
+    """Return how this site runs jobs, if it has a profile of that name. No prefix carries that."""
+    name = str(project.profile.get("name"))
+    if name not in Catalog.here().files("profile"):
+        return {}
+    fields = profile_as_written(name)
+    return {key: fields[key] for key in ("batch", "data_area") if key in fields}
+
+
 def _texts(project: CarriedProject, stack_name: str) -> dict[str, str]:
     """Return each file's text. The stacks extend each other, and `forge.toml` ends the line."""
-    documents = project.documents | {"profile.toml": project.profile}
+    documents = project.documents | {"profile.toml": project.profile | _site_settings(project)}
     texts = project.files | {name: tomlkit.dumps(fields) for name, fields in documents.items()}
     texts["forge.lock"] = record_text(msgspec.to_builtins(project.pins, order="deterministic"), 2)
     parent = ""

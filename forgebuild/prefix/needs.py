@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import msgspec
 
+from forgebuild.prefix.python import files_of_wheels
 from forgebuild.system.linkage import Linkage, may_be_elf, read_linkage
 from forgebuild.system.units import numbers
 
@@ -27,7 +28,9 @@ def linkages(root: Path, names: Iterable[str]) -> dict[str, Linkage]:
     return found
 
 
-def needs_of(names: Iterable[str], linked: dict[str, Linkage]) -> Needs:
+def needs_of(root: Path, names: Collection[str], linked: dict[str, Linkage]) -> Needs:
+    # A wheel for any platform works without its compiled files, as debugpy's does.
+    optional = files_of_wheels(root, names, lambda tags: b"linux" not in tags)
     # Wheels rename the libraries that they carry. Once one is loaded, it answers to its soname.
     own = {name.rpartition("/")[2] for name in names} | {each.soname for each in linked.values()}
     libraries: dict[str, list[str]] = {}
@@ -35,7 +38,7 @@ def needs_of(names: Iterable[str], linked: dict[str, Linkage]) -> Needs:
     for name, linkage in linked.items():
         for library in sorted(set(linkage.needed) - own):
             libraries.setdefault(library, []).append(name)
-        for version in linkage.symbol_versions:
+        for version in () if name in optional else linkage.symbol_versions:
             if found := re.fullmatch(r"(GLIBC|GLIBCXX)_([\d.]+)", version):
                 versions[found[1]] = max(versions.get(found[1], ()), numbers(found[2]))
     folders = {e for linkage in linked.values() for e in linkage.entries if e.startswith("/")}

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
+from forgebuild.system.files import read_bytes
+
 _METADATA = re.compile(r"(.*/site-packages)/([^/-]+)[^/]*\.(dist|egg)-info(/|$)")
 _PACKAGE_FILE = re.compile(r"lib[^/]*/python[^/]+/site-packages/(?![^/]*-info(/|$))")
 _INIT = re.compile(r"(.*)/(?:__init__\.py|__pycache__/__init__\.[\w.-]+\.pyc)")
@@ -99,6 +101,18 @@ def recorded_files(root: Path, record: str) -> list[str]:
     rows = csv.reader(os.fsdecode((root / record).read_bytes()).splitlines())
     names = (os.path.normpath(os.path.join(site, row[0])) for row in rows if row)
     return [*(n for n in names if n != record and not n.startswith(("/", "../", ".forge"))), record]
+
+
+def files_of_wheels(
+    root: Path, names: Iterable[str], is_wanted: Callable[[bytes], bool]
+) -> set[str]:
+    """Return the files of the installed wheels that are wanted, as their WHEEL files show."""
+    files: set[str] = set()
+    for name in (name for name in names if name.endswith(".dist-info/WHEEL")):
+        record = f"{os.path.dirname(name)}/RECORD"
+        if (root / record).is_file() and is_wanted(read_bytes(root / name) or b""):
+            files.update(recorded_files(root, record))
+    return files
 
 
 def bytecode_of(root: Path, names: Iterable[str]) -> list[str]:

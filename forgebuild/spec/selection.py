@@ -69,9 +69,14 @@ def select(
 
 def select_profile(reference: str | None, settings: Sequence[str] = ()) -> Profile:
     """Read the profile of a command that takes no stack."""
+    fields = _merge(profile_as_written(reference), _parse_settings(settings))
+    return Document("--set", "", fields).decode(Profile)
+
+
+def profile_as_written(reference: str | None) -> dict[str, Any]:
+    """Return the keys that a profile sets, with those of the profiles that it extends."""
     catalog = Catalog.here()
-    fields, _ = _profile_fields(_profile_file(reference, (), catalog), catalog)
-    return Document("--set", "", _merge(fields, _parse_settings(settings))).decode(Profile)
+    return _profile_fields(_profile_file(reference, (), catalog), catalog)[0]
 
 
 def select_batch(profile: Profile, given: dict[str, Any]) -> Batch:

@@ -174,6 +174,7 @@ def job_script(
     assert batch.scheduler
     pins = [f"--set={pin}" for pin in pinned_release(request.plan.profile)]
     program = _launcher() or [sys.executable, "-m", "forgebuild"]
+    pins = [pin for pin in pins if pin not in request.arguments]
     argv = [*program, command, *request.arguments, *pins, *arguments]
     words = {word: shlex.quote(word) for word in argv}
     for word, file in secret_arguments(request).items():

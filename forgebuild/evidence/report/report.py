@@ -32,7 +32,7 @@ def report_prefix(root: Path, form: str) -> str:
         from forgebuild.evidence.report.sbom import bill_of_materials  # Its licence list is large.
 
         return json.dumps(bill_of_materials(manifest, root), indent=2) + "\n"
-    needs = needs_of(manifest.files, linkages(root, manifest.files))
+    needs = needs_of(root, manifest.files, linkages(root, manifest.files))
     history = read_history(root)
     if form != "json":
         return _marked_up(release_notes(manifest, history, needs), form)
