@@ -129,3 +129,11 @@ def test_a_conan_project_links_our_onednn(project, conan, conan_server):
     run(cmake, "-S", out / "../app", "-B", out, *settings, env={"CXX": "aarch64-linux-gnu-g++"})
     run(cmake, "--build", out)
     assert "is right" in run("qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu", out / "app")
+
+
+def test_push_takes_the_options_of_the_last_build(project):
+    samples.note(project, "pkg")
+    project.build("pkg", "--optimize=none")
+    project.forge("push", "pkg", "--remote", remote := project.root / "remote")
+    key = project.stages("status", "pkg")["pkg"]["key"]
+    assert (remote / "pkg" / key).is_dir()

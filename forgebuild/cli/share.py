@@ -15,7 +15,7 @@ from forgebuild.cli.options import (
     json_option,
     parse_path,
     prefix_argument,
-    takes_stack,
+    takes_built_stack,
 )
 from forgebuild.cli.output import print_json, print_table, say, watching
 from forgebuild.system.units import size
@@ -108,7 +108,7 @@ def export(prefix: Path, folder: str) -> None:
 
 
 @commands.command()
-@takes_stack
+@takes_built_stack
 @click.option("--remote", required=True, metavar="NAME|DIR", help="A Conan remote, or a folder.")
 @click.option(
     "--sign",
