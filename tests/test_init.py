@@ -91,3 +91,10 @@ def test_init_build_and_copy_need_no_argument_and_no_edit(python_project):
     project.forge("copy", "out")
     python = (project.root / "out/run", "python3", "-c", "import one; print(one.V)")
     assert run(*python) == "2.0"
+
+
+def test_a_project_goes_by_the_name_in_its_file(project):
+    project.script("pkg", 'touch "$PREFIX/made"')
+    project.write("forge.toml", 'name = "lab"\nstages = ["pkg"]')
+    assert project.build("lab") == project.build()
+    assert project.states("lab") == {"pkg": "done"}

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from forgebuild.spec.catalog import is_path
 from forgebuild.spec.fields import LEVELS, Level
-from forgebuild.spec.selection import PROJECT_FILE, Selection, is_catalogued, select
+from forgebuild.spec.selection import PROJECT_FILE, Selection, is_catalogued, read_stack, select
 from forgebuild.system.errors import InputError
 from forgebuild.system.files import data_digest, read_or_none, real_path, write_record
 from forgebuild.system.home import Home
@@ -127,7 +127,7 @@ def _names_stack(reference: str) -> bool:
 
 
 def _stack_reference(given: str) -> str:
-    """Return the reference to a stack, in which a folder stands for its forge.toml."""
+    """Return the reference to a stack. A forge.toml also goes by its folder, or by its name."""
     if os.path.lexists(real_path(given) / PROJECT_FILE) and not is_catalogued(given):
         return str(Path(given, PROJECT_FILE))
     if not given:
@@ -135,7 +135,13 @@ def _stack_reference(given: str) -> str:
             f"no stack is named, and {os.getcwd()} has no {PROJECT_FILE}",
             "Write one with `forgebuild init`, or name a stack from `forgebuild list`.",
         )
-    return given
+    return PROJECT_FILE if _is_this_projects_name(given) else given
+
+
+def _is_this_projects_name(word: str) -> bool:
+    if is_path(word) or is_catalogued(word) or not os.path.isfile(PROJECT_FILE):
+        return False
+    return read_stack(Path(PROJECT_FILE).absolute()).stack.name == word
 
 
 def _build_of(prefix: Path) -> Invocation:
