@@ -82,14 +82,21 @@ def test_a_resumed_build_tells_the_time_left_by_the_pace_it_had(project, again):
         f"all:\n\t@if [ -e {root}/waits ]; then {again}; next=again; else {first}; next=waits; fi; "
         f"sleep 1.5; touch {root}/$$next; sleep 600\n"
     )
-    recipe = '[build]\nsystem = "make"\ncpu_minutes = 6000'
-    project.recipe("pkg", recipe, files={"Makefile": makefile})
+    project.recipe("pkg", '[build]\nsystem = "make"', files={"Makefile": makefile})
     kill_when(project, "waits", "pkg")
     before = project.stages("status", "pkg")["pkg"]["seconds_left"]
+    assert before > 1
     kill_when(project, "again", "pkg")
     assert ("starting clean" in (root / "running.log").read_text()) == is_fresh
     after = project.stages("status", "pkg")["pkg"]["seconds_left"]
     assert after == pytest.approx(before if is_fresh else before * 6 / 7, abs=0.2)
+
+
+def test_a_few_quick_targets_do_not_outweigh_the_recipes_figure(project):
+    counts = f"echo '[1/9] a'; echo '[2/9] b'; sleep 1.5; {pause_once(project)}"
+    project.script("pkg", "true", build=counts, rest="cpu_minutes = 60")
+    kill_when(project, "paused", "pkg", "-j1")
+    assert project.stages("status", "pkg")["pkg"]["seconds_left"] > 3000
 
 
 def test_a_command_that_ninja_always_runs_appends_once_without_the_cache(project):

@@ -104,7 +104,7 @@ def export(prefix: Path, folder: str) -> None:
     for line in export_project(prefix, destination):
         say(line)
     click.echo(destination)
-    say(f"To build the same: forgebuild build {shlex.quote(f'{folder}/{STACK}')}")
+    say(f"To build the same, give {shlex.quote(f'{folder}/{STACK}')} to `build` or `submit`.")
 
 
 @commands.command()

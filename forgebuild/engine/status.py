@@ -41,7 +41,7 @@ def _status(state: BuildState, stage: Stage) -> StageStatus:
     key = built.key if built else state.known_key(stage)
     if built and stage.name in state.done:
         detail = str(Units(built.compiled, built.cached)) if built.cached else ""
-        return StageStatus("done", detail, key=key)
+        return StageStatus("done", "taken from a remote" if built.taken_from else detail, key=key)
     slot = state.slot(stage.name)
     journal = read_journal(slot)
     step = journal.unfinished

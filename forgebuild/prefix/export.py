@@ -37,7 +37,7 @@ def export_project(prefix: Path, folder: Path) -> list[str]:
             scratch.write_bytes(os.fsencode(text))
             scratch.chmod(0o755 if name in project.executables else 0o644)
     lacking = [
-        f"not carried: {place}, which {owner} needs. Ask for it, and put it at {folder / place}."
+        f"not carried: {place}, an input of {owner}. Ask for it, and put it at {folder / place}."
         for place, owner in project.not_carried.items()
     ]
     return lacking + [

@@ -27,7 +27,8 @@ class Attempt:
         self.current_step = "fetch"
         self.output = OutputReader()
         self.output_start = 0  # Where in the log that output begins.
-        self.meter = Meter(writer.slot)
+        cpu_seconds = 60 * (self.stage.build.cpu_minutes or 0)
+        self.meter = Meter(writer.slot, cpu_seconds / self.services.pool.size)
 
     @property
     def slot(self) -> Slot:

@@ -69,8 +69,9 @@ def last_reading(slot: Slot) -> Reading:
 
 
 class Meter:
-    def __init__(self, slot: Slot) -> None:
+    def __init__(self, slot: Slot, expected_seconds: float) -> None:
         self._slot = slot
+        self._expected_seconds = expected_seconds  # By the recipe. Zero if it does not say.
         self.reading = Reading()
         self._since = self._saved = 0.0
         self._counted: float | None = None  # When, if at all in this step.
@@ -87,14 +88,23 @@ class Meter:
     def count(self, done: int, total: int | None, unit: str) -> None:
         now = time.monotonic()
         pace = self._pace_at(now, done, total - done if total else None, unit)
-        left = None
-        if pace.units and pace.fewest_left is not None:
-            left = round(pace.seconds * pace.fewest_left / pace.units, 1)
         units = count_units(self._slot.unit_log, self.reading.units)
+        left = self._seconds_left(pace, units)
         self.reading = Reading(
             self.reading.seconds, done, total, unit, left, pace, units, self.reading.activity
         )
         self._counted = now
+
+    def _seconds_left(self, pace: Pace, units: Units) -> float | None:
+        """Trust the pace more as more is done, since the first targets may be the smallest."""
+        if not pace.units or pace.fewest_left is None:
+            return None
+        by_pace = pace.seconds * pace.fewest_left / pace.units
+        if not self._expected_seconds or units.cached > units.compiled:
+            return round(by_pace, 1)
+        by_recipe = max(by_pace, self._expected_seconds - pace.seconds)
+        done = pace.units / (pace.units + pace.fewest_left)
+        return round(done * by_pace + (1 - done) * by_recipe, 1)
 
     def _pace_at(self, now: float, done: int, to_do: int | None, unit: str) -> Pace:
         """Return the pace, which stands still while a resumed build catches up with the last."""
