@@ -1,8 +1,11 @@
 """What `fast` means to each compiler, whether flags arrive, and cross-compiling."""
 
+import re
+
 import pytest
+import tomli
 from support import samples
-from support.project import need, run
+from support.project import CHECKOUT, need, run
 
 TELLS = """
     #include <float.h>
@@ -127,6 +130,26 @@ def test_a_level_that_cmake_files_cancel_fails_before_the_compile(project):
     message = project.forge("build", "units", "--optimize", "fast", status=1).stderr
     assert "-O3 does not reach 7 of 7 files" in message
     assert "units: build" not in message
+
+
+def test_files_that_a_recipe_holds_back_on_purpose_do_not_fail_it(project):
+    samples.units(project, "cmake")
+    most = " ".join(f"unit{number}.c" for number in range(1, 6))
+    cold = f"set_source_files_properties({most} PROPERTIES COMPILE_FLAGS -Og)"
+    project.edit("src/units/CMakeLists.txt", "install(", f"{cold}\ninstall(")
+    build = ("build", "units", "--optimize=fast")
+    assert "does not reach 5 of 7 files" in project.forge(*build, status=1).stderr
+    said = project.forge(*build, '--set=recipe.units.build.lower_levels=["-Og"]').stderr
+    assert "does not reach" not in said
+
+
+@pytest.mark.parametrize("name", ["pytorch", "onednn"])
+def test_a_bundled_recipe_names_each_level_that_its_cmake_files_lower_to(name):
+    """Together these are most of its files, so at `fast` the stage would be refused."""
+    texts = (path.read_text() for path in CHECKOUT.glob(f"recipes/{name}/cmake/*.cmake"))
+    lowered = set(re.findall(r"(?:lower_level\(.*|LEVEL) (-O\w)", "".join(texts)))
+    recipe = tomli.loads((CHECKOUT / f"recipes/{name}.toml").read_text())
+    assert lowered == set(recipe["build"]["lower_levels"])
 
 
 MESON = "project('vl', 'c')\nexecutable('vl', 'vl.c', install: true)\n"

@@ -112,6 +112,8 @@ class Build(Table, frozen=True, kw_only=True):
     """A shell script to run after the install step."""
     max_optimize: Level | None = None
     """The highest level to build it at."""
+    lower_levels: tuple[str, ...] = ()
+    """Flags such as `-O1` that its build gives some files on purpose, and that need no warning."""
     flush_when_fast: bool | None = None
     """In a `fast` stack, its programs flush denormals though its level is capped."""
     cross: bool | None = None

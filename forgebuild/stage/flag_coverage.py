@@ -1,7 +1,7 @@
 """Whether the optimisation level reached the compiler, judged by the build's own record."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from forgebuild.plan.toolchain.flags import final_level
@@ -13,10 +13,15 @@ _RECORDS = ("build", "source/build", "source/build/*/*", "source/_skbuild/*/cmak
 _UNITS = (".c", ".cc", ".cpp", ".cxx", ".C")
 
 
-def measure(slot: Slot, cflags: str, cxxflags: str) -> FlagCoverage | None:
-    """Compare each unit's level with ours. Return None if the build system records no commands."""
+def measure(
+    slot: Slot, cflags: str, cxxflags: str, intended: Collection[str]
+) -> FlagCoverage | None:
+    """Compare each unit's level with ours. Return None if the build system records no commands.
+
+    A unit with one of the `intended` lower levels is not counted.
+    """
     for_c, for_cxx = final_level(cflags.split()), final_level(cxxflags.split())
-    levels = dict(_levels(slot))
+    levels = {name: level for name, level in _levels(slot) if level not in intended}
     cancelled = {}
     for name, level in levels.items():
         asked = for_c if name.endswith(".c") else for_cxx

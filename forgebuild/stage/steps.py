@@ -151,7 +151,8 @@ class Compilation:
 
     def _coverage(self) -> FlagCoverage | None:
         env = assign({}, self._attempt.task.steps.env)
-        return flag_coverage.measure(self._attempt.slot, env["CFLAGS"], env["CXXFLAGS"])
+        intended = self._stage.build.lower_levels
+        return flag_coverage.measure(self._attempt.slot, env["CFLAGS"], env["CXXFLAGS"], intended)
 
     def _require_coverage(self) -> None:
         if is_tuned(self._stage):
