@@ -52,6 +52,14 @@ def busy_cores() -> float:
     return len(own) - (idle_seconds() - before) / (time.monotonic() - started)
 
 
+def busy_cores_once_settled() -> float:
+    """The kernel may still be freeing the last run's memory, so this waits up to five seconds."""
+    for _ in range(5):
+        if (busy := busy_cores()) <= MOST_BUSY_CORES:
+            break
+    return busy
+
+
 def measure(python: list[str], model: str, mode: str, chosen: argparse.Namespace) -> dict:
     sizes = (SMALL_SIZES if chosen.small else SIZES)[model]
     options = f"--model {model} --mode {mode} {sizes} --warm-up 1 --steps {chosen.steps} --json"
@@ -79,7 +87,7 @@ def main() -> None:
         most_busy = 0.0
         for number in range(chosen.runs):
             for side in sorted(sides, reverse=number % 2 == 1):  # Neither always goes first.
-                most_busy = max(most_busy, busy_cores())
+                most_busy = max(most_busy, busy_cores_once_settled())
                 if most_busy > MOST_BUSY_CORES and not chosen.allow_busy:
                     sys.exit(f"{most_busy:.1f} cores are in use. Wait, or add --allow-busy.")
                 runs[side].append(measure(sides[side], model, mode, chosen))
