@@ -5,7 +5,8 @@
 Configure with the option `unity` off, and generate the project's sources first. It needs Universal
 Ctags. No file joins a batch if it mentions a name that another keeps to itself, since it might
 then find that one and not its own. Clashes with headers show only when the batches are compiled:
-take the file that the error names out of the printed list.
+take the file that the error names out of the printed list. Then run check_batches.py, since some
+clashes give no error.
 """
 
 import json

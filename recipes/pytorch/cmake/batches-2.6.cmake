@@ -1,4 +1,6 @@
 # The batches of PyTorch 2.6's own files.
+#
+# fixup_trace_scope_blocks stays alone, or its calls of runCleanupPasses reach ir_emitter.h's.
 
 # The longest compiles start first.
 foreach(name BinaryOpsKernel UnaryOpsKernel Activation)
@@ -144,7 +146,7 @@ unity_batch(torch/csrc lazy/generated/RegisterLazy jit/backends/backend_detail j
   jit/passes/constant_pooling)
 unity_batch(torch/csrc/jit/passes common_subexpression_elimination concat_opt constant_propagation
   create_autodiff_subgraphs create_functional_graphs dead_code_elimination decompose_ops
-  erase_number_types fixup_trace_scope_blocks fold_conv_bn fold_linear_bn freeze_module
+  erase_number_types fold_conv_bn fold_linear_bn freeze_module
   frozen_conv_add_relu_fusion frozen_graph_optimizations fuse_linear fuse_relu graph_fuser
   graph_rewrite_helper guard_elimination hoist_conv_packed_params inline_fork_wait inliner
   inplace_check insert_guards integer_value_refinement liveness loop_unrolling lower_grad_of
