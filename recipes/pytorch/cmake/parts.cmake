@@ -7,7 +7,7 @@
 
 # What runs while a program is traced, compiled or exported, or serves other kinds of machine.
 set(COLD_FILES
-  "/TraceType_|/Register(Functionalization|Schema|[A-Za-z]*(Meta|XPU|NonFunctional))|/ATenOpList"
+  "/TraceType_|/Register(Functionalization|[A-Za-z]*(Meta|XPU|NonFunctional))|/ATenOpList"
   "^aten/src/ATen/(native/)?(nnapi|xnnpack|vulkan|metal)/"
   "^torch/csrc/(lazy|distributed/(rpc|autograd))/"
   "^torch/csrc/jit/(backends|codegen|mobile|operator_upgraders|passes|runtime/static|tensorexpr)/")
@@ -114,10 +114,12 @@ function(divide_torch_cpu)
     lower_level(torch_cpu_DEFAULT "." -O1)
   endif()
   make_part(torch_cpu hot MATCHING ${HOT_FILES} HEADERS ${OPERATOR_HEADERS})
+  # TorchScript tries overloads in the order of their registration, and ATen's must come first.
+  make_part(torch_cpu schemas MATCHING "/RegisterSchema" LEVEL -Og)
   make_part(torch_cpu cold MATCHING ${COLD_FILES} LEVEL -Og HEADERS ${OPERATOR_HEADERS} ${JIT_HEADERS})
   make_part(torch_cpu warm MATCHING ${WARM_FILES} LEVEL -O1 HEADERS ${OPERATOR_HEADERS} ${JIT_HEADERS})
   make_part(torch_cpu hot MATCHING "." HEADERS ${OPERATOR_HEADERS})
-  link_parts(torch_cpu hot warm DEFAULT cold ${vector_kinds})
+  link_parts(torch_cpu hot schemas warm DEFAULT cold ${vector_kinds})
 endfunction()
 
 function(divide_torch_python)
