@@ -22,7 +22,9 @@ weights = [torch.empty_like(start) for _ in range(dist.get_world_size())]
 dist.all_gather(weights, model.module.weight.detach())
 assert not weights[0].equal(start)
 assert all(other.equal(weights[0]) for other in weights)
-# The group's thread may still hold a tensor, and PyTorch aborts if it lets go while Python exits.
 dist.barrier()
 if dist.get_rank() == 0:
     print(f"{len(weights)} ranks ended with equal weights")
+# The group's thread may still hold a tensor, and PyTorch aborts if it lets go while Python exits.
+del model
+dist.destroy_process_group()

@@ -1,5 +1,5 @@
 # The batches of PyTorch 1.13's own files: those of 2.6, without the files whose names clash in
-# 1.13. They have not been compiled, so the option is off.
+# 1.13. The batch with SpectralOps does not compile, and most are untried, so the option is off.
 
 unity_batch(torch/csrc jit/frontend/function_schema_parser jit/frontend/lexer
   jit/frontend/schema_type_parser autograd/anomaly_mode autograd/autograd autograd/autograd_meta
