@@ -51,7 +51,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("prefix", type=Path, help="pytorch2-debian, built with a64fx-portable")
     parser.add_argument("wheel", type=Path, help="a folder that holds the official aarch64 torch")
-    parser.add_argument("qemu", type=Path, help="that profile's STATE/toolchains/*/bin/qemu-aarch64")
+    parser.add_argument(
+        "qemu", type=Path, help="that profile's STATE/toolchains/*/bin/qemu-aarch64"
+    )
     parser.add_argument("--shape", type=int, nargs=2, default=(512, 768), metavar="N")
     chosen = parser.parse_args()
     for path in (chosen.prefix / "bin/python3", chosen.wheel / "torch", chosen.qemu):

@@ -106,3 +106,10 @@ def test_run_gives_one_command_the_settings_of_any_copy(project):
     assert run(link, "show", "a b", "$x", "0", env={"PATH": ""}) == f"{moved}/data|a b|$x"
     statuses = 'echo in | "$0" cat; "$0" show "" "" 7 > /dev/null; echo $?; "$0" absent; echo $?'
     assert run("sh", "-c", statuses, moved / "run").split() == ["in", "7", "127"]
+
+
+def test_a_prefix_that_path_cannot_hold_is_refused(shell):
+    typed = ("cp -r p a:b", "source a:b/activate 2>&1; echo $?", "echo $PATH ${DATA-none}")
+    error, _, status, variables = shell(*typed)
+    assert "PATH cannot hold a:b" in error
+    assert (status, variables) == ("1", f"{PATH} none")

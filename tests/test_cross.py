@@ -109,6 +109,13 @@ def test_gfortran_means_the_targets(project):
     assert said.split() == ["42", "AArch64", "gfortran", "gfortran"]
 
 
+def test_fortran_cannot_reach_this_machines_headers(project):
+    need("aarch64-linux-gnu-gfortran")
+    install = '$FC -I/usr/include -c leaky.F90 -o "$PREFIX/leaky.o"'
+    project.script("leaky", install, files={"leaky.F90": '#include "zconf.h"\nend\n'})
+    assert "zconf.h: No such file" in project.forge("build", "leaky", *CROSS, status=1).stderr
+
+
 def test_a_program_for_this_machine_fails_its_stage(project):
     project.script("wrong", 'mkdir -p "$PREFIX/bin"; cp /bin/true "$PREFIX/bin/wrong"')
     message = project.forge("build", "wrong", *CROSS, status=1).stderr

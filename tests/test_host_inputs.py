@@ -7,7 +7,7 @@ import time
 
 import pytest
 from support import samples
-from support.project import need, run, sha256
+from support.project import need, need_namespaces, run, sha256
 
 MAIN = '#include <stdio.h>\n#include <v/v.h>\nint main(void) { printf("%d\\n", V); }'
 GCC = shutil.which("gcc")
@@ -331,3 +331,66 @@ def test_a_shared_stage_is_not_taken_where_a_header_that_it_read_differs(project
     shutil.rmtree(project.home)
     project.write("host/v/inner.h", "#define V 2")
     assert printed(project, "--remote", remote) == "2"
+
+
+@pytest.mark.parametrize(
+    ("line", "flags"),
+    [
+        ("use numbers", "-I$(HOST)"),
+        ("use &\nnumbers", "-I $(HOST)"),
+        ("INCLUDE 'v/outer.inc'", "-I$(HOST)"),
+        ("#include <v/outer.inc>", "-cpp -I$(HOST)"),
+        ('include "{}/host/v/inner.inc"', "-ffree-line-length-none"),
+    ],
+)
+def test_what_fortran_reads_from_the_host_is_an_input(project, line, flags):
+    need("gfortran")
+    with_a_makefile_that_names_the_host(project, f"$(FC) {flags} main.f90 -o p")
+    project.write("src/p/main.f90", f"{line.format(project.root)}\nprint '(i0)', v\nend\n")
+    project.write("host/v/outer.inc", "include 'v/inner.inc'\n")
+    for value in "12":
+        project.write("host/v/inner.inc", text := f"integer, parameter :: v = {value}\n")
+        module = project.write("host/numbers.f90", f"module numbers\n{text}end module\n")
+        run("gfortran", "-c", module, cwd=module.parent)
+        assert printed(project) == value
+    assert project.states("p") == {"p": "done"}
+
+
+def on_a_node(project, name, command):
+    """Later commands run on this node, whose /usr/include/sound is the folder `host/v`."""
+    need_namespaces()
+    script = 'hostname "$0"; mount --bind host/v /usr/include/sound; exec "$@"'
+    project.command = ["unshare", "-rmu", "sh", "-ec", script, name, *command]
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "$(CC) -include sound/v.h -c main.c; $(CC) main.o -o p",
+        "$(CC) -include sound/v.h main.c -o p",
+    ],
+)
+def test_a_distributions_header_is_an_input_on_the_node_that_read_it(project, commands):
+    with_a_makefile_that_names_the_host(project, commands)
+    on_a_node(project, "first", command := project.command)
+    assert printed(project) == "1"
+    project.write("host/v/inner.h", "#define V 1")
+    assert project.states("p") == {"p": "done"}
+    project.write("host/v/inner.h", "#define V 2")
+    on_a_node(project, "second", command)
+    assert project.states("p") == {"p": "done"}
+    on_a_node(project, "first", command)
+    assert "/usr/include/sound/inner.h changed" in project.forge("why", "p").stdout
+    assert printed(project) == "2"
+
+
+def test_a_distributions_header_that_changes_between_two_runs_reaches_every_object(project):
+    with_a_makefile_that_names_the_host(project, "$(CC) main.o -o p")
+    rules = "CFLAGS += -include sound/v.h\np: wait\nwait: main.o\n"
+    rules += f"\ttest -e {project.root}/go || {{ sleep 2.5; exit 1; }}; touch $@\n"
+    project.edit("src/p/Makefile", "install:", f"{rules}install:")
+    on_a_node(project, "first", project.command)
+    project.forge("build", "p", status=1)
+    project.write("go", "")
+    os.utime(project.write("host/v/inner.h", "#define V 2"), (0, 0))  # As a package has old times.
+    assert printed(project) == "2"

@@ -16,13 +16,13 @@ from forgebuild.plan.builders.search_paths import with_search_paths
 from forgebuild.plan.builders.systems import step_variables
 from forgebuild.stage.input import StageInput
 from forgebuild.stage.pool.jobs import Share
-from forgebuild.stage.tools import wrapped_compilers
+from forgebuild.stage.tools import wrappers
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.process import Supervisor
 from forgebuild.system.variables import assign, expand
 
-# CMake's compilers that $CC and $CXX do not cover.
-_LAUNCHERS = tuple(f"CMAKE_{name}_COMPILER_LAUNCHER" for name in ("Fortran", "CUDA", "HIP"))
+# CMake's compilers that no wrapper covers.
+_LAUNCHERS = ("CMAKE_CUDA_COMPILER_LAUNCHER", "CMAKE_HIP_COMPILER_LAUNCHER")
 
 
 def step_environment(
@@ -45,10 +45,13 @@ def step_environment(
     if step != "configure":  # Its many small trials would gain nothing, and spoil the counts.
         start["FORGE_CACHE"] = "refresh" if is_rebuilding else "on"
     # Only now, so that neither the cache nor a launcher enters a key: they change no result.
-    compilers = wrapped_compilers(slot, given.services.host.compiler)
-    wrappers = {real: wrapper for wrapper, real in compilers.items()}
+    compiler = given.services.host.compiler
+    wrapped = {
+        compiler.commands[name]: path
+        for name, path in wrappers(slot, given.services.profile, compiler).items()
+    }
     assignments = (
-        (name, wrappers.get(value, value) if name in ("CC", "CXX") else value)
+        (name, wrapped.get(value, value) if name in ("CC", "CXX", "FC") else value)
         for name, value in given.task.steps.env
     )
     env = with_inherited_paths(assign(start, assignments), inherited)

@@ -220,6 +220,7 @@ class Compilation:
         if earlier and units.cached > units.compiled and earlier.seconds > seconds:
             # A stage's time is that of its real compile, not of a small rebuild.
             seconds, activity = earlier.seconds, earlier.activity
+        distribution_files, host_files = files_read(self._attempt.slot)
         return BuildRecord(
             key=data_digest(inputs),
             output=output,
@@ -233,7 +234,8 @@ class Compilation:
             compiled=units.compiled,
             cached=units.cached,
             activity=activity,
-            host_files=files_read(self._attempt.slot),
+            host_files=host_files,
+            distribution_files=distribution_files,
         )
 
     def _run_in_prefix(self, argv: Sequence[str], title: str) -> None:

@@ -70,15 +70,17 @@ def _provide_cross_tools(slot: Slot, profile: Profile, host: Host) -> None:
     write_emulator(slot.tools, cross.runner)
     compile_preload(slot.tools, arch, host.compiler.cc, probe_environment(profile, host.compiler))
     (slot.tools / "cross.ini").write_text(cross_file(arch, emulate))
-    sysroot = cross.sysroot or str(toolchain_sysroot(profile) or "")
-    (slot.tools / "cross.cmake").write_text(toolchain_file(arch, emulate, sysroot))
+    (slot.tools / "cross.cmake").write_text(toolchain_file(arch, emulate, _sysroot(profile)))
     _write_script(slot.tools / "native-python", native_python_script(slot.tools))
-    # NumPy's distutils links with the first gfortran on PATH, unless $FC is a single word.
-    program, *flags = host.compiler.fc.split()
-    if fortran := shutil.which(program, path=profile_environment(profile)["PATH"]):
-        _write_script(slot.tools / "gfortran", f'exec {shlex.join([fortran, *flags])} "$@"\n')
+    # NumPy's distutils may link with the first gfortran on PATH.
+    if fortran := wrappers(slot, profile, host.compiler).get("FC"):
+        _write_script(slot.tools / "gfortran", f'exec {shlex.quote(fortran)} "$@"\n')
     for name in BINUTILS:
         _write_script(slot.tools / "binutils" / name, f'exec {cross.triple}-{name} "$@"\n')
+
+
+def _sysroot(profile: Profile) -> str:
+    return (profile.cross and profile.cross.sysroot) or str(toolchain_sysroot(profile) or "")
 
 
 def _compile_flush(slot: Slot, profile: Profile, compiler: Compiler) -> None:
@@ -101,31 +103,36 @@ def wrapped_programs(slot: Slot, profile: Profile, compiler: Compiler) -> dict[s
 
     After a cross build that is the target's command, and the sysroot stands for its root.
     """
-    compilers, makes = wrapped_compilers(slot, compiler), _wrapped_makes(slot, profile)
-    if not profile.cross:
-        return compilers | makes | lasting_paths(profile)
-    sysroot = profile.cross.sysroot
-    roots = (sysroot, Path(sysroot)) if sysroot else ()
+    commands, roots = compiler.commands, []
+    aliases = _wrapped_makes(slot, profile)
+    if profile.cross:
+        cc, cxx = target_compilers(profile, compiler)
+        commands = {"CC": cc, "CXX": cxx, "FC": FAMILIES[compiler.family].PROGRAMS["fc"]}
+        binutils = (slot.tools / "binutils" / name for name in BINUTILS)
+        programs = (*aliases, str(slot.tools / "gfortran"), *map(str, binutils))
+        aliases = {path: Path(path).name for path in programs}
+        if sysroot := profile.cross.sysroot:
+            roots = [sysroot, str(Path(sysroot))]
     return {
-        **dict(zip(compilers, target_compilers(profile, compiler), strict=True)),
-        # A single word might be part of any text.
-        **({compiler.fc: FAMILIES[compiler.family].PROGRAMS["fc"]} if " " in compiler.fc else {}),
-        **{path: Path(path).name for path in (*makes, str(slot.tools / "gfortran"))},
-        **{str(slot.tools / "binutils" / name): name for name in BINUTILS},
+        **{path: commands[name] for name, path in wrappers(slot, profile, compiler).items()},
+        **aliases,
         **{f"{root}{top}": top for root in roots for top in ("/usr/", "/lib/", "/lib64/")},
         **lasting_paths(profile),
     }
 
 
-def wrapped_compilers(slot: Slot, compiler: Compiler) -> dict[str, str]:
-    """Return the scripts that are a build's $CC and $CXX, each with its real compiler.
+def wrappers(slot: Slot, profile: Profile, compiler: Compiler) -> dict[str, str]:
+    """Return the scripts that are a build's $CC, $CXX and, if the host has one, $FC.
 
     Some build systems mishandle a $CXX of two words, and others guess its family by its name.
     """
-    commands = {"c": compiler.cc, "cxx": compiler.cxx}
+    languages = {"CC": "c", "CXX": "cxx"}
+    programs = {name: command.split()[0] for name, command in compiler.commands.items()}
+    if shutil.which(programs["FC"], path=profile_environment(profile)["PATH"]):
+        languages["FC"] = "fortran"
     return {
-        str(slot.tools / f"launch-{language}" / Path(command.split()[0]).name): command
-        for language, command in commands.items()
+        name: str(slot.tools / f"launch-{language}" / Path(programs[name]).name)
+        for name, language in languages.items()
     }
 
 
@@ -156,8 +163,11 @@ def _provide_compilers(
         _write_script(slot.tools / "cache/on_miss", scripts.joined({}, "wrapper/on_miss.sh"))
         (slot.tools / "cache/unit_text.awk").write_text(scripts.joined({}, "wrapper/unit_text.awk"))
         (slot.tools / "cache/empty.i").write_text("\n")
-    for path, command in wrapped_compilers(slot, host.compiler).items():
-        _write_script(Path(path), scripts.compiler_script(command, settings, env))
+    sysroot = _sysroot(profile) or ("/nonexistent" if profile.cross else "")
+    for name, path in wrappers(slot, profile, host.compiler).items():
+        own = scripts.fortran_settings(sysroot) if name == "FC" else {}
+        script = scripts.compiler_script(host.compiler.commands[name], settings | own, env)
+        _write_script(Path(path), script)
 
 
 def _launcher_script(launcher: tuple[str, ...]) -> str:

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import shutil
+import socket
 import stat
 from collections.abc import Collection
 from contextlib import suppress
@@ -73,9 +74,11 @@ class BuildRecord(msgspec.Struct, frozen=True):
     signed_by: str = ""  # The fingerprint of the trusted key whose signature was checked then.
     activity: Activity | None = None
     host_files: dict[str, HostFile] = {}  # Those that its compiles read, by path.
+    distribution_files: dict[str, HostFile] = {}  # The same, but they count only on `host`.
 
     def changed_host_files(self) -> list[str]:
-        return [path for path, read in self.host_files.items() if read.differs_from(path)]
+        own = self.distribution_files if self.host == socket.gethostname() else {}
+        return [path for path, read in (self.host_files | own).items() if read.differs_from(path)]
 
     @property
     def is_develop(self) -> bool:

@@ -19,6 +19,12 @@ zsh)
     \return 1 ;;
 esac
 _forge_file=$(command -p readlink -f -- "$_forge_file")
+if [[ $_forge_file == *:* ]]; then
+    echo "error: PATH cannot hold ${_forge_file%/*}, because of its colon" >&2
+    echo "Move the prefix, or start the programs in its bin/ by their paths." >&2
+    eval "unset _forge_file _forge_aliases; $_forge_aliases"
+    \return 1
+fi
 
 # This takes the place of an active venv or prefix.
 if [ -n "${VIRTUAL_ENV-}" ] && typeset -f deactivate >/dev/null; then deactivate; fi

@@ -62,7 +62,7 @@ def _check_destination(source: Path, destination: Path, emit: Emit) -> None:
         )
     require_usable(destination)
     if ":" in str(destination):
-        emit(Notice(destination.name, "warning: PATH cannot hold a colon, so activate will fail"))
+        emit(Notice(destination.name, "warning: PATH cannot hold a colon, so activate will refuse"))
 
 
 def _is_image(source: Path) -> bool:

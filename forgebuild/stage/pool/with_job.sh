@@ -1,4 +1,4 @@
 # shellcheck shell=bash
-# CMake's launcher for the compilers that $CC and $CXX do not cover. take_job.sh comes above it.
+# CMake's launcher for the compilers that no wrapper covers. take_job.sh comes above it.
 take_job compile
 exec "$@"

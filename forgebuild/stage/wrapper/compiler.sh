@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A build's $CC or $CXX. It takes a job from the pool, and compiles through the cache if it can.
+# A build's $CC, $CXX or $FC. It takes a job from the pool, and compiles through the cache if it can.
 #
 # scripts.py joins these into one script, in this order:
 #   the settings    What is the same for all of a stage's units.
@@ -57,7 +57,7 @@ was_killed() {
 }
 
 ARGUMENTS=("$@")
-[[ $HAS_SYSROOT ]] && point_at_sysroot
+[[ $SYSROOT_IN_FLAGS ]] && point_at_sysroot
 read_arguments "${ARGUMENTS[@]}"
 if [[ $KIND != other ]]; then
     add_path_map

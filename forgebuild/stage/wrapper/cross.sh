@@ -38,7 +38,7 @@ drop_system_folders_from() {
 }
 
 # With a sysroot, a system folder that a build names means the target's. So does one from the
-# sysroot's pkg-config files. To the compiler, a leading `=` stands for the sysroot.
+# sysroot's pkg-config files. To a C compiler, a leading `=` stands for the sysroot.
 point_at_sysroot() {
     local mapped=() previous='' argument folder
     drop_system_folders_from CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH
@@ -51,7 +51,7 @@ point_at_sysroot() {
         *) folder='' ;;
         esac
         if [[ $folder ]] && is_system_folder "$folder"; then
-            argument=${argument%"$folder"}=$folder
+            argument=${argument%"$folder"}$SYSROOT_IN_FLAGS$folder
         fi
         mapped+=("$argument")
         previous=$argument

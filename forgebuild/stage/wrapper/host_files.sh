@@ -5,10 +5,12 @@
 # listed in $HOST_FILE_LOG, as they were when read, for stage/workdir/host_files.py.
 # unit_text.awk lists those of each unit that has a key in the cache, and this file all others.
 
-# Adds a file to FILES. Leaving out the distribution's and our own only keeps the list short.
+# Adds a file to FILES. Leaving out our own only keeps the list short. The distribution's files
+# are many, so they are listed by name alone, which starts no program.
 add_if_of_the_host() {
     case $1 in
-    /usr/include/* | /usr/lib/* | /dev/* | /proc/* | "$WORK_TREE"/* | "$STATE_FOLDER"*) ;;
+    /dev/* | /proc/* | "$WORK_TREE"/* | "$STATE_FOLDER"*) ;;
+    /usr/include/* | /usr/lib/* | /usr/lib64/*) [[ -f $1 ]] && printf '%s\n' "$1" >> "$HOST_FILE_LOG" ;;
     /*) [[ -f $1 ]] && FILES+=("$1") ;;
     esac
 }
@@ -42,7 +44,9 @@ sort_words() {
 
 # Adds each archive that a link may take, and each object that is named by its path.
 add_linked_files() {
-    local folders=(/usr/local/lib /usr/local/lib64) archives=() word previous='' folder
+    local folders=(/usr/local/lib /usr/local/lib64) archives=() word previous='' folder is_static=''
+    [[ $SYSROOT_IN_FLAGS ]] || folders+=("/usr/lib/$HOSTTYPE-linux-gnu" /usr/lib64 /usr/lib)
+    [[ " ${WORDS[*]} ${LINKER_WORDS[*]} " =~ \ -(B?static|static-pie|dn|l:[^ ]*)\  ]] && is_static=1
     for word in "${LINKER_WORDS[@]}"; do
         [[ $previous == -[Ll] ]] && word=$previous$word
         case $word in
@@ -54,7 +58,9 @@ add_linked_files() {
         previous=$word
     done
     for folder in "${folders[@]}"; do
-        for word in "${archives[@]}"; do add_if_of_the_host "$folder/$word"; done
+        for word in "${archives[@]}"; do
+            [[ $is_static || ! -e $folder/${word%.a}.so ]] && add_if_of_the_host "$folder/$word"
+        done
     done
 }
 
@@ -71,6 +77,38 @@ add_included_files() {
     for word in "${rule[@]}"; do add_if_of_the_host "${word//\$\$/\$}"; done
 }
 
+# Only a real compile could say what Fortran reads. So this adds every module in the folders that
+# are searched, and follows the lines that include a file.
+add_fortran_files() {
+    local folders=(. /usr/local/include) sources=() word previous='' number name folder
+    [[ $SYSROOT_IN_FLAGS ]] || folders+=(/usr/include)
+    for word in "${WORDS[@]}"; do
+        [[ $previous == -[IJ] || $previous == -fintrinsic-modules-path ]] && word=-I$word
+        case $word in
+        -[IJ]?*) folders+=("${word:2}") ;;
+        -fintrinsic-modules-path=*) folders+=("${word#*=}") ;;
+        /dev/* | /proc/* | -*) ;;
+        *) [[ -f $word ]] && sources+=("$word") && add_if_of_the_host "$word" ;;
+        esac
+        previous=$word
+    done
+    for folder in "${folders[@]:1}"; do
+        [[ $folder == /* && $folder != "$WORK_TREE"/* ]] || continue
+        for word in "$folder"/*.{mod,smod}; do add_if_of_the_host "$word"; done
+    done
+    local -A is_followed
+    for ((number = 0; number < ${#sources[@]}; number++)); do
+        while IFS= read -r name; do
+            for folder in '' "${sources[number]%/*}/" "${folders[@]/%//}"; do
+                word=$folder$name
+                [[ -f $word && ! ${is_followed[$word]-} && ${#sources[@]} -lt 2000 ]] || continue
+                is_followed[$word]=1 sources+=("$word")
+                add_if_of_the_host "$word"
+            done
+        done < <(LC_ALL=C sed -En "s/^[ \t#]*include[ \t]*['\"<]([^'\">]+).*/\1/Ip" "${sources[number]}")
+    done
+}
+
 # Comes before the real command.
 list_host_files() {
     # Hundreds of trials would take half as long again, and the build reads what they found.
@@ -85,7 +123,7 @@ list_in_own_shell() {
     WORDS=() LINKER_WORDS=() FILES=() DEPTH=0
     sort_words "${ARGUMENTS[@]}"
     add_linked_files
-    add_included_files
+    if [[ $IS_FORTRAN ]]; then add_fortran_files; else add_included_files; fi
     ((${#FILES[@]})) || return 0
     # A line at a time, so that none mingles with another command's.
     LC_ALL=C stat -Lc '%.9Z %.9Y %s %n' "${FILES[@]}" 2> /dev/null |

@@ -30,8 +30,20 @@ def stage_settings(slot: Slot, profile: Profile, compiler: Compiler) -> Settings
         "STATE_FOLDER": f"{slot.state_folder}/",
         "HOST_FILE_LOG": str(slot.host_file_log),
         "PATH_MAP_FLAG": path_map or "",
-        "HAS_SYSROOT": "1" if profile.cross or profile.toolchain else "",
+        "SYSROOT_IN_FLAGS": "=" if profile.cross or profile.toolchain else "",
         "IS_GCC": "1" if compiler.family == "gcc" else "",
+        "IS_FORTRAN": "",
+        "CCACHE": "",
+    }
+
+
+def fortran_settings(sysroot: str) -> Settings:
+    """Return what differs for Fortran, whose compilers lack several flags of C's."""
+    return {
+        "IS_FORTRAN": "1",
+        "SYSROOT_IN_FLAGS": sysroot,
+        "PATH_MAP_FLAG": "",
+        "LAUNCHER": [],
         "CCACHE": "",
     }
 

@@ -112,19 +112,21 @@ END {
 }
 
 # Writes the same lines as host_files.sh does, before the files are read for the key.
-function list_host_files(    lister, number) {
+function list_host_files(    lister, list, number, name) {
     lister = "xargs -d '\\n' stat -Lc '%.9Z %.9Y %s %n' 2> /dev/null | " \
         "while IFS= read -r line; do printf '%s\\n' \"$line\"; done >> \"$host_file_log\""
-    for (number = 1; number <= file_count; number++)
-        if (is_of_the_host(files[number]))
-            print files[number] | lister
+    list = ENVIRON["host_file_log"]
+    for (number = 1; number <= file_count; number++) {
+        name = files[number]
+        if (name !~ /^\// || index(name, tree) == 1 || index(name, ENVIRON["state"]) == 1)
+            continue
+        if (name ~ /^\/usr\/(include|lib|lib64)\//) {
+            print name >> list
+            fflush(list)
+        } else
+            print name | lister
+    }
     close(lister)
-}
-
-# This only keeps the list short.
-function is_of_the_host(name) {
-    return name ~ /^\// && name !~ /^\/usr\/(include|lib)\// &&
-        index(name, tree) != 1 && index(name, ENVIRON["state"]) != 1
 }
 
 # They show the flags that a site's wrapper or `native` stands for, and what the search ignored.
