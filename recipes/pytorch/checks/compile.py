@@ -12,4 +12,6 @@ with torch.no_grad():
     torch.testing.assert_close(torch.compile(model, fullgraph=True)(data), model(data))
 # If its trial of the vector instructions fails, it says nothing and writes scalar code.
 assert pick_vec_isa() or " avx2 " not in Path("/proc/cpuinfo").read_text()
+if torch.backends.cpu.get_cpu_capability() == "SVE512":
+    assert pick_vec_isa().bit_width() == 512
 print("the compiled model agrees")

@@ -48,7 +48,7 @@ unity_batch(aten/src/ATen/native LossNLL MaxUnpooling MetaTensor NNPACK NaiveCon
   NaiveConvolutionTranspose3d NaiveDilatedConvolution NamedTensor NegateFallback Normalization
   Onehot PackedSequence PadNd PointwiseOps Pooling Pow QuantizedLinear ReduceAllOps ReflectionPad
   Repeat ReplicationPadding Resize RowwisePrune Scalar SobolEngineOps)
-unity_batch(aten/src/ATen/native LossNLL2d RNN ReduceOps SegmentReduce SoftMax Sorting SpectralOps
+unity_batch(aten/src/ATen/native LossNLL2d RNN ReduceOps SegmentReduce SoftMax Sorting
   SummaryOps TensorIteratorReduce TensorProperties TestOps Unfold2d UnfoldBackward)
 unity_batch(aten/src/ATen/native TriangularOps TypeProperties UnaryOps Unfold3d Unique UpSample)
 unity_batch(aten/src/ATen/native TensorShape UpSampleBicubic2d UpSampleBilinear2d UpSampleLinear1d

@@ -3,7 +3,7 @@
 # fixup_trace_scope_blocks stays alone, or its calls of runCleanupPasses reach ir_emitter.h's.
 
 # The longest compiles start first.
-foreach(name BinaryOpsKernel UnaryOpsKernel Activation)
+foreach(name FlashAttentionKernel SpmmReduceKernel BinaryOpsKernel UnaryOpsKernel Activation)
   unity_batch(build/aten/src/ATen/native/cpu ${name})
 endforeach()
 unity_batch(build/aten/src/ATen/native/quantized/cpu/kernels QuantizedOpKernels)
@@ -323,7 +323,7 @@ unity_batch(build/aten/src/ATen/native/cpu int4mm_kernel group_norm_kernel Tenso
 unity_batch(build/aten/src/ATen/native/cpu batch_norm_kernel UpSampleMoreKernel UnfoldBackwardKernel
   MaxPooling)
 unity_batch(build/aten/src/ATen/native/cpu UpSampleKernel LinearAlgebraKernel)
-unity_batch(build/aten/src/ATen/native/cpu SumKernel SpmmReduceKernel SortingKernel SoftMaxKernel)
+unity_batch(build/aten/src/ATen/native/cpu SumKernel SortingKernel SoftMaxKernel)
 unity_batch(build/aten/src/ATen/native/cpu ScatterGatherKernel
   ReducedPrecisionFloatGemvFastPathKernel PowKernel PointwiseOpsKernel FunctionOfAMatrixUtilsKernel)
 unity_batch(build/aten/src/ATen/native/cpu PixelShuffleKernel PaddingKernel
@@ -331,7 +331,7 @@ unity_batch(build/aten/src/ATen/native/cpu PixelShuffleKernel PaddingKernel
   ComplexKernel)
 unity_batch(build/aten/src/ATen/native/cpu IndexKernel HistogramKernel GridSamplerKernel
   FusedSGDKernel FusedAdagradKernel)
-unity_batch(build/aten/src/ATen/native/cpu FusedAdamKernel FlashAttentionKernel DistributionKernels
+unity_batch(build/aten/src/ATen/native/cpu FusedAdamKernel DistributionKernels
   DistanceOpsKernel CrossKernel ChannelShuffleKernel)
 unity_batch(build/aten/src/ATen/native/cpu FillKernel DepthwiseConvKernel CopyKernel CatKernel
   BlasKernel AmpGradScalerKernels)
