@@ -127,10 +127,10 @@ def test_pip_packages_are_locked_and_held_to_the_stack(python_project):
     assert (project.root / "forge.lock").read_text() == lock
 
 
-def installs_data(project, lines):
+def installs_data(project, lines, status=0):
     lists = f"cmake_minimum_required(VERSION 3.16)\nproject(pkg NONE)\n{lines}"
     project.recipe("pkg", '[build]\nsystem = "cmake"', files={"CMakeLists.txt": lists, "data": ""})
-    return project.forge("build", "pkg").stderr
+    return project.forge("build", "pkg", status=status).stderr
 
 
 def test_cmakes_libdir_is_in_the_prefix_though_the_project_declares_it_a_path(project):
@@ -142,7 +142,8 @@ def test_cmakes_libdir_is_in_the_prefix_though_the_project_declares_it_a_path(pr
     assert "warning" not in said
 
 
-def test_a_file_that_cmake_installs_outside_the_prefix_is_named(project):
+def test_a_file_that_cmake_installs_outside_the_prefix_fails_the_stage(project):
     places = ("share", project.root / "outside")
-    said = installs_data(project, "".join(f"install(FILES data DESTINATION {p})\n" for p in places))
-    assert f"outside $PREFIX, so copies lack {project.root}/outside/data" in said
+    lines = "".join(f"install(FILES data DESTINATION {place})\n" for place in places)
+    said = installs_data(project, lines, status=1)
+    assert f"outside $PREFIX, so copies would lack {project.root}/outside/data" in said

@@ -100,7 +100,7 @@ def test_cpath_does_not_lead_to_this_machines_headers(project):
 def test_gfortran_means_the_targets(project):
     need("aarch64-linux-gnu-gfortran")
     install = """
-        gfortran sum.f90 -o sum
+        gfortran -Werror -I/usr/include sum.f90 -o sum
         exec > "$PREFIX/said"
         ./sum; readelf -h sum | grep -o AArch64; command -v gfortran; echo "$FC"
     """

@@ -263,12 +263,14 @@ def test_a_header_that_only_the_makefile_leads_to_is_an_input(project, commands,
         "-L$(HOST) -lv",
         "-L $(HOST) -l:libv.a",
         "$(HOST)/libv.a",
+        "--static -L$(HOST) -lv",
         "-Wl,-L$(HOST),-Bstatic,-lv,-Bdynamic",
     ],
 )
 def test_an_archive_that_only_the_makefile_leads_to_is_an_input(project, link):
     with_a_makefile_that_names_the_host(project, f"$(CC) -I$(HOST) main.c {link} -o p")
     project.write("host/v/inner.h", "extern int V;")
+    project.write("host/libv.so", f"INPUT({project.root}/host/libv.a)")
     for value in "12":
         run("gcc", "-c", project.write("v.c", f"int V = {value};"), cwd=project.root)
         run("ar", "rc", "host/libv.a", "v.o", cwd=project.root)
@@ -339,6 +341,8 @@ def test_a_shared_stage_is_not_taken_where_a_header_that_it_read_differs(project
         ("use numbers", "-I$(HOST)"),
         ("use &\nnumbers", "-I $(HOST)"),
         ("INCLUDE 'v/outer.inc'", "-I$(HOST)"),
+        ("!$ include 'v/inner.inc'", "-fopenmp -I$(HOST)"),
+        ('#define NAME "v/inner.inc"\n#include NAME', "-cpp -isystem $(HOST)"),
         ("#include <v/outer.inc>", "-cpp -I$(HOST)"),
         ('include "{}/host/v/inner.inc"', "-ffree-line-length-none"),
     ],
@@ -353,7 +357,14 @@ def test_what_fortran_reads_from_the_host_is_an_input(project, line, flags):
         module = project.write("host/numbers.f90", f"module numbers\n{text}end module\n")
         run("gfortran", "-c", module, cwd=module.parent)
         assert printed(project) == value
+        project.write("host/unused.mod", value)
     assert project.states("p") == {"p": "done"}
+
+
+def test_autoconfs_names_for_fortran_mean_the_profiles_compiler(project):
+    need("gfortran")
+    project.script("p", 'test "$F77" = "$FC"; echo "$F90" > "$PREFIX/said"')
+    assert (project.build("p") / "said").read_text() == "gfortran\n"
 
 
 def on_a_node(project, name, command):
@@ -384,13 +395,19 @@ def test_a_distributions_header_is_an_input_on_the_node_that_read_it(project, co
     assert printed(project) == "2"
 
 
-def test_a_distributions_header_that_changes_between_two_runs_reaches_every_object(project):
+@pytest.mark.parametrize("by_a_link", [False, True])
+def test_a_distributions_header_that_changes_between_two_runs_is_noticed(project, by_a_link):
     with_a_makefile_that_names_the_host(project, "$(CC) main.o -o p")
     rules = "CFLAGS += -include sound/v.h\np: wait\nwait: main.o\n"
     rules += f"\ttest -e {project.root}/go || {{ sleep 2.5; exit 1; }}; touch $@\n"
     project.edit("src/p/Makefile", "install:", f"{rules}install:")
     on_a_node(project, "first", project.command)
+    project.write("host/v/older.h", "#define V 2")
     project.forge("build", "p", status=1)
     project.write("go", "")
-    os.utime(project.write("host/v/inner.h", "#define V 2"), (0, 0))  # As a package has old times.
+    if by_a_link:
+        (project.root / "host/v/inner.h").unlink()
+        (project.root / "host/v/inner.h").symlink_to("older.h")
+    else:
+        os.utime(project.write("host/v/inner.h", "#define V 2"), (0, 0))  # As in a package.
     assert printed(project) == "2"

@@ -234,6 +234,19 @@ def test_an_image_is_made_on_a_host_that_keeps_its_certificates_elsewhere(projec
     assert "FS" in run("apptainer", "sif", "list", project.root / "hello.sif")
 
 
+@pytest.mark.slow
+def test_an_image_that_would_lack_a_library_is_refused(project):
+    need("apptainer")
+    library = project.root / "host/libgone.so"
+    run("gcc", "-shared", "-o", library, project.write("host/gone.c", "int gone;"))
+    flags = f"-L{library.parent} -Wl,-rpath,{library.parent},--no-as-needed -lgone"
+    samples.program(project, "p", "extern int gone; int main(void) { return gone; }", flags=flags)
+    prefix = project.build("p")
+    library.unlink()
+    assert "needs libgone.so" in project.forge("pack", prefix, "-o", "p.sif", status=1).stderr
+    assert not (project.root / "p.sif").exists()
+
+
 def with_lmod(project, folder, script):
     need(f"{LMOD}/libexec/lmod")
     start = f'source {LMOD}/init/bash; module use "$0"; '

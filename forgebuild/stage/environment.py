@@ -50,6 +50,8 @@ def step_environment(
         compiler.commands[name]: path
         for name, path in wrappers(slot, given.services.profile, compiler).items()
     }
+    if fortran := wrapped.get(compiler.fc):  # Autoconf would take the first f77 on PATH.
+        start |= {"F77": fortran, "F90": fortran}
     assignments = (
         (name, wrapped.get(value, value) if name in ("CC", "CXX", "FC") else value)
         for name, value in given.task.steps.env

@@ -78,12 +78,17 @@ def close_files_with(secrets: set[str], prefix: Path, installed: list[str]) -> l
     return closed
 
 
-def strays(build: Path, prefix: Path) -> list[Path]:
-    """Return what CMake says that it installed outside the prefix."""
+def require_no_strays(build: Path, work: Path) -> None:
+    """Refuse what CMake says that it installed outside the work tree, which no copy would have."""
     manifest = build / "install_manifest.txt"
-    lines = manifest.read_bytes().splitlines() if manifest.exists() else []
-    paths, inside = (Path(os.fsdecode(line)) for line in lines), prefix.resolve()
-    return [path for path in paths if not path.parent.resolve().is_relative_to(inside)]
+    for line in manifest.read_bytes().splitlines() if manifest.exists() else []:
+        path = Path(os.fsdecode(line))
+        if path.exists() and not path.parent.resolve().is_relative_to(work.resolve()):
+            raise ForgeError(
+                f"it installed outside $PREFIX, so copies would lack {path}",
+                "Give that file a folder under $PREFIX, in `args` or by a patch. If copies do not "
+                "need it, remove it in `after_install`.",
+            )
 
 
 def require_only_additions(stage: str, prefix: Path, dependencies: Layout, since: int) -> None:

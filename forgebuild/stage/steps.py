@@ -112,6 +112,7 @@ class Compilation:
             if name == "install":
                 installed_files.make_writable(slot.prefix)
                 installed_files.require_something(stage, slot.prefix, tree.dependencies)
+                installed_files.require_no_strays(slot.build, slot.work)
             elif installed_files.added_files(slot.prefix, tree.dependencies):
                 attempt.writer.note_early_install()
 
@@ -201,8 +202,6 @@ class Compilation:
         attempt, slot = self._attempt, self._attempt.slot
         if text := flag_coverage.complaint(built.flag_coverage):
             attempt.say(f"warning: {text}")
-        if lost := installed_files.strays(slot.build, slot.prefix):
-            attempt.say(f"warning: it installed outside $PREFIX, so copies lack {lost[0]}")
         if is_empty:
             attempt.say("warning: it installed nothing into $PREFIX")
         units = count_units(slot.unit_log)

@@ -163,9 +163,10 @@ def _provide_compilers(
         _write_script(slot.tools / "cache/on_miss", scripts.joined({}, "wrapper/on_miss.sh"))
         (slot.tools / "cache/unit_text.awk").write_text(scripts.joined({}, "wrapper/unit_text.awk"))
         (slot.tools / "cache/empty.i").write_text("\n")
-    sysroot = _sysroot(profile) or ("/nonexistent" if profile.cross else "")
+    (empty := slot.tools / "empty").mkdir()
+    sysroot = _sysroot(profile) or (str(empty) if profile.cross else "")
     for name, path in wrappers(slot, profile, host.compiler).items():
-        own = scripts.fortran_settings(sysroot) if name == "FC" else {}
+        own = scripts.fortran_settings(sysroot, empty) if name == "FC" else {}
         script = scripts.compiler_script(host.compiler.commands[name], settings | own, env)
         _write_script(Path(path), script)
 

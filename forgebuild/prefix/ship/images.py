@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from forgebuild.prefix.activation.scripts import posix_settings
+from forgebuild.prefix.audit import audit
 from forgebuild.prefix.inventory import Inventory
 from forgebuild.prefix.needs import linkages
 from forgebuild.prefix.ship.formats import EPOCH, Format
@@ -104,7 +105,13 @@ def _add_from_host(system: Path, inventory: Inventory, emit: Emit) -> None:
     absent = set(re.findall(r"(?m)^\t(\S+) => not found", listing.stdout))
     absent -= {name.rpartition("/")[2] for name in inventory.files}  # Its user loads it first.
     if names := ", ".join(sorted(name for name in absent if not DRIVER_LIBRARIES.search(name))):
-        emit(Notice("pack", f"warning: the image lacks what this host lacks: {names}"))
+        for fault in audit(inventory.root).faults:
+            if fault.kind == "library" and fault.text in absent:
+                raise ForgeError(
+                    f"{fault.file} needs {fault.text}, which this host lacks",
+                    "Pack where the prefix runs, or give --base an image that has the library.",
+                )
+        emit(Notice("pack", f"warning: the image lacks these optional libraries: {names}"))
     for library in set(re.findall(r"(?m)^\t(?:\S+ => )?(/.*) \(0x", listing.stdout)):
         is_own = Path(os.path.realpath(library)).is_relative_to(inventory.root)
         if not is_own and not DRIVER_LIBRARIES.search(library):

@@ -10,6 +10,7 @@ import re
 import socket
 import tempfile
 import time
+from pathlib import Path
 
 import msgspec
 
@@ -39,8 +40,18 @@ class _Reading(msgspec.Struct, frozen=True):
             return False
         # Another node's copy has a ctime of its own.
         was_written = now.st_ctime_ns != self.ctime and now.st_ctime_ns >= self.run_began
-        looks_alike = self.size is None or (now.st_mtime_ns, now.st_size) == (self.mtime, self.size)
-        return looks_alike and not was_written
+        if self.size is None:
+            return not was_written and _newest_link(path) < self.run_began
+        return (now.st_mtime_ns, now.st_size) == (self.mtime, self.size) and not was_written
+
+
+def _newest_link(path: str) -> int:
+    """Return when a link on the way to a file was last switched, as update-alternatives does."""
+    times = [0]
+    for part in (Path(path), *Path(path).parents):
+        if part.is_symlink():
+            times += [part.lstat().st_ctime_ns, _newest_link(str(part.parent / part.readlink()))]
+    return max(times)
 
 
 def begin_list(slot: Slot) -> None:

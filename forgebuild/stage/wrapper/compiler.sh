@@ -9,6 +9,7 @@
 #   arguments.sh    Reads the command line.
 #   host_files.sh   Lists what a command reads from the host.
 #   cache.sh        Finds a unit's object in the cache, or puts it there.
+#                   For Fortran, fortran_files.sh takes its place.
 #   this file
 #
 # Names in capitals are shared between the files. Each compile_* function sets STATUS and MESSAGES.

@@ -40,7 +40,7 @@ drop_system_folders_from() {
 # With a sysroot, a system folder that a build names means the target's. So does one from the
 # sysroot's pkg-config files. To a C compiler, a leading `=` stands for the sysroot.
 point_at_sysroot() {
-    local mapped=() previous='' argument folder
+    local mapped=() previous='' argument folder inside
     drop_system_folders_from CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH
     [[ " ${ARGUMENTS[*]}" == *" @"* ]] && open_response_files
     for argument in "${ARGUMENTS[@]}"; do
@@ -51,7 +51,9 @@ point_at_sysroot() {
         *) folder='' ;;
         esac
         if [[ $folder ]] && is_system_folder "$folder"; then
-            argument=${argument%"$folder"}$SYSROOT_IN_FLAGS$folder
+            inside=$SYSROOT_IN_FLAGS$folder
+            [[ $IS_FORTRAN && ! -d $inside ]] && inside=$EMPTY_FOLDER # Or gfortran warns.
+            argument=${argument%"$folder"}$inside
         fi
         mapped+=("$argument")
         previous=$argument

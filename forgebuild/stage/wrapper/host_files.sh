@@ -46,7 +46,8 @@ sort_words() {
 add_linked_files() {
     local folders=(/usr/local/lib /usr/local/lib64) archives=() word previous='' folder is_static=''
     [[ $SYSROOT_IN_FLAGS ]] || folders+=("/usr/lib/$HOSTTYPE-linux-gnu" /usr/lib64 /usr/lib)
-    [[ " ${WORDS[*]} ${LINKER_WORDS[*]} " =~ \ -(B?static|static-pie|dn|l:[^ ]*)\  ]] && is_static=1
+    [[ " ${WORDS[*]} ${LINKER_WORDS[*]} " =~ \ --?(B?static|static-pie|dn|l:[^ ]*)\  ]] && is_static=1
+    [[ $is_static ]] && archives+=(libc.a)
     for word in "${LINKER_WORDS[@]}"; do
         [[ $previous == -[Ll] ]] && word=$previous$word
         case $word in
@@ -59,7 +60,9 @@ add_linked_files() {
     done
     for folder in "${folders[@]}"; do
         for word in "${archives[@]}"; do
-            [[ $is_static || ! -e $folder/${word%.a}.so ]] && add_if_of_the_host "$folder/$word"
+            # Each routine fix of the distribution changes archives that few links take.
+            [[ $folder == /usr/lib* && -e $folder/${word%.a}.so && ! $is_static ]] ||
+                add_if_of_the_host "$folder/$word"
         done
     done
 }
@@ -75,38 +78,6 @@ add_included_files() {
         MAKEFLAGS='' "${COMPILER[@]}" -E "${PREPROCESS[@]}" -M -w < /dev/null 2> /dev/null
     )
     for word in "${rule[@]}"; do add_if_of_the_host "${word//\$\$/\$}"; done
-}
-
-# Only a real compile could say what Fortran reads. So this adds every module in the folders that
-# are searched, and follows the lines that include a file.
-add_fortran_files() {
-    local folders=(. /usr/local/include) sources=() word previous='' number name folder
-    [[ $SYSROOT_IN_FLAGS ]] || folders+=(/usr/include)
-    for word in "${WORDS[@]}"; do
-        [[ $previous == -[IJ] || $previous == -fintrinsic-modules-path ]] && word=-I$word
-        case $word in
-        -[IJ]?*) folders+=("${word:2}") ;;
-        -fintrinsic-modules-path=*) folders+=("${word#*=}") ;;
-        /dev/* | /proc/* | -*) ;;
-        *) [[ -f $word ]] && sources+=("$word") && add_if_of_the_host "$word" ;;
-        esac
-        previous=$word
-    done
-    for folder in "${folders[@]:1}"; do
-        [[ $folder == /* && $folder != "$WORK_TREE"/* ]] || continue
-        for word in "$folder"/*.{mod,smod}; do add_if_of_the_host "$word"; done
-    done
-    local -A is_followed
-    for ((number = 0; number < ${#sources[@]}; number++)); do
-        while IFS= read -r name; do
-            for folder in '' "${sources[number]%/*}/" "${folders[@]/%//}"; do
-                word=$folder$name
-                [[ -f $word && ! ${is_followed[$word]-} && ${#sources[@]} -lt 2000 ]] || continue
-                is_followed[$word]=1 sources+=("$word")
-                add_if_of_the_host "$word"
-            done
-        done < <(LC_ALL=C sed -En "s/^[ \t#]*include[ \t]*['\"<]([^'\">]+).*/\1/Ip" "${sources[number]}")
-    done
 }
 
 # Comes before the real command.

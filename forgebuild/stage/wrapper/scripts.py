@@ -37,11 +37,12 @@ def stage_settings(slot: Slot, profile: Profile, compiler: Compiler) -> Settings
     }
 
 
-def fortran_settings(sysroot: str) -> Settings:
+def fortran_settings(sysroot: str, empty_folder: Path) -> Settings:
     """Return what differs for Fortran, whose compilers lack several flags of C's."""
     return {
         "IS_FORTRAN": "1",
         "SYSROOT_IN_FLAGS": sysroot,
+        "EMPTY_FOLDER": str(empty_folder),
         "PATH_MAP_FLAG": "",
         "LAUNCHER": [],
         "CCACHE": "",
@@ -82,7 +83,8 @@ def compiler_script(command: str, settings: Settings, env: Mapping[str, str]) ->
     # By its path, so that no dependency's program takes the place of the one in the key.
     program, *flags = command.split()
     compiler = [shutil.which(program, path=env["PATH"]) or program, *flags]
-    names = ("cross", "flags", "arguments", "host_files", "cache", "compiler")
+    own = "fortran_files" if settings["IS_FORTRAN"] else "cache"
+    names = ("cross", "flags", "arguments", "host_files", own, "compiler")
     parts = (f"wrapper/{name}.sh" for name in names)
     return joined({"COMPILER": compiler} | settings, "pool/take_job.sh", *parts)
 
