@@ -97,6 +97,18 @@ def test_cpath_does_not_lead_to_this_machines_headers(project):
     assert "zlib.h: No such file" in project.forge("build", "leaky", *CROSS, status=1).stderr
 
 
+def test_a_vector_that_is_filled_from_scalars_is_right(project):
+    text = """
+        typedef int vector __attribute__((vector_size(64)));
+        __attribute__((noipa)) void fill(vector *to, int n) {
+            *to = (vector){4, 512, n, 4, 8, n, 4, 16, n, 4, 32, n, 4, 64, n, 4};
+        }
+        int main(void) { vector v; fill(&v, 7); return v[8] != 7 || v[11] != 7; }
+    """
+    samples.program(project, "lanes", text)
+    run(*QEMU, project.build("lanes", "--profile=a64fx-cross", "--optimize=fast") / "bin/lanes")
+
+
 def test_gfortran_means_the_targets(project):
     need("aarch64-linux-gnu-gfortran")
     install = """

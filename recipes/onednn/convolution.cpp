@@ -6,7 +6,8 @@
 
 using namespace dnnl;
 
-const int inputs = 16, outputs = 16, side = 10, window = 3, out_side = side - window + 1;
+// The outputs fill several vectors, which takes another path through the kernels than one does.
+const int inputs = 16, outputs = 48, side = 10, window = 3, out_side = side - window + 1;
 
 // Small whole numbers, so that every order of summation gives the same float.
 std::vector<float> pattern(int size, int period) {

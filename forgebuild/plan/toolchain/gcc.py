@@ -17,7 +17,13 @@ def driver_flags(choice: CompilerChoice) -> Flags:
 
 
 def cpu_flags(cpu: str, version: tuple[int, ...]) -> Flags:
-    return tuning_flags(cpu, "gcc", version)
+    """Return the CPU's flags, but leave SVE's vector length open.
+
+    With 512 bits fixed, GCC 12 and 15 put some values in the wrong lanes of a vector that they fill
+    from scalars. That made oneDNN's convolutions wrong.
+    """
+    flags = tuning_flags(cpu, "gcc", version)
+    return tuple(flag for flag in flags if not flag.startswith("-msve-vector-bits="))
 
 
 def path_map_flag(choice: CompilerChoice, version: tuple[int, ...]) -> str | None:

@@ -1,4 +1,4 @@
-"""ATen's vector kernels must agree with NumPy, at sizes that are no multiple of a vector."""
+"""Vector kernels must agree with plain ones, at sizes that are no multiple of a vector."""
 
 import numpy as np
 import torch
@@ -18,4 +18,15 @@ for size in (1, 15, 16, 17, 63, 250):
     )
     for ours, expected in pairs:
         np.testing.assert_allclose(ours.numpy(), expected, rtol=1e-4, atol=1e-4)
+
+# oneDNN writes another kernel for each of these.
+for inputs, outputs, window, stride in ((3, 64, 7, 2), (32, 32, 3, 1), (48, 80, 1, 1)):
+    layer = torch.nn.Conv2d(inputs, outputs, window, stride, window // 2)
+    image = torch.randn(2, inputs, 8, 8, requires_grad=True)
+    results = []
+    for uses_onednn in (True, False):
+        with torch.backends.mkldnn.flags(enabled=uses_onednn):
+            result = layer(image)
+            results.append((result, *torch.autograd.grad(result, (image, layer.weight), result)))
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
 print("ATen uses", torch.backends.cpu.get_cpu_capability())
