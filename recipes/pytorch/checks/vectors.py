@@ -20,9 +20,15 @@ for size in (1, 15, 16, 17, 63, 250):
         np.testing.assert_allclose(ours.numpy(), expected, rtol=1e-4, atol=1e-4)
 
 # oneDNN writes another kernel for each of these.
-for inputs, outputs, window, stride in ((3, 64, 7, 2), (32, 32, 3, 1), (48, 80, 1, 1)):
-    layer = torch.nn.Conv2d(inputs, outputs, window, stride, window // 2)
-    image = torch.randn(2, inputs, 8, 8, requires_grad=True)
+layers = (
+    torch.nn.Conv2d(3, 64, 7, stride=2, padding=3),
+    torch.nn.Conv2d(32, 32, 3, padding=1),
+    torch.nn.Conv2d(48, 80, 1, stride=2),
+    torch.nn.Conv2d(32, 32, 3, stride=2, padding=1, groups=32),
+    torch.nn.Conv2d(24, 24, (1, 3), groups=24).to(memory_format=torch.channels_last),
+)
+for layer in layers:
+    image = torch.randn(2, layer.in_channels, 8, 8, requires_grad=True)
     results = []
     for uses_onednn in (True, False):
         with torch.backends.mkldnn.flags(enabled=uses_onednn):
