@@ -1,5 +1,5 @@
 # The batches of PyTorch 1.13's own files: those of 2.6, without the files whose names clash in
-# 1.13. The batch with SpectralOps does not compile, and most are untried, so the option is off.
+# 1.13.
 
 unity_batch(torch/csrc jit/frontend/function_schema_parser jit/frontend/lexer
   jit/frontend/schema_type_parser autograd/anomaly_mode autograd/autograd autograd/autograd_meta
@@ -49,7 +49,7 @@ unity_batch(aten/src/ATen/native LossNLL MaxUnpooling MetaTensor NNPACK NaiveCon
   Onehot PackedSequence PadNd PointwiseOps Pooling Pow QuantizedLinear ReduceAllOps ReflectionPad
   Repeat ReplicationPadding Resize RowwisePrune Scalar SobolEngineOps)
 unity_batch(aten/src/ATen/native LossNLL2d RNN ReduceOps SegmentReduce SoftMax Sorting
-  SummaryOps TensorIteratorReduce TensorProperties TestOps Unfold2d UnfoldBackward)
+  SummaryOps TensorIteratorReduce TestOps Unfold2d UnfoldBackward)
 unity_batch(aten/src/ATen/native TriangularOps TypeProperties UnaryOps Unfold3d Unique UpSample)
 unity_batch(aten/src/ATen/native TensorShape UpSampleBicubic2d UpSampleBilinear2d UpSampleLinear1d
   UpSampleNearest1d UpSampleNearest2d UpSampleNearest3d UpSampleTrilinear3d VariableMethodStubs
@@ -192,7 +192,7 @@ unity_batch(torch/csrc/jit frontend/exit_transforms frontend/script_type_parser
   ir/ir ir/irparser ir/node_hashing ir/scope ir/subgraph_matcher ir/type_hashing jit_log
   jit_opt_limit python/update_graph_executor_opt runtime/argument_spec
   runtime/decomposition_registry runtime/decomposition_registry_util runtime/instruction
-  runtime/interpreter/frame runtime/interpreter/preprocess_graph runtime/jit_exception
+  runtime/interpreter/preprocess_graph runtime/jit_exception
   runtime/logging runtime/print_handler runtime/register_ops_utils runtime/script_profile)
 unity_batch(torch/csrc jit/runtime/autodiff jit/runtime/interpreter jit/runtime/jit_trace
   jit/runtime/operator jit/runtime/simple_graph_executor_impl jit/runtime/slice_indices_adjust
