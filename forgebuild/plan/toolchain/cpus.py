@@ -6,6 +6,8 @@ from forgebuild.plan.toolchain.compiler import Flags
 from forgebuild.spec.mistakes import suggest
 from forgebuild.system.errors import InputError
 
+_OF_THE_KERNEL = {"cpuid", "evtstrm"}  # Its configuration decides them, and no code needs them.
+
 
 def architecture(cpu: str) -> str:
     return str(_known(cpu).family.name)
@@ -13,7 +15,8 @@ def architecture(cpu: str) -> str:
 
 def features(cpu: str) -> tuple[str, ...]:
     """Return the CPU's features as /proc/cpuinfo spells them."""
-    return tuple(sorted("pni" if name == "sse3" else name for name in _known(cpu).features))
+    names = set(_known(cpu).features) - _OF_THE_KERNEL
+    return tuple(sorted("pni" if name == "sse3" else name for name in names))
 
 
 def tuning_flags(cpu: str, compiler: str, version: tuple[int, ...]) -> Flags:
