@@ -13,12 +13,12 @@ from support.project import Project
 from forgebuild.stage import wrapper
 
 PINNED = {
-    "by-script": "909fa669685188b0",
-    "by-make": "e5f56086ad61661d",
-    "by-autotools": "47ca1ee83816c034",
-    "by-cmake": "f843a1df7076c747",
-    "by-meson": "cc51a6c814202c67",
-    "with-everything": "e764b2992cbba534",
+    "by-script": "75a16525bf46f4c1",
+    "by-make": "b16871e8f4bbee31",
+    "by-autotools": "704f4a34855203ef",
+    "by-cmake": "2d0baa98a006725f",
+    "by-meson": "96cd87d105a7aa0c",
+    "with-everything": "25b1e4a9f7e91d2c",
 }
 
 
@@ -85,7 +85,7 @@ def test_what_the_wrapper_runs_is_as_pinned_for_its_version(project):
     project.build("pkg", f"--set=compiler.cc={compiler}")
     seen = calls.read_text().replace(str(project.slot("pkg") / "tree"), "TREE").splitlines()
     assert (wrapper.VERSION, seen[0]) == (
-        1,
+        2,
         "-ffile-prefix-map=TREE=. -ITREE/source -c TREE/source/unit.c",
     )
     assert seen[1].startswith("unit.o -lm -o TREE/prefix/p -LTREE/")
