@@ -39,7 +39,7 @@ follow_included_files() {
 }
 
 add_fortran_files() {
-    local file folder name words=''
+    local file folder name names=''
     read_fortran_words
     follow_included_files
     ((${#SOURCES[@]})) || return 0
@@ -48,9 +48,9 @@ add_fortran_files() {
         [[ $folder == /* && $folder != "$WORK_TREE"/* ]] || continue
         for file in "$folder"/*.{mod,smod}; do
             [[ -f $file ]] || continue
-            [[ $words ]] || words=" $(cat "${SOURCES[@]}" - <<< "${WORDS[*]}" | tr -cs '[:alnum:]_' ' ') "
+            [[ $names ]] || names=" $(cat "${SOURCES[@]}" - <<< "${WORDS[*]}" | tr -cs '[:alnum:]_' ' ') "
             name=${file##*/} && name=${name%%[.@]*}
-            [[ ${words,,} == *" ${name,,} "* ]] && add_if_of_the_host "$file"
+            [[ ${names,,} == *" ${name,,} "* ]] && add_if_of_the_host "$file"
         done
     done
 }
