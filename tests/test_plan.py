@@ -79,7 +79,8 @@ def test_a_few_lines_change_a_bundled_stack(project):
 
 @pytest.mark.parametrize("profile", ["a64fx-llvm", "a64fx-gcc", "fugaku"])
 def test_on_the_a64fx_only_clang_gets_pytorchs_patches_for_it(project, profile):
-    patches = project.stages("plan", "pytorch", "--profile", profile)["pytorch"]["patches"]
+    args = (f"--profile={profile}", "--set=recipe.pytorch.options.unity=false")
+    patches = project.stages("plan", "pytorch", *args)["pytorch"]["patches"]
     for patch in ("llvm-openmp.patch", "precompile-more-headers.patch"):
         assert (patch in patches) == (profile == "a64fx-llvm")
 
