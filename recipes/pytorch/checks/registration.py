@@ -12,6 +12,8 @@ assert (
 
 overloads = [schema.overload_name for schema in torch._C._jit_get_schemas_for_operator("aten::add")]
 assert overloads.index("Tensor") < overloads.index("int")
+assert torch.ops.aten.max(torch.tensor([-1.0, 2]), torch.tensor(0.0)).tolist() == [0, 2]
+assert torch.ops.aten.var(torch.ones(2, 3), False).shape == ()
 
 forked = torch.jit.trace(lambda x: torch.jit.wait(torch.jit.fork(torch.neg, x)), torch.ones(1))
 assert forked(torch.ones(1)).item() == -1
