@@ -277,12 +277,17 @@ def test_an_archive_that_only_the_makefile_leads_to_is_an_input(project, link):
         assert printed(project) == value
 
 
-@pytest.mark.parametrize("by_a_link", [False, True])
-def test_a_hosts_header_that_changes_between_two_runs_reaches_every_object(project, by_a_link):
+def with_a_build_that_stops_after_its_object(project, flags):
+    """It goes on to the link once the file `go` exists."""
     with_a_makefile_that_names_the_host(project, "$(CC) main.o -o p")
-    rules = "CFLAGS += -I$(HOST)\np: wait\nwait: main.o\n"
+    rules = f"CFLAGS += {flags}\np: wait\nwait: main.o\n"
     rules += f"\ttest -e {project.root}/go || {{ sleep 2.5; exit 1; }}; touch $@\n"
     project.edit("src/p/Makefile", "install:", f"{rules}install:")
+
+
+@pytest.mark.parametrize("by_a_link", [False, True])
+def test_a_hosts_header_that_changes_between_two_runs_reaches_every_object(project, by_a_link):
+    with_a_build_that_stops_after_its_object(project, "-I$(HOST)")
     older = project.write("older/inner.h", "#define V (2)")
     project.forge("build", "p", status=1)
     project.write("go", "")
@@ -397,10 +402,7 @@ def test_a_distributions_header_is_an_input_on_the_node_that_read_it(project, co
 
 @pytest.mark.parametrize("by_a_link", [False, True])
 def test_a_distributions_header_that_changes_between_two_runs_is_noticed(project, by_a_link):
-    with_a_makefile_that_names_the_host(project, "$(CC) main.o -o p")
-    rules = "CFLAGS += -include sound/v.h\np: wait\nwait: main.o\n"
-    rules += f"\ttest -e {project.root}/go || {{ sleep 2.5; exit 1; }}; touch $@\n"
-    project.edit("src/p/Makefile", "install:", f"{rules}install:")
+    with_a_build_that_stops_after_its_object(project, "-include sound/v.h")
     on_a_node(project, "first", project.command)
     project.write("host/v/older.h", "#define V 2")
     project.forge("build", "p", status=1)
