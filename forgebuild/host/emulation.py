@@ -16,8 +16,10 @@ from forgebuild.system.errors import ForgeError
 from forgebuild.system.linkage import machines_in
 from forgebuild.system.programs import run_program
 
-# On Intel's processors, glibc may give $PLATFORM one of these values.
-_OTHER_PLATFORM_NAMES = {"x86_64": ("haswell", "xeon_phi")}
+
+def platform_names(arch: str) -> tuple[str, ...]:
+    """Return what a loader may put for $PLATFORM. glibc has other names on Intel's processors."""
+    return (arch, "haswell", "xeon_phi") if arch == "x86_64" else (arch,)
 
 
 def own_compiler(env: Mapping[str, str]) -> str:
@@ -60,7 +62,7 @@ def compile_preload(folder: Path, arch: str, cc: str, env: Mapping[str, str]) ->
                 + done.complaint,
                 "See that it can compile and link a C program.",
             )
-    for name in _OTHER_PLATFORM_NAMES.get(here, ()):
+    for name in platform_names(here)[1:]:
         (scratch / f"{name}.so").symlink_to(f"{here}.so")
     scratch.rename(folder / "preload")
 

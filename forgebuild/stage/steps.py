@@ -19,8 +19,9 @@ from forgebuild.stage.environment import run_command, step_environment
 from forgebuild.stage.output import require_features
 from forgebuild.stage.pool.jobs import Share
 from forgebuild.stage.tools import wrapped_programs
+from forgebuild.stage.tracer.host_files import files_read
+from forgebuild.stage.tracer.preload import with_tracer
 from forgebuild.stage.tree import Tree, prefix_cache_for, prepare_tree, start_clean
-from forgebuild.stage.workdir.host_files import files_read
 from forgebuild.stage.workdir.inflight import Watch
 from forgebuild.stage.workdir.resume import Wanted
 from forgebuild.store.store import BuildRecord, FlagCoverage
@@ -145,6 +146,7 @@ class Compilation:
             anew = attempt.writer.journal.is_rebuilding
             env = proxies | step_environment(attempt.given, slot, share, step, is_rebuilding=anew)
             env["FORGE_RULE_LOG"] = str(slot.rule_log)
+            env = with_tracer(env, slot, self._services.profile)
             supervisor = attempt.supervisor(on_tick, lines.append if keep_output else None)
             for command in commands:
                 run_command(command, slot.source / (self._stage.build.dir or "."), env, supervisor)

@@ -174,7 +174,9 @@ def _provide_compilers(
 def _launcher_script(launcher: tuple[str, ...]) -> str:
     """Return a script that gives the launcher the user's settings, which builds never see."""
     settings = {k: v for k, v in os.environ.items() if k.startswith(_LAUNCHER_SETTINGS)}
-    words = [f"{name}={value}" for name, value in {**settings, "HOME": Path.home()}.items()]
+    # A direct hit would hide the headers from the tracer, and is not always right.
+    settings |= {"HOME": str(Path.home()), "CCACHE_NODIRECT": "1", "SCCACHE_DIRECT": "false"}
+    words = [f"{name}={value}" for name, value in settings.items()]
     return f'exec {shlex.join(["env", "-u", "CCACHE_DISABLE", *words, *launcher])} "$@"\n'
 
 

@@ -18,7 +18,9 @@ from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.compile_cache import count_units
 from forgebuild.stage.identity import outputs_of
 from forgebuild.stage.tools import provide_tools
-from forgebuild.stage.workdir import develop, host_files, resume
+from forgebuild.stage.tracer import host_files
+from forgebuild.stage.tracer.preload import provide_tracer
+from forgebuild.stage.workdir import develop, resume
 from forgebuild.stage.workdir.inflight import Watch, file_clock
 from forgebuild.stage.workdir.journal import Identity, read_journal
 from forgebuild.stage.workdir.slot import Slot
@@ -66,6 +68,8 @@ def prepare_tree(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -
     else:
         host_files.note_run(attempt.slot)
     provide_tools(attempt.slot, attempt.task, services.profile, services.host, services.cache)
+    if not attempt.stage.is_wheels:
+        provide_tracer(attempt.slot, services.profile, services.host)
     installed_files.make_writable(attempt.slot.prefix)
     # A tree that continues must see the times of the files that its objects were compiled against.
     cache = prefix_cache_for(attempt) if isinstance(decision, resume.Fresh) else None

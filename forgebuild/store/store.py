@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import socket
-import stat
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
@@ -16,12 +15,12 @@ from typing import Any
 
 import msgspec
 
+from forgebuild.store.host_file import HostFile
 from forgebuild.system.activity import Activity
 from forgebuild.system.copying import place
 from forgebuild.system.errors import ForgeError
 from forgebuild.system.files import (
     data_digest,
-    file_digest,
     flush,
     flush_file_system,
     fresh_folder,
@@ -42,22 +41,6 @@ class FlagCoverage(msgspec.Struct, frozen=True):
     cancelled: dict[str, str]  # Each source file that got another level, with that level.
 
 
-class HostFile(msgspec.Struct, frozen=True, array_like=True):
-    """A file of the host, as a build read it."""
-
-    digest: str
-    changed: int  # Its ctime. While that stays the same, it need not be read again.
-
-    def differs_from(self, path: str) -> bool:
-        """Tell whether other content is there. A node that lacks the file can use the build."""
-        try:
-            status = os.stat(path)
-            is_touched = stat.S_ISREG(status.st_mode) and status.st_ctime_ns != self.changed
-            return is_touched and file_digest(path) != self.digest
-        except OSError:
-            return False
-
-
 class BuildRecord(msgspec.Struct, frozen=True):
     key: str
     output: str
@@ -73,12 +56,13 @@ class BuildRecord(msgspec.Struct, frozen=True):
     taken_from: str = ""  # Its address in a remote, unless it was built here.
     signed_by: str = ""  # The fingerprint of the trusted key whose signature was checked then.
     activity: Activity | None = None
-    host_files: dict[str, HostFile] = {}  # Those that its compiles read, by path.
+    host_files: dict[str, HostFile] = {}  # Those that its commands read, by path.
     distribution_files: dict[str, HostFile] = {}  # The same, but they count only on `host`.
 
     def changed_host_files(self) -> list[str]:
-        own = self.distribution_files if self.host == socket.gethostname() else {}
-        return [path for path, read in (self.host_files | own).items() if read.differs_from(path)]
+        is_here = self.host == socket.gethostname()
+        files = self.host_files | self.distribution_files if is_here else self.host_files
+        return [path for path in files if files[path].differs_from(path, was_read_here=is_here)]
 
     @property
     def is_develop(self) -> bool:

@@ -182,3 +182,9 @@ def is_compiled(path: Path) -> bool:
     """Return whether a file is a program, a library or an object file."""
     with path.open("rb") as stream:
         return stream.read(8).startswith((MAGIC, ARCHIVE_MAGIC))
+
+
+def is_shared_library(path: str) -> bool:
+    with suppress(OSError, ValueError), mapped(path) as data:
+        return data[:4] == MAGIC and data[16:18] == b"\3\0"  # Its type is ET_DYN.
+    return False

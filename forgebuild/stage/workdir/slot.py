@@ -62,7 +62,7 @@ class Slot(msgspec.Struct, frozen=True):
 
     @property
     def host_file_log(self) -> Path:
-        """Where the compiler's wrapper lists the files that it read outside the tree."""
+        """Where the tracer logs the files that commands touch outside the tree."""
         return self.work_root / "host-files.log"
 
     @property

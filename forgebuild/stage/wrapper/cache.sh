@@ -42,7 +42,6 @@ make_key() {
     shopt -s lastpipe # So that `read` sets the variable in this shell, which saves a process.
     MAKEFLAGS='' "${COMPILER[@]}" "${PREPROCESS[@]}" "${flags[@]}" 2> "$NOTE" |
         LC_ALL=C command=$command tree=$WORK_TREE note=$NOTE source=$SOURCE \
-            state=$STATE_FOLDER host_file_log=$HOST_FILE_LOG \
             has_debug=$HAS_DEBUG has_lto=$HAS_LTO "$AWK" -f "$CACHE_TOOLS/unit_text.awk" |
         "$SHA256SUM" | read -r KEY _ || KEY=''
     [[ -f $NOTE ]] && read -r remark < "$NOTE"

@@ -7,9 +7,7 @@
 #   cross.sh        Points system folders at the sysroot.
 #   flags.sh        Lists the flags that the cache understands.
 #   arguments.sh    Reads the command line.
-#   host_files.sh   Lists what a command reads from the host.
 #   cache.sh        Finds a unit's object in the cache, or puts it there.
-#                   For Fortran, fortran_files.sh takes its place.
 #   this file
 #
 # Names in capitals are shared between the files. Each compile_* function sets STATUS and MESSAGES.
@@ -34,7 +32,6 @@ add_library_folders() {
 }
 
 compile_plainly() {
-    list_host_files
     { MESSAGES=$("${LAUNCHER[@]}" "${COMPILER[@]}" "${ARGUMENTS[@]}" 2>&1 >&3 3>&-); } 3>&1
     STATUS=$?
 }
@@ -57,6 +54,12 @@ was_killed() {
     ((STATUS == 137)) || { ((STATUS)) && [[ $MESSAGES =~ $words ]]; }
 }
 
+# Some build systems clear the environment.
+if [[ -d ${TRACER%/*} ]]; then
+    [[ ${LD_PRELOAD-} == *"$TRACER"* ]] || export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$TRACER
+    export FORGE_TRACE
+fi
+
 ARGUMENTS=("$@")
 [[ $SYSROOT_IN_FLAGS ]] && point_at_sysroot
 read_arguments "${ARGUMENTS[@]}"
@@ -74,7 +77,6 @@ if [[ ! $IS_IN_PIPE ]]; then
     take_job compile "${unit_name//"$WORK_TREE"/}"
 fi
 if [[ $KIND == other || $IS_IN_PIPE ]]; then
-    list_host_files
     exec "${LAUNCHER[@]}" "${COMPILER[@]}" "${ARGUMENTS[@]}"
 fi
 

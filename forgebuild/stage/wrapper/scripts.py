@@ -12,6 +12,7 @@ from forgebuild.plan.toolchain.families import FAMILIES
 from forgebuild.spec.profile import Profile
 from forgebuild.stage import wrapper
 from forgebuild.stage.compile_cache import CompileCache
+from forgebuild.stage.tracer.preload import tracer_library, tracer_settings
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system import proc
 from forgebuild.system.files import data_digest, file_digest
@@ -27,8 +28,8 @@ def stage_settings(slot: Slot, profile: Profile, compiler: Compiler) -> Settings
     return {
         "LAUNCHER": [str(slot.tools / "launcher")] if profile.compiler.launcher else [],
         "WORK_TREE": str(slot.work),
-        "STATE_FOLDER": f"{slot.state_folder}/",
-        "HOST_FILE_LOG": str(slot.host_file_log),
+        "TRACER": tracer_library(slot, profile),
+        "FORGE_TRACE": tracer_settings(slot),
         "PATH_MAP_FLAG": path_map or "",
         "SYSROOT_IN_FLAGS": "=" if profile.cross or profile.toolchain else "",
         "IS_GCC": "1" if compiler.family == "gcc" else "",
@@ -83,8 +84,7 @@ def compiler_script(command: str, settings: Settings, env: Mapping[str, str]) ->
     # By its path, so that no dependency's program takes the place of the one in the key.
     program, *flags = command.split()
     compiler = [shutil.which(program, path=env["PATH"]) or program, *flags]
-    own = "fortran_files" if settings["IS_FORTRAN"] else "cache"
-    names = ("cross", "flags", "arguments", "host_files", own, "compiler")
+    names = ("cross", "flags", "arguments", "cache", "compiler")
     parts = (f"wrapper/{name}.sh" for name in names)
     return joined({"COMPILER": compiler} | settings, "pool/take_job.sh", *parts)
 

@@ -94,7 +94,6 @@ END {
     print_messages()
     # The note's time is what on_miss.sh compares the files with, so it is written first.
     write_note(header)
-    list_host_files()
     RS = "\001" # In effect, a whole file at a time.
     for (number = 1; number <= file_count && !refusal; number++) {
         print "\001file"
@@ -109,24 +108,6 @@ END {
         write_note(refusal)
         exit 1
     }
-}
-
-# Writes the same lines as host_files.sh does, before the files are read for the key.
-function list_host_files(    lister, list, number, name) {
-    lister = "xargs -d '\\n' stat -Lc '%.9Z %.9Y %s %n' 2> /dev/null | " \
-        "while IFS= read -r line; do printf '%s\\n' \"$line\"; done >> \"$host_file_log\""
-    list = ENVIRON["host_file_log"]
-    for (number = 1; number <= file_count; number++) {
-        name = files[number]
-        if (name !~ /^\// || index(name, tree) == 1 || index(name, ENVIRON["state"]) == 1)
-            continue
-        if (name ~ /^\/usr\/(include|lib|lib64)\//) {
-            print name >> list
-            fflush(list)
-        } else
-            print name | lister
-    }
-    close(lister)
 }
 
 # They show the flags that a site's wrapper or `native` stands for, and what the search ignored.
