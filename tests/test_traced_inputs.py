@@ -4,8 +4,7 @@ import os
 import shutil
 
 import pytest
-from support import samples
-from support.project import need, need_namespaces, run
+from support.project import need, need_namespaces, run, sha256
 
 MAIN = '#include <stdio.h>\n#include <v/v.h>\nint main(void) { printf("%d\\n", V); }'
 
@@ -45,7 +44,23 @@ def test_a_header_that_only_the_makefile_leads_to_is_an_input(project, commands,
     project.write("host/v/inner.h", "#define V 2")
     assert f"{project.root}/host/v/inner.h changed" in project.forge("why", "p").stdout
     assert printed(project, *options) == "2"
-    shutil.rmtree(project.root / "host")  # As on a node that does not mount it.
+
+
+def test_a_header_that_is_gone_counts_only_on_the_node_that_read_it(project):
+    with_a_makefile_that_names_the_host(project, "$(CC) -I$(HOST) main.c -o p")
+    project.build("p")
+    shutil.rmtree(project.root / "host")
+    assert project.states("p") == {"p": "ready"}
+    need_namespaces()
+    project.command = [
+        "unshare",
+        "-ru",
+        "sh",
+        "-ec",
+        'hostname other; exec "$@"',
+        "-",
+        *project.command,
+    ]
     assert project.states("p") == {"p": "done"}
 
 
@@ -123,6 +138,7 @@ def test_a_shared_stage_is_not_taken_where_a_header_that_it_read_differs(project
     project.forge("push", "p", "--remote", remote := project.root / "remote")
     shutil.rmtree(project.home)
     project.write("host/v/inner.h", "#define V 2")
+    assert "built with another" in project.forge("plan", "p", "--remote", remote).stdout
     assert printed(project, "--remote", remote) == "2"
 
 
@@ -216,6 +232,8 @@ def with_a_script(project, commands):
         "cp -r $HOST/data .; cat data/table",
         "tar cf - -C $HOST/data table | tar xOf -",
         "ln -s $HOST/data here; cat here/table",
+        "ln $HOST/data/table .; cat table",
+        "cat 0<> $HOST/data/table",
         "awk 1 $HOST/data/table",
         "perl -pe1 $HOST/data/table",
         "forge-python -c 'import sys; print(open(sys.argv[1]).read())' $HOST/data/table",
@@ -277,7 +295,16 @@ def test_a_python_module_is_an_input_although_only_its_bytecode_is_read(project)
         assert project.states("p") == {"p": "done"}
 
 
-@pytest.mark.parametrize("write", ["echo >> $HOST/count", "rm $HOST/count"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "echo >> $HOST/count",
+        "rm $HOST/count",
+        "sed -i s/1/2/ $HOST/count",
+        "echo 1<> $HOST/count",
+        "ls $HOST >&2; touch $HOST/lock; rm $HOST/count",
+    ],
+)
 def test_a_file_that_the_build_writes_outside_its_tree_is_no_input(project, write):
     project.write("host/count", "1")
     assert with_a_script(project, f"cat $HOST/count; {write}")() == ["1"]
@@ -331,8 +358,66 @@ def test_a_shared_library_that_is_only_linked_is_no_input(project):
         project.build("p")
 
 
-def test_a_build_can_run_a_program_with_the_address_sanitizer(project):
-    samples.note(
-        project, "p", "$(echo 'int main(){}' | $CC -xc -fsanitize=address - && ./a.out; echo $?)"
-    )
-    assert (project.build("p") / "share/p").read_text() == "0\n"
+def test_a_switched_link_to_a_program_or_to_system_headers_is_followed(project):
+    with_a_makefile_that_names_the_host(project, "$(CC) -isystem $(HOST)/current main.c -o p")
+    project.script("q", f'{project.root}/host/current/tool > "$PREFIX/said"')
+    for value in "12":
+        project.write(f"host/{value}/v/v.h", f"#define V {value}")
+        source = project.write("t.c", MAIN)
+        run("gcc", "-I.", source, "-o", "tool", cwd=project.root / "host" / value)
+    for value in "12":
+        run("ln", "-sfn", value, project.root / "host/current")
+        assert printed(project) == value
+        assert (project.build("q") / "said").read_text() == f"{value}\n"
+
+
+def test_a_library_that_a_program_opens_is_an_input(project):
+    code = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).v())"
+    said = with_a_script(project, f"forge-python -c '{code}' $HOST/libv.so")
+    for value in "12":
+        source = project.write("host/v.c", f"int v(void) {{ return {value}; }}")
+        run("gcc", "-shared", source, "-o", project.root / "host/libv.so")
+        assert said() == [value]
+
+
+def test_neither_a_secret_in_a_path_nor_a_closed_files_digest_is_pushed(project):
+    with_a_script(project, "cat $HOST/$API_TOKEN.lic || cat $HOST/password | wc -c")
+    password = project.write("host/password", "hunter2", 0o600)
+    project.env["API_TOKEN"] = "q7Zk2LmP9xW4vB8n"
+    project.build("p", kept := '--set=keep_env=["API_TOKEN"]')
+    project.forge("push", "p", "--remote", remote := project.root / "remote")
+    (label,) = (path.read_text() for path in remote.rglob("stage.json"))
+    assert str(password) in label
+    assert "q7Zk2LmP9xW4vB8n" not in label
+    assert sha256(password) not in label
+    assert project.states("p", kept) == {"p": "done"}
+    password.write_text("hunter3")
+    assert project.states("p", kept) == {"p": "ready"}
+
+
+SMALL_STACK = """
+static void *work(void *unused) { return fopen("/etc/passwd", "r"); }
+int main(void) {
+    pthread_attr_t small; pthread_t thread;
+    pthread_attr_init(&small); pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN);
+    pthread_create(&thread, &small, work, 0);
+    return pthread_join(thread, 0);
+}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("int main(void) {}", "-fsanitize=address"),
+        ('int main(void) { dlopen("none", 1); fopen("t.c", "r"); return !dlerror(); }', "-ldl"),
+        (SMALL_STACK, "-pthread"),
+    ],
+    ids=["sanitizer", "dlerror", "small stack"],
+)
+def test_a_program_runs_as_it_would_untraced(project, text, flags):
+    headers = "".join(f"#include <{name}.h>\n" for name in ("dlfcn", "limits", "pthread", "stdio"))
+    project.write("host/t.c", headers + text)
+    commands = f"$CC $HOST/t.c {flags}; ASAN_OPTIONS=detect_leaks=0 ./a.out; ldd a.out"
+    said = with_a_script(project, commands)()
+    assert "libc.so.6" in said
+    assert not [word for word in said if "tracer" in word]

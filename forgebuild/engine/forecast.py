@@ -97,6 +97,8 @@ def _ask(
                 raise
             except (ForgeError, OSError) as error:
                 return _miss(f"the remote's copy is unusable: {error}")
+            if changed := label.built.changed_host_files():
+                return _miss(f"the remote's copy was built with another {changed[0]}")
             reason = f"signed by {signer}" if signer else "the remote has it"
             return RemoteAnswer(True, (reason,)), label.built
     ours = state.known_inputs(stage, pins)

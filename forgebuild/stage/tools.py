@@ -1,6 +1,5 @@
 """The slot's `tools` folder, which leads a build's PATH. Build systems remember these paths."""
 
-import functools
 import os
 import shlex
 import shutil
@@ -27,6 +26,7 @@ from forgebuild.stage.workdir.journal import clear
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.stage.wrapper import scripts
 from forgebuild.system.errors import ForgeError
+from forgebuild.system.programs import write_script
 
 _LAUNCHER_SETTINGS = ("CCACHE_", "DISTCC_", "SCCACHE_", "ICECC_", "XDG_")
 
@@ -41,7 +41,7 @@ def provide_tools(
     env = profile_environment(profile, host.added_by(task.stage.externals))
     _provide_pool_scripts(slot, _real_make(profile))
     (slot.tools / "hook.mk").write_text(MAKE_HOOK)
-    _write_script(slot.tools / "forge-python", f'exec {shlex.quote(sys.executable)} -I "$@"\n')
+    write_script(slot.tools / "forge-python", f'exec {shlex.quote(sys.executable)} -I "$@"\n')
     _provide_compilers(slot, task, profile, host, cache, env)
     if profile.cross:
         _provide_cross_tools(slot, profile, host)
@@ -54,12 +54,12 @@ def provide_tools(
 def _provide_pool_scripts(slot: Slot, make: str | None) -> None:
     """Write the scripts through which make, ninja and CMake's other compilers ask for jobs."""
     ninja = scripts.joined({"REAL_NINJA": str(tool("ninja"))}, "pool/ninja.sh")
-    _write_script(slot.tools / "ninja", ninja)
+    write_script(slot.tools / "ninja", ninja)
     with_job = scripts.joined({}, "pool/take_job.sh", "pool/with_job.sh")
-    _write_script(slot.tools / "with-job", with_job)
+    write_script(slot.tools / "with-job", with_job)
     if make:
         text = scripts.joined({"REAL_MAKE": make}, "pool/take_job.sh", "pool/make.sh")
-        _write_script(slot.tools / "make", text)
+        write_script(slot.tools / "make", text)
         (slot.tools / "gmake").symlink_to("make")
 
 
@@ -71,12 +71,12 @@ def _provide_cross_tools(slot: Slot, profile: Profile, host: Host) -> None:
     compile_preload(slot.tools, arch, host.compiler.cc, probe_environment(profile, host.compiler))
     (slot.tools / "cross.ini").write_text(cross_file(arch, emulate))
     (slot.tools / "cross.cmake").write_text(toolchain_file(arch, emulate, _sysroot(profile)))
-    _write_script(slot.tools / "native-python", native_python_script(slot.tools))
+    write_script(slot.tools / "native-python", native_python_script(slot.tools))
     # NumPy's distutils may link with the first gfortran on PATH.
     if fortran := wrappers(slot, profile, host.compiler).get("FC"):
-        _write_script(slot.tools / "gfortran", f'exec {shlex.quote(fortran)} "$@"\n')
+        write_script(slot.tools / "gfortran", f'exec {shlex.quote(fortran)} "$@"\n')
     for name in BINUTILS:
-        _write_script(slot.tools / "binutils" / name, f'exec {cross.triple}-{name} "$@"\n')
+        write_script(slot.tools / "binutils" / name, f'exec {cross.triple}-{name} "$@"\n')
 
 
 def _sysroot(profile: Profile) -> str:
@@ -157,10 +157,10 @@ def _provide_compilers(
 ) -> None:
     settings = scripts.stage_settings(slot, profile, host.compiler)
     if profile.compiler.launcher:
-        _write_script(slot.tools / "launcher", _launcher_script(profile.compiler.launcher))
+        write_script(slot.tools / "launcher", _launcher_script(profile.compiler.launcher))
     if cache:
         settings |= scripts.cache_settings(slot, task, profile, cache, env)
-        _write_script(slot.tools / "cache/on_miss", scripts.joined({}, "wrapper/on_miss.sh"))
+        write_script(slot.tools / "cache/on_miss", scripts.joined({}, "wrapper/on_miss.sh"))
         (slot.tools / "cache/unit_text.awk").write_text(scripts.joined({}, "wrapper/unit_text.awk"))
         (slot.tools / "cache/empty.i").write_text("\n")
     (empty := slot.tools / "empty").mkdir()
@@ -168,7 +168,7 @@ def _provide_compilers(
     for name, path in wrappers(slot, profile, host.compiler).items():
         own = scripts.fortran_settings(sysroot, empty) if name == "FC" else {}
         script = scripts.compiler_script(host.compiler.commands[name], settings | own, env)
-        _write_script(Path(path), script)
+        write_script(Path(path), script)
 
 
 def _launcher_script(launcher: tuple[str, ...]) -> str:
@@ -178,15 +178,3 @@ def _launcher_script(launcher: tuple[str, ...]) -> str:
     settings |= {"HOME": str(Path.home()), "CCACHE_NODIRECT": "1", "SCCACHE_DIRECT": "false"}
     words = [f"{name}={value}" for name, value in settings.items()]
     return f'exec {shlex.join(["env", "-u", "CCACHE_DISABLE", *words, *launcher])} "$@"\n'
-
-
-@functools.cache
-def _bash() -> str:
-    """Return bash's path, which spares each script a start of `env`."""
-    return shutil.which("bash", path=os.defpath) or "/usr/bin/env bash"
-
-
-def _write_script(path: Path, body: str) -> None:
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!{_bash()}\n{body}")
-    path.chmod(0o755)

@@ -18,7 +18,8 @@ from forgebuild.stage.attempt import Attempt
 from forgebuild.stage.compile_cache import count_units
 from forgebuild.stage.identity import outputs_of
 from forgebuild.stage.tools import provide_tools
-from forgebuild.stage.tracer import host_files
+from forgebuild.stage.tracer.host_files import changed_meanwhile
+from forgebuild.stage.tracer.log import begin_log, note_run
 from forgebuild.stage.tracer.preload import provide_tracer
 from forgebuild.stage.workdir import develop, resume
 from forgebuild.stage.workdir.inflight import Watch, file_clock
@@ -66,7 +67,7 @@ def prepare_tree(attempt: Attempt, pins: Sequence[str], wanted: resume.Wanted) -
     if isinstance(decision, resume.Fresh):
         _lay_out_source(attempt, pins)
     else:
-        host_files.note_run(attempt.slot)
+        note_run(attempt.slot)
     provide_tools(attempt.slot, attempt.task, services.profile, services.host, services.cache)
     if not attempt.stage.is_wheels:
         provide_tracer(attempt.slot, services.profile, services.host)
@@ -124,7 +125,7 @@ def _decide(
     slot, journal = attempt.slot, attempt.writer.journal
     if fresh := resume.refusal(wanted, journal):
         return fresh
-    changed = host_files.changed_meanwhile(slot)
+    changed = changed_meanwhile(slot)
     if attempt.given.earlier and not journal.has_unstored_work:
         changed += attempt.given.earlier.changed_host_files()  # Times alone may not show it.
     if changed:
@@ -147,7 +148,7 @@ def _lay_out_source(attempt: Attempt, pins: Sequence[str]) -> None:
     with attempt.step("patch"):
         for folder in (slot.build, slot.work / "home"):
             folder.mkdir(parents=True)
-        host_files.begin_list(slot)
+        begin_log(slot)
         _unpack_and_patch(attempt, pins, slot.source)
         if attempt.task.develop:
             develop.note_source(slot, scan(slot.source))

@@ -1,6 +1,8 @@
-"""Running an outside program to its end, for its output. Build commands go through `process`."""
+"""Outside programs: running one for its output, or writing one. Builds go through `process`."""
 
+import functools
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -50,3 +52,15 @@ def run_program(
     except OSError as error:
         return Finished(127, "", f"cannot run {argv[0]}: {error.strerror}")
     return Finished(done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
+
+
+@functools.cache
+def _bash() -> str:
+    """Return bash's path, which spares each script a start of `env`."""
+    return shutil.which("bash", path=os.defpath) or "/usr/bin/env bash"
+
+
+def write_script(path: Path, body: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!{_bash()}\n{body}")
+    path.chmod(0o755)

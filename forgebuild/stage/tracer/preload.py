@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import shlex
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -12,13 +13,13 @@ from forgebuild.host.probe import Host, probe_environment
 from forgebuild.spec.profile import Profile
 from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.errors import ForgeError
-from forgebuild.system.programs import run_program
+from forgebuild.system.programs import run_program, write_script
 
 _SEEN_BYTES = 1 << 19
 # Without the C library, it asks for no version of it. So any program can load it.
 _FLAGS = (
     *("-std=gnu11", "-shared", "-fPIC", "-fno-stack-protector", f"-DSEEN_BYTES={_SEEN_BYTES}"),
-    *("-nostdlib", "-Wl,--no-as-needed", "-l:libdl.so.2"),
+    *("-nostdlib", "-Wl,-Bsymbolic,--no-as-needed", "-l:libdl.so.2"),
 )
 
 
@@ -34,6 +35,8 @@ def provide_tracer(slot: Slot, profile: Profile, host: Host) -> None:
             (folder / f"{name}.so").write_bytes(_compiled(tuple(commands), tuple(env.items())))
     # With real zeros, so that a full disk fails here, and not where the table is mapped.
     (folder / "seen").write_bytes(bytes(_SEEN_BYTES))
+    if ldd := shutil.which("ldd", path=env["PATH"]):  # A script may ship all that it lists.
+        write_script(slot.tools / "ldd", f'exec env -u LD_PRELOAD {shlex.quote(ldd)} "$@"\n')
 
 
 def tracer_library(slot: Slot, profile: Profile) -> str:
@@ -51,7 +54,7 @@ def with_tracer(env: Mapping[str, str], slot: Slot, profile: Profile) -> dict[st
         return dict(env)
     added = {
         "LD_PRELOAD": tracer_library(slot, profile),
-        "ASAN_OPTIONS": "verify_asan_link_order=0",  # Or it refuses any preloaded library.
+        "ASAN_OPTIONS": "verify_asan_link_order=0",  # For a program with defaults of its own.
     }
     joined = {name: f"{env.get(name, '')}:{value}".lstrip(":") for name, value in added.items()}
     return {**env, **joined, "FORGE_TRACE": tracer_settings(slot)}
