@@ -73,7 +73,10 @@ def test_a_rule_that_writes_pauses_and_appends_is_run_again(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("again", ["echo '[1/7] c'", "echo '[1/9] a'; echo '[2/9] b'"])
+@pytest.mark.parametrize(
+    "again",
+    ["echo '[0/1] Re-running CMake...'; echo '[1/7] c'", "echo '[1/9] a'; echo '[2/9] b'"],
+)
 def test_a_resumed_build_tells_the_time_left_by_the_pace_it_had(project, again):
     """ninja counts what is left in a tree that continues, and all of it in a fresh one."""
     is_fresh, root = "[1/9]" in again, project.root

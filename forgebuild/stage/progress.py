@@ -12,7 +12,8 @@ from forgebuild.stage.workdir.slot import Slot
 from forgebuild.system.activity import Activity
 from forgebuild.system.files import read_or_none, write_unsynced
 
-_NINJA_COUNTER = re.compile(r"\s*\[(\d+)/(\d+)\] ")
+# Where ninja first remakes its own file, that has a count of its own.
+_NINJA_COUNTER = re.compile(r"\s*\[(\d+)/(\d+)\] (?!Re-running CMake|Re-checking|Regenerating b)")
 _CMAKE_PERCENT = re.compile(r"\s*\[ *(\d+)%\] ")
 _COMPILE = re.compile(
     r"(?!libtool: )((?=.*? -c ).*\.(c|cc|cpp|cxx|s|S)\b|\s*(CC|CXX)\s+\S+\.l?o$"
