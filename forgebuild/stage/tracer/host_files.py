@@ -33,6 +33,7 @@ _SEARCHER = re.compile(rf"{_COMPILER_OR_LINKER.pattern}|[cg]?make|pkg-?conf(ig)?
 _CACHE = re.compile(r"s?ccache")
 _NO_INPUT = re.compile(
     r"""^/(dev|proc|sys|run|var/run)/ | ^/etc/ld\.so\.
+    | ^/(etc|usr/lib)/(ssl|pki|crypto-policies)/  # Any program that can download reads these.
     | /__pycache__(/|$) | /(site|dist)-packages$ | /\.global-cache$  # The last is cargo's.
     | /share/cmake-[\d.]+/  # The key has CMake's release.
     """,
@@ -73,7 +74,7 @@ def _holds(path: str, accesses: list[Access]) -> bool:
 
 
 def _is_systems(path: str) -> bool:
-    return is_distributions(path) or path.startswith(("/etc/", "/var/lib/"))
+    return is_distributions(path) or os.path.realpath(path).startswith(("/etc/", "/var/lib/"))
 
 
 def _inputs(slot: Slot) -> Accesses:
