@@ -35,4 +35,24 @@ for layer in layers:
             result = layer(image)
             results.append((result, *torch.autograd.grad(result, (image, layer.weight), result)))
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
+
+# Its kernel reads a stored mask of floats as integers.
+image = torch.zeros(1, 1, 6, 6, requires_grad=True)
+point = torch.tensor([[[[0.1, 0.2]]]])
+torch.nn.functional.grid_sample(image, point, "bicubic", "border", True).sum().backward()
+torch.testing.assert_close(image.grad.sum(), torch.tensor(1.0))
+
+weights = torch.ones(70, dtype=torch.bfloat16, requires_grad=True)
+weights.grad = torch.ones_like(weights)
+optimizer = torch.optim.SGD([weights], lr=0.25, momentum=0.5, fused=True)
+for expected in (0.75, 0.375):
+    optimizer.step()
+    assert (weights == expected).all(), weights
+
+if torch.backends.quantized.engine == "onednn":  # With an odd number of weights.
+    quantized = torch.ops.quantized
+    image = torch.quantize_per_tensor(torch.ones(1, 9, 3, 3), 1.0, 0, torch.quint8)
+    weights = torch.quantize_per_tensor(torch.ones(5, 9, 3, 3), 1.0, 0, torch.qint8)
+    packed = quantized.conv2d_prepack(weights, None, [1, 1], [0, 0], [1, 1], 1)
+    assert (quantized.conv2d(image, packed, 1.0, 0).int_repr() == 81).all()
 print("ATen uses", torch.backends.cpu.get_cpu_capability())
